@@ -1,0 +1,71 @@
+"""The command line. Each command is a module that parses, calls the API and prints.
+
+A command's module holds `app`, a Typer application, and imports the rest of judgekit only
+inside its functions, so that `--help` stays quick.
+"""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from judgekit.errors import JudgekitError
+from judgekit.version import __version__
+
+
+class _Commands(TyperGroup):
+    """Imports a command's module when it is asked for, and reports expected errors."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_")]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command = typer.main.get_command(importlib.import_module(f"{__name__}.{cmd_name}").app)
+        command.name = cmd_name
+        return command
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JudgekitError as error:
+            from judgekit.cli._terminal import tell
+
+            tell(f"Error: {error}", style="red")
+            raise typer.Exit(error.exit_code) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"judgekit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Score try-on images with multimodal judges, check the judges, and audit claims."""
+
+
+def main() -> None:
+    # A name that the terminal cannot encode must not end a paid run.
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    app(prog_name="judgekit")

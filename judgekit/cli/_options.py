@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judgekit.errors import InputError
+
+Seed = Annotated[int, typer.Option(min=0, help="Seed of everything that is random.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", help="Settings file.  [default: ./judgekit.toml]")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--columns", metavar="OURS=YOURS,...", help="Your column names, as in result=output_path."
+    ),
+]
+
+
+def command_app(help: str | None = None) -> typer.Typer:
+    """The `app` of a command's module. `help` is for one that has subcommands."""
+    return typer.Typer(add_completion=False, rich_markup_mode=None, help=help)
+
+
+def name_pairs(values: list[str] | None, flag: str) -> dict[str, str]:
+    """`a=b,c=d`, from one or more uses of a flag."""
+    pairs = {}
+    for pair in ",".join(values).split(",") if values else ():
+        ours, _, yours = (part.strip() for part in pair.partition("="))
+        if not ours or not yours:
+            raise InputError(f"{flag} takes NAME=NAME pairs with commas between, not {pair!r}.")
+        pairs[ours] = yours
+    return pairs

@@ -1,0 +1,73 @@
+"""`judgekit.toml`: named judges, what systems were trained against, and where images may go."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from judgekit.data.documents import read_toml
+from judgekit.lineage import Lineage
+
+CONFIG_NAME = "judgekit.toml"
+
+
+class Settings(BaseModel):
+    """A section of a file that users write: a misspelt key is an error, not a default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Price(Settings):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+
+
+class JudgeSettings(Settings):
+    """One `[judges.NAME]` section."""
+
+    model: str | None = None
+    """A preset or `BACKEND:MODEL`. Left out where the section only declares a lineage."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The environment variable that holds the key. Keys themselves are never in a file."""
+    protocol: Literal["direct", "checklist"] | None = None
+    image_size: int = Field(default=1024, ge=64, le=8000)
+    """Images are shrunk until their longer side has at most this many pixels."""
+    reasoning_effort: str | None = None
+    max_tokens: int | None = Field(default=None, ge=1)
+    """Cap on one reply, reasoning included."""
+    temperature: float | None = Field(default=None, ge=0)
+    timeout: float = Field(default=180, gt=0)
+    """Seconds that one call may take."""
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    price: Price | None = None
+    lineage: Lineage | None = None
+    options: dict[str, Any] = {}
+    """Settings of one backend, which checks them itself."""
+
+
+class SystemSettings(Settings):
+    """One `[systems.NAME]` section."""
+
+    trained_against: tuple[str, ...] = ()
+
+
+class Config(Settings):
+    format: Literal[1] = 1
+    allowed_hosts: tuple[str, ...] | None = None
+    """The only hosts that images may be sent to. Left out, any host is allowed."""
+    judges: dict[str, JudgeSettings] = {}
+    systems: dict[str, SystemSettings] = {}
+
+
+def load_config(source: "Config | str | os.PathLike[str] | None" = None) -> Config:
+    """The given file, else `JUDGEKIT_CONFIG`, else `judgekit.toml` in the working folder."""
+    if isinstance(source, Config):
+        return source
+    named = source or os.environ.get("JUDGEKIT_CONFIG")
+    path = Path(named or CONFIG_NAME)
+    return read_toml(path, Config) if named or path.exists() else Config()

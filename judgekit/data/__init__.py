@@ -1,0 +1,1 @@
+"""What users bring: tables, manifests, benchmark layouts and images."""

@@ -1,0 +1,1 @@
+"""The Backend interface, one file a backend, and the presets."""

@@ -1,0 +1,185 @@
+"""The contract between judgekit and a model. A backend needs only `generate`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from judgekit.config import JudgeSettings
+from judgekit.data.images import View
+
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Request:
+    parts: tuple[str | View, ...]
+    """Text and images in the order in which the model reads them."""
+    instructions: str = ""
+    """What comes first and is the same for every item, so that providers can cache it."""
+    schema: Mapping[str, Any] | None = None
+    answer_tokens: int = 1024
+    """Room for the visible answer. A backend adds room for reasoning where a model needs it."""
+    probabilities: bool = False
+    """Return token probabilities where the model gives them."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Many questions about the same images, each asked alone and answered by one option."""
+
+    parts: tuple[str | View, ...]
+    questions: tuple[str, ...]
+    options: tuple[str, ...] = ("yes", "no")
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    top: Mapping[str, float]
+    """Probabilities (not logarithms) of the likeliest tokens at this position."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts. `input` includes the two cache counts, and `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    stop: Literal["done", "truncated", "refused", "blocked", "invalid"] = "done"
+    """`invalid`: the provider says that the text must not be used."""
+    served_model: str = ""
+    usage: Usage | None = None
+    """None where the server reported none, which is not the same as free."""
+    tokens: tuple[Token, ...] = ()
+    """The answer's tokens in order; empty where there are no probabilities."""
+    options: tuple[tuple[float, ...], ...] = ()
+    """For a `Choice`: each option's probability, per question. They need not sum to 1."""
+    detail: str = ""
+    """The provider's own words on a bad ending."""
+
+
+class Retry(Exception):
+    """The same call may work later. To stop the whole run, raise `errors.Stopped` instead."""
+
+    def __init__(
+        self,
+        message: str,
+        wait: float | None = None,
+        kind: Literal["fault", "rate_limit", "unreachable"] = "fault",
+    ) -> None:
+        super().__init__(message)
+        self.wait = wait
+        """Seconds that the provider asked for."""
+        self.kind = kind
+        """`unreachable`: no connection was made. It stops a run in which no call has worked."""
+
+
+class ItemFailed(Exception):
+    """This request cannot succeed, but others may."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The largest request of a run, for backends that size a server to it."""
+
+    images: int
+    image_pixels: int
+    """Of the largest image, as it is sent."""
+    text_tokens: int
+    """An upper estimate for prompt text and answer together."""
+
+
+class Backend(ABC):
+    """One way of reaching a model. Making one is free: no heavy import, key or connection."""
+
+    concurrency = 8
+    """Calls in flight by default. `generate` is called from that many threads."""
+    billed = False
+    """Whether calls cost money."""
+
+    def __init__(self, model: str, settings: JudgeSettings) -> None:
+        self.model = model
+        self.settings = settings
+
+    @property
+    def url(self) -> str | None:
+        """Where images are sent; None where they stay on this machine."""
+        return self.settings.base_url
+
+    def identity(self) -> Mapping[str, Any]:
+        """What can change this backend's answers, beside the model's name. It keys the cache."""
+        names = {"reasoning_effort", "max_tokens", "temperature"}
+        return {"url": self.url, **self.settings.model_dump(include=names, exclude_none=True)}
+
+    def missing(self) -> str | None:
+        """What must be installed or set before this judge can be used here, if anything."""
+        return None
+
+    def estimate(self, request: Request) -> Usage:
+        """The most that a request should use, known before it is sent."""
+        texts = [request.instructions, str(request.schema or "")]
+        texts += [part for part in request.parts if isinstance(part, str)]
+        images = [part for part in request.parts if isinstance(part, View)]
+        tokens = sum(map(len, texts)) // 3 + sum(self.image_tokens(*view.size) for view in images)
+        return Usage(input=tokens, output=self.token_cap(request))
+
+    def image_tokens(self, width: int, height: int) -> int:
+        """What an image of this size counts as."""
+        return -(-width // 28) * -(-height // 28)
+
+    def token_cap(self, request: Request) -> int:
+        """The limit on one reply that is sent with the request."""
+        return self.settings.max_tokens or request.answer_tokens
+
+    def start(self, workload: Workload, notify: Notify) -> None:  # noqa: B027
+        """Load or connect. Called once, before the first call that the cache cannot answer."""
+
+    @abstractmethod
+    def generate(self, request: Request) -> Reply:
+        """One call, with no retries. Raises `Retry`, `ItemFailed` or `errors.Stopped`."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release what `start` took. Safe to call twice, or without `start`."""
+
+
+@runtime_checkable
+class Chooses(Protocol):
+    """A backend that answers many questions while reading their images once."""
+
+    def choose(self, choice: Choice) -> Reply: ...
+
+
+@runtime_checkable
+class Batches(Protocol):
+    """A backend with a batch API. Methods raise as `generate` does.
+
+    A job is plain JSON data, so that another process can collect it.
+    """
+
+    batch_bytes: int
+    """The most that one job's rows may weigh together."""
+    batch_rows: int
+
+    def batch_row(self, row_id: str, request: Request) -> bytes:
+        """One request as it is uploaded. Ids are up to 64 letters and digits."""
+
+    def submit(self, rows: list[bytes], tag: str) -> dict[str, str]:
+        """Start a job. `tag` is unique to it."""
+
+    def find(self, tag: str) -> dict[str, str] | None:
+        """The job that `submit` started under this tag, where the provider can tell."""
+
+    def collect(self, job: Mapping[str, str]) -> Iterator[tuple[str, Reply | ItemFailed]] | None:
+        """Each answered row by id, or None while the job runs. Unanswered rows are left out."""
+
+    def discard(self, job: Mapping[str, str]) -> None:
+        """Delete what the job left at the provider."""

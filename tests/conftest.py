@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+from judgekit.cli import app
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+VENDOR_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder and cache, and none of the developer's keys."""
+    for name in list(os.environ):
+        if name.startswith(VENDOR_PREFIXES) or name == "JUDGEKIT_CONFIG":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("JUDGEKIT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def reference_data(pytestconfig):
+    folder = os.environ.get("JUDGEKIT_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("set JUDGEKIT_REFERENCE_DATA to the folder of public data")
+    return Path(pytestconfig.invocation_params.dir, folder).resolve()
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process: `cli("rank", path).stdout`."""
+
+    def run(*arguments):
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+    return run
