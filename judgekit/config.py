@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from judgekit.data.documents import read_toml
 from judgekit.lineage import Lineage
+from judgekit.presets import PRESETS as PRESETS
 
 CONFIG_NAME = "judgekit.toml"
 
@@ -71,3 +72,10 @@ def load_config(source: "Config | str | os.PathLike[str] | None" = None) -> Conf
     named = source or os.environ.get("JUDGEKIT_CONFIG")
     path = Path(named or CONFIG_NAME)
     return read_toml(path, Config) if named or path.exists() else Config()
+
+
+def cache_folder() -> Path:
+    """Where replies and server logs are kept between runs."""
+    if named := os.environ.get("JUDGEKIT_CACHE"):
+        return Path(named).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "judgekit"
