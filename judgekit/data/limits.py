@@ -1,0 +1,16 @@
+"""The stated limits. They lie well above real use, so passing one means a wrong or hostile file."""
+
+IMAGE_PIXELS = 80_000_000
+IMAGE_BYTES = 128 * 2**20
+TABLE_BYTES = 2**30
+"""Of a text table, or of a workbook once unpacked. Parquet is streamed and has no such limit."""
+TABLE_ROWS = 10_000_000
+TABLE_COLUMNS = 20_000
+CELL_CHARACTERS = 4_000_000
+DOCUMENT_BYTES = 4 * 2**20
+"""Of a TOML file, a template or another text that people write."""
+NESTING = 32
+"""Levels of lists and objects, in JSON and TOML."""
+REPLY_CHARACTERS = 1_000_000
+TEMPLATE_CHARACTERS = 200_000
+"""Of one rendered prompt."""
