@@ -1,0 +1,125 @@
+"""Single cells: any value as text, text as a number, and column names as people spell them."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, time
+from typing import Any
+
+from judgekit.errors import InputError
+
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014"}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def tidy(text: str) -> str:
+    """Without surrounding space, and with accents spelt one way, so that equal ids join."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).encode(errors="replace").decode()
+    return text.strip()
+
+
+def is_missing(value: object) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        return tidy(value)
+    if hasattr(value, "tolist"):
+        return cell_text(value.tolist())
+    if is_missing(value):
+        return ""
+    if isinstance(value, float):
+        # Spreadsheets and pandas turn the id 7 into 7.0.
+        return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+    if isinstance(value, bool | list | tuple | dict):
+        return tidy(json.dumps(value, ensure_ascii=False, default=json_default))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return str(value)
+
+
+def json_default(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else None if is_missing(value) else str(value)
+
+
+def escape_formula(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    return text[1:].strip() if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def parse_number(text: str) -> float:
+    """NaN for a missing value. Raises ValueError for anything else that is not a finite number."""
+    if not _NUMBER.fullmatch(text):
+        if text.lower() in _MISSING:
+            return math.nan
+        text = text.replace("\u2212", "-")
+        if not _NUMBER.fullmatch(text):
+            grouped = _GROUPED.fullmatch(text)
+            if not grouped:
+                raise ValueError(text)
+            text = text.replace(grouped[1], "")
+    number = float(text.replace(",", "."))
+    if math.isinf(number):
+        raise ValueError(text)
+    return number
+
+
+def ambiguous_number(texts: Collection[str], decimal_comma: bool) -> str | None:
+    """A value like `1,234` that the rest of its column does not settle.
+
+    `decimal_comma` says that the file's separator already points to a decimal comma.
+    """
+    if not any("," in text for text in texts):
+        return None
+    unclear = [text for text in texts if _COULD_BE_THOUSANDS.fullmatch(text)]
+    clear = set(texts).difference(unclear)
+    decimals = {found[1] for text in clear if (found := re.search(r"([.,])\d+$", text))}
+    if not decimals and decimal_comma:
+        decimals = {","}
+    return next((text for text in unclear if decimals != {text[-4]}), None)
+
+
+def fold(name: str) -> str:
+    """A column's name without regard to case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\u200b]+", "", name).casefold()
+
+
+def match_columns(
+    found: Iterable[str], expect: Collection[str], columns: Mapping[str, str], name: str
+) -> dict[str, str]:
+    """For each column of the table, under our name where it has one, the file's name for it."""
+    found = list(found)
+    ours: dict[str, str] = {}
+    for wanted, spelling in {**columns, **{n: n for n in expect if n not in columns}}.items():
+        free = found if wanted in columns else [n for n in found if n not in ours.values()]
+        close = [spelling] if spelling in free else [n for n in free if fold(n) == fold(spelling)]
+        if len(close) > 1:
+            raise InputError(
+                f"{name}: both {close[0]!r} and {close[1]!r} could be the column {wanted!r}. "
+                f"Rename one, or choose with --columns {wanted}={close[0]}."
+            )
+        if close:
+            ours[wanted] = close[0]
+    # One mapping may serve several tables, of which some use our name already.
+    for wanted in columns.keys() - ours.keys():
+        free = [n for n in found if n not in ours.values() and fold(n) == fold(wanted)]
+        ours.update({wanted: free[0]} if free else {})
+    matched = {}
+    for theirs in found:
+        names = [wanted for wanted, source in ours.items() if source == theirs]
+        for each in names or [f"data_{theirs}" if theirs in ours else theirs]:
+            matched[each] = theirs
+    return matched
