@@ -1,0 +1,1 @@
+"""Statistics: arrays in, frozen results out. NaN marks a gap, and higher is better throughout."""

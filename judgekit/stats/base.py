@@ -1,0 +1,63 @@
+"""What every estimator shares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+
+ALPHA = 0.05
+DRAWS = 2000
+FEWEST_CLUSTERS = 5
+"""Below this there is no interval."""
+ROUGH_CLUSTERS = 20
+"""Below this an interval is rough."""
+TIE_DECIMALS = 9
+"""Means that are equal on paper differ in their last bits. Rounded to this, they tie again."""
+
+
+class CannotTell(ValueError):
+    """The data cannot answer the question. The message is the reason, as a clause."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval. Where there are too few clusters the ends are `None`."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def around(cls, value: float, half_width: float) -> "Estimate":
+        return cls(float(value), float(value - half_width), float(value + half_width))
+
+    def __neg__(self) -> "Estimate":
+        # Subtracting from zero never gives -0.0.
+        if self.low is None or self.high is None:
+            return Estimate(0.0 - self.value)
+        return Estimate(0.0 - self.value, 0.0 - self.high, 0.0 - self.low)
+
+    def above(self, bound: float = 0.0) -> bool:
+        """Whether the whole interval is above `bound`."""
+        return self.low is not None and self.low > bound
+
+    def below(self, bound: float = 0.0) -> bool:
+        """Whether the whole interval is below `bound`."""
+        return self.high is not None and self.high < bound
+
+
+def codes(labels: NDArray[Any]) -> Ints:
+    """Each label's place among the sorted distinct labels."""
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def summing(group: Ints, groups: int | None = None) -> sparse.csr_array:
+    """The matrix that adds up the rows of each group."""
+    rows = len(group)
+    shape = (int(group.max(initial=-1)) + 1 if groups is None else groups, rows)
+    return sparse.csr_array((np.ones(rows), (group, np.arange(rows))), shape=shape)

@@ -1,0 +1,33 @@
+"""What a sample size can show. `sd` is the SD of paired differences between two systems."""
+
+import math
+
+from scipy import special
+
+from judgekit.stats.base import ALPHA, Estimate
+
+POWER = 0.8
+
+
+def _t_quantile(n: int, comparisons: int) -> float:
+    return float(special.stdtrit(n - 1, 1 - ALPHA / comparisons / 2))
+
+
+def break_even_sd(margin: float, n: int, *, comparisons: int = 1) -> float:
+    """The largest SD at which a margin over `n` independent inputs is significant."""
+    return abs(margin) * math.sqrt(n) / _t_quantile(n, comparisons)
+
+
+def summary_interval(margin: float, sd: float, n: int, *, comparisons: int = 1) -> Estimate:
+    return Estimate.around(margin, _t_quantile(n, comparisons) * sd / math.sqrt(n))
+
+
+def detectable_margin(sd: float, n: int, *, comparisons: int = 1, power: float = POWER) -> float:
+    """The smallest true margin that `n` inputs find with the given power."""
+    z = special.ndtri(1 - ALPHA / comparisons / 2) + special.ndtri(power)
+    return float(z * sd / math.sqrt(n))
+
+
+def inputs_needed(margin: float, sd: float, *, comparisons: int = 1, power: float = POWER) -> int:
+    """How many independent inputs find a true margin with the given power."""
+    return math.ceil((detectable_margin(sd, 1, comparisons=comparisons, power=power) / margin) ** 2)

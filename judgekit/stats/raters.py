@@ -1,0 +1,116 @@
+"""From individual ratings to a mean opinion score, and how far the raters agree.
+
+Ratings come as parallel arrays with one entry per rating, so that a crowd in which each rater sees
+a few items costs no more than its ratings. Items and raters are numbered from 0 without gaps.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from judgekit.stats.base import Floats, Ints
+from judgekit.stats.bootstrap import Bootstrap, ratio
+
+_ROUNDS = 1000
+_SETTLED = 1e-8
+
+
+def _mean(values: Floats, group: Ints) -> Floats:
+    return np.asarray(np.bincount(group, values) / np.bincount(group))
+
+
+def _moment(values: Floats, group: Ints, power: int) -> Floats:
+    return _mean((values - _mean(values, group)[group]) ** power, group).round(20)
+
+
+def _sample_sd(values: Floats, group: Ints) -> Floats:
+    count = np.bincount(group)
+    return np.sqrt(ratio(_moment(values, group, 2) * count, count - 1.0))
+
+
+def z_scores(score: Floats, rater: Ints) -> Floats:
+    """Each rating in SDs from its rater's mean; NaN for a rater whose ratings never vary."""
+    return ratio(score - _mean(score, rater)[rater], _sample_sd(score, rater)[rater])
+
+
+def screen_bt500(score: Floats, item: Ints, rater: Ints) -> Ints:
+    """The raters that ITU-R BT.500 rejects: often far from the others, and on both sides."""
+    kurtosis = ratio(_moment(score, item, 4), _moment(score, item, 2) ** 2)
+    reach = np.where((kurtosis >= 2) & (kurtosis <= 4), 2, np.sqrt(20)) * _sample_sd(score, item)
+    # Where everyone agrees the reach is zero, and nobody is an outlier.
+    distance = ratio(score - _mean(score, item)[item], reach[item])
+    high, low = np.bincount(rater, distance >= 1), np.bincount(rater, distance <= -1)
+    often = (high + low) / np.bincount(rater) > 0.05
+    rejected = often & (ratio(np.abs(high - low), high + low) < 0.3)
+    return np.flatnonzero(rejected & ~rejected.all())
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    mos: Floats
+    """For each item."""
+    bias: Floats
+    """For each rater; the biases sum to zero."""
+    inconsistency: Floats
+    """For each rater, the SD of what neither item nor bias explains."""
+
+
+def correct_p910(score: Floats, item: Ints, rater: Ints) -> Corrected:
+    """ITU-T P.910 Annex E: remove each rater's bias, and weigh raters by their consistency."""
+    mos = _mean(score, item)
+    bias = _mean(score - mos[item], rater)
+    for _ in range(_ROUNDS):
+        variance = _moment(score - mos[item] - bias[rater], rater, 2)
+        weight = 1 / (variance[rater] + _SETTLED)
+        previous = mos
+        mos = _mean(weight * (score - bias[rater]), item) / _mean(weight, item)
+        bias = _mean(score - mos[item], rater)
+        if np.linalg.norm(mos - previous) < _SETTLED:
+            break
+    return Corrected(mos + bias.mean(), bias - bias.mean(), np.sqrt(variance))
+
+
+def icc(score: Floats, item: Ints, resamples: Bootstrap) -> tuple[Floats, Floats]:
+    """One-way ICC(1,1) and ICC(1,k): the reliability of one rating, and of an item's mean.
+
+    `resamples` has a row for each item. Items may have different numbers of ratings.
+    """
+    count = np.bincount(item).astype(float)
+    mean = _mean(score - score.mean(), item)
+    items, ratings, count_squares, inverse, total, squares, inside = resamples.totals(
+        np.ones(len(count)),
+        count,
+        count**2,
+        1 / count,
+        count * mean,
+        count * mean**2,
+        count * _moment(score, item, 2),
+    )
+    between = ratio(squares - ratio(total**2, ratings), items - 1)
+    noise = ratio(inside, ratings - items)
+    typical_count = ratio(ratings - ratio(count_squares, ratings), items - 1)
+    signal = ratio(between - noise, typical_count)
+    of_mean = (signal + noise * ratio(inverse, items)).round(20)
+    return ratio(signal, (signal + noise).round(20)), ratio(signal, of_mean)
+
+
+def krippendorff_alpha(
+    score: Floats, item: Ints, resamples: Bootstrap, *, ordinal: bool = True
+) -> Floats:
+    """Alpha, with a row of `resamples` for each item. Ordinal ranks stay fixed in resampling."""
+    count = np.bincount(item).astype(float)
+    paired = count > 1
+    values = np.zeros(len(score))
+    kept = score[paired[item]]
+    if len(kept):
+        kept = np.asarray(stats.rankdata(kept), np.float64) if ordinal else kept
+        values[paired[item]] = kept - kept.mean()
+    n, total, squares, observed = resamples.totals(
+        count * paired,
+        np.bincount(item, values),
+        np.bincount(item, values**2),
+        count * np.nan_to_num(_sample_sd(values, item)) ** 2,
+    )
+    expected = ratio(squares - ratio(total**2, n), n - 1).round(20)
+    return 1 - ratio(ratio(observed, n), expected)
