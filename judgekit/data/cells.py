@@ -10,7 +10,7 @@ from typing import Any
 
 from judgekit.errors import InputError
 
-_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014"}
+MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -63,7 +63,7 @@ def unescape_formula(text: str) -> str:
 def parse_number(text: str) -> float:
     """NaN for a missing value. Raises ValueError for anything else that is not a finite number."""
     if not _NUMBER.fullmatch(text):
-        if text.lower() in _MISSING:
+        if text.lower() in MISSING:
             return math.nan
         text = text.replace("\u2212", "-")
         if not _NUMBER.fullmatch(text):

@@ -7,6 +7,11 @@ from judgekit.data.images import ImageSource, Picture
 
 RESULT = "result"
 """The image role that every item has."""
+PERSON, GARMENT = "person", "garment"
+REFERENCE = "reference"
+"""The true photograph that a result should match, where there is one."""
+ONLY_SYSTEM = "system"
+"""The system's name where the data names none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,11 @@ class Needs:
 
     images: Mapping[str, Role] = field(default_factory=dict)
     texts: tuple[str, ...] = ()
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The image roles and texts that no item can do without."""
+        return (*(name for name, role in self.images.items() if role.least), *self.texts)
 
 
 @dataclass(frozen=True, slots=True)
