@@ -1,0 +1,181 @@
+"""Any server that speaks Chat Completions.
+
+It is called over plain HTTP, so no vendor's key, headers or defaults can come along.
+"""
+
+import json
+from typing import Any, Literal
+
+from pydantic import Field
+
+from judgekit.config import JudgeSettings, Settings
+from judgekit.data.images import View
+from judgekit.errors import InputError
+from judgekit.judges import failures, wire
+from judgekit.judges.addresses import Address, parse_address
+from judgekit.judges.base import Reply, Request, Usage
+from judgekit.judges.network import FIXES, NetworkBackend, read_options
+from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
+from judgekit.judges.wire import Json, Stop, count
+
+ENDINGS: dict[str | None, Stop] = {
+    "length": "truncated",
+    "model_length": "truncated",
+    "max_tokens": "truncated",
+    "content_filter": "blocked",
+    "refusal": "refused",
+    "error": "invalid",
+    "abort": "invalid",
+    "repetition": "invalid",
+    "tool_calls": "invalid",
+}
+"""Servers have many words for a normal ending, so the bad ones are listed."""
+COMPACT_JSON = '{"backend": "xgrammar", "disable_any_whitespace": true}'
+
+
+class ChatOptions(Settings):
+    structured_output: Literal["schema", "unbounded", "json", "prompt"] = "schema"
+    top_logprobs: int = Field(default=10, ge=0, le=20)
+    system_role: bool = True
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+
+
+def chat_address(url: str) -> Address:
+    return parse_address(url).without("/chat/completions").versioned()
+
+
+class ChatBackend(NetworkBackend):
+    fixes = FIXES | {
+        "schema": 'Set options.structured_output to "unbounded" (the schema without length '
+        'limits), "json" (any JSON object) or "prompt" (the schema as text only).',
+        "system": "Set options.system_role = false to send the rubric as part of the user's turn.",
+    }
+
+    def __init__(
+        self,
+        model: str,
+        settings: JudgeSettings,
+        address: Address | None,
+        options: ChatOptions,
+        sampling: Sampling,
+    ) -> None:
+        if reserved := {"model", "messages", "stream", "n"} & set(options.extra_body):
+            raise InputError(f"options.extra_body cannot set {', '.join(sorted(reserved))}.")
+        super().__init__(model, settings, address, options, sampling)
+        self.options = options
+
+    def body(self, request: Request) -> Json:
+        cap = "max_tokens" if self.takes("max_tokens") else "max_completion_tokens"
+        body = {
+            "model": self.model,
+            "messages": self._messages(request),
+            cap: self.token_cap(request),
+            "temperature": self.temperature,
+            "reasoning_effort": self.sampling.effort,
+            "response_format": self._response_format(request),
+        }
+        if request.probabilities and self.options.top_logprobs and self.takes("logprobs"):
+            body |= {"logprobs": True, "top_logprobs": self.options.top_logprobs}
+        return wire.present(body) | self.options.extra_body
+
+    def send(self, body: Json) -> bytes:
+        response = self.http.post(
+            f"{self.address}/chat/completions",
+            content=wire.encode(body),
+            headers={"content-type": "application/json"},
+        )
+        if response.is_success:
+            return response.content
+        failure = failures.from_response(response.status_code, response.text, response.headers)
+        if isinstance(failure, failures.NotFound) and (served := self._served_models()):
+            raise failures.NotFound(f"{failure} It serves: {', '.join(served[:8])}.")
+        raise failure
+
+    def read(self, reply: Json) -> Reply:
+        choice = reply["choices"][0]
+        message, ending = choice["message"], choice.get("finish_reason")
+        text = message.get("content") or ""
+        if isinstance(text, list):
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        stop = ENDINGS.get(ending, "done")
+        detail = "" if stop == "done" else f"finish_reason {ending}"
+        if message.get("refusal"):
+            stop, detail = "refused", str(message["refusal"])
+        elif stop == "truncated" and text[-20:].isspace():
+            detail += (
+                ": the model looped on whitespace. A vLLM server prevents that when started "
+                f"with `--structured-outputs-config '{COMPACT_JSON}'`"
+            )
+        tokens = wire.read_tokens(text, (choice.get("logprobs") or {}).get("content"))
+        served = str(reply.get("model") or "")
+        return Reply(text, stop, served, _usage(reply.get("usage")), tokens, detail=detail)
+
+    def _messages(self, request: Request) -> list[Json]:
+        instructions = request.instructions
+        if request.schema and self.options.structured_output in ("json", "prompt"):
+            schema = json.dumps(request.schema)
+            instructions += f"\n\nReply with one JSON object that follows this schema:\n{schema}"
+        if instructions and self.options.system_role:
+            system = {"role": "system", "content": instructions}
+            return [system, _user(request.parts)]
+        return [_user((instructions, *request.parts))]
+
+    def _response_format(self, request: Request) -> Json | None:
+        mode = self.options.structured_output
+        if not request.schema or mode == "prompt":
+            return None
+        if mode == "json":
+            return {"type": "json_object"}
+        schema = dict(request.schema) if mode == "schema" else wire.loosen(request.schema)
+        named = {"name": "answer", "strict": True, "schema": schema}
+        return {"type": "json_schema", "json_schema": named}
+
+    def _served_models(self) -> list[str]:
+        import httpx2
+
+        try:
+            listing = self.http.get(f"{self.address}/models", timeout=3).json()
+            return [str(model["id"]) for model in listing["data"]]
+        except (httpx2.HTTPError, ValueError, KeyError, TypeError):
+            return []
+
+
+class CompatibleBackend(ChatBackend):
+    def __init__(self, model: str, settings: JudgeSettings) -> None:
+        options = read_options(ChatOptions, settings, "compatible")
+        if not settings.base_url:
+            raise InputError(
+                f"compatible:{model} needs the server's address. Add "
+                "`--base-url http://localhost:8000/v1`, or base_url in judgekit.toml."
+            )
+        address = chat_address(settings.base_url)
+        super().__init__(model, settings, address, options, choose_sampling(model, settings, PLAIN))
+        self.billed = not address.loopback
+
+    def image_tokens(self, width: int, height: int) -> int:
+        """The model is unknown, and many charge a flat 1,000 or so for even a small image."""
+        return max(super().image_tokens(width, height), 1500)
+
+
+def _user(parts: tuple[str | View, ...]) -> Json:
+    return {"role": "user", "content": [_part(part) for part in wire.filled(parts)]}
+
+
+def _part(part: str | View) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return {"type": "image_url", "image_url": {"url": wire.data_url(part)}}
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    if not usage or usage.get("prompt_tokens") is None:
+        return None
+    prompt, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
+    return Usage(
+        input=prompt,
+        # Some servers count reasoning in the total only.
+        output=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
+        cache_read=count(details, "cached_tokens"),
+        cache_write=count(details, "cache_write_tokens"),
+        reasoning=count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+    )

@@ -1,0 +1,119 @@
+"""Which sampling parameters each model accepts, and what is sent to it by default.
+
+Each table is read from the top, and the first pattern that matches the name wins. A vendor's
+unlisted model is sent as little as possible. A name that is not the vendor's belongs to another
+server that speaks its format, and gets the plain parameters.
+"""
+
+import re
+from dataclasses import dataclass
+
+from judgekit.config import JudgeSettings
+from judgekit.errors import InputError
+
+REASONING_ROOM = {
+    "none": 0,
+    "minimal": 2048,
+    "low": 4096,
+    "medium": 8192,
+    "high": 16384,
+    "xhigh": 32768,
+    "max": 32768,
+}
+"""Tokens added to a reply's cap at each effort: reasoning counts against that cap."""
+EFFORTS = tuple(REASONING_ROOM)
+CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+GEMINI_EFFORTS = ("minimal", "low", "medium", "high", "xhigh")
+
+
+@dataclass(frozen=True)
+class Traits:
+    efforts: tuple[str, ...] = EFFORTS
+    default_effort: str | None = None
+    thinks: bool = False
+    """Whether it reasons when no effort is sent."""
+    temperature: bool = True
+    """Whether it takes a temperature while it is not reasoning."""
+    hosted: bool = True
+    """A vendor's own model. Those refuse a temperature while reasoning, and schema bounds."""
+    marks_cache: bool = False
+    """Whether the end of the cached prefix is marked in the request."""
+    thinking: str = "adaptive"
+    """Anthropic's name for reasoning switched on."""
+    no_thinking: str | None = None
+    """Anthropic's name for reasoning switched off."""
+
+
+PLAIN = Traits(hosted=False)
+
+OPENAI = {
+    r"(ft:)?(chat)?gpt-4": Traits(efforts=()),
+    r"gpt-5\.[1-5](-mini|-nano)?(-\d{4}-.*)?$": Traits(default_effort="none"),
+    r"gpt-(5\.6-|6\.1-terra|6-sol|6-luna)": Traits(default_effort="none", marks_cache=True),
+    r"gpt-6-astra": Traits(EFFORTS[2:], thinks=True, marks_cache=True),
+    r"gpt-6\.1-sol": Traits(EFFORTS[1:], thinks=True, marks_cache=True),
+    r"gpt-([6-9]|\d\d)": Traits(thinks=True, marks_cache=True),
+    r"(ft:)?(gpt-\d|o\d)": Traits(thinks=True),
+}
+
+ANTHROPIC = {
+    r"claude-(3|\w+-4-[015]\b)": Traits(EFFORTS, marks_cache=True, thinking="enabled"),
+    r"claude-\w+-4-6\b": Traits(("none", *CLAUDE_EFFORTS), marks_cache=True),
+    r"claude-\w+-4-[78]\b": Traits(("none", *CLAUDE_EFFORTS), temperature=False, marks_cache=True),
+    r"claude-(haiku-5-5|sonnet-5)$": Traits(
+        ("none", *CLAUDE_EFFORTS),
+        thinks=True,
+        temperature=False,
+        marks_cache=True,
+        no_thinking="disabled",
+    ),
+    r"claude-sonnet-5-5$": Traits(
+        ("none", *CLAUDE_EFFORTS),
+        thinks=True,
+        temperature=False,
+        marks_cache=True,
+        no_thinking="between_tools",
+    ),
+    r"claude-": Traits(CLAUDE_EFFORTS, thinks=True, temperature=False, marks_cache=True),
+}
+
+GEMINI = {
+    r"gemini-4-neon": Traits(GEMINI_EFFORTS[1:], thinks=True, temperature=False),
+    r"gemini-": Traits(GEMINI_EFFORTS, thinks=True, temperature=False),
+}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What is sent for one judge. None leaves a parameter out."""
+
+    effort: str | None
+    temperature: float | None
+    reasoning_room: int
+    marks_cache: bool = False
+
+
+def traits_of(model: str, table: dict[str, Traits]) -> Traits:
+    """Gateways put a provider's name in front, as in `openai/gpt-6-luna`."""
+    name = model.rpartition("/")[2].lower()
+    return next((traits for pattern, traits in table.items() if re.match(pattern, name)), PLAIN)
+
+
+def choose_sampling(model: str, settings: JudgeSettings, traits: Traits) -> Sampling:
+    """A setting that the model would refuse or ignore is an error, before anything is spent."""
+    effort = settings.reasoning_effort or traits.default_effort
+    if effort == "none" and not traits.efforts:
+        effort = None
+    if effort is not None and effort not in traits.efforts:
+        fix = f"Use one of: {', '.join(traits.efforts)}" if traits.efforts else "Remove it"
+        raise InputError(f"{model} does not take reasoning_effort {effort!r}. {fix}.")
+    room = REASONING_ROOM[effort or ("medium" if traits.thinks else "none")]
+    if traits.temperature and not (room and traits.hosted):
+        return Sampling(effort, settings.temperature or 0.0, room, traits.marks_cache)
+    if settings.temperature is not None:
+        when = " while it reasons" if traits.temperature else ""
+        raise InputError(
+            f"{model} refuses or ignores `temperature`{when}. Remove it from the judge's "
+            "settings; `--repeats` shows how much the scores vary."
+        )
+    return Sampling(effort, None, room, traits.marks_cache)
