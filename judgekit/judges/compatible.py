@@ -35,7 +35,7 @@ COMPACT_JSON = '{"backend": "xgrammar", "disable_any_whitespace": true}'
 
 class ChatOptions(Settings):
     structured_output: Literal["schema", "unbounded", "json", "prompt"] = "schema"
-    top_logprobs: int = Field(default=10, ge=0, le=20)
+    top_logprobs: int = Field(default=wire.ALTERNATIVES, ge=0, le=20)
     system_role: bool = True
     extra_body: dict[str, Any] = Field(default_factory=dict)
 
@@ -78,10 +78,10 @@ class ChatBackend(NetworkBackend):
             body |= {"logprobs": True, "top_logprobs": self.options.top_logprobs}
         return wire.present(body) | self.options.extra_body
 
-    def send(self, body: Json) -> bytes:
+    def send(self, request: Request) -> bytes:
         response = self.http.post(
             f"{self.address}/chat/completions",
-            content=wire.encode(body),
+            content=wire.encode(self.body(request)),
             headers={"content-type": "application/json"},
         )
         if response.is_success:

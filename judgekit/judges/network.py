@@ -57,7 +57,9 @@ class Vendor:
     account_headers: tuple[str, ...] = ()
     """Headers that the SDK fills from other environment variables."""
 
-    def address(self) -> Address:
+    def address(self, base_url: str | None = None) -> Address:
+        if base_url:
+            return parse_address(base_url)
         return parse_address(os.environ.get(self.url_variable) or self.url, self.url_variable)
 
     def owns(self, address: Address) -> bool:
@@ -115,7 +117,7 @@ class NetworkBackend(Backend):
         """The request in the provider's wire format."""
 
     @abstractmethod
-    def send(self, body: Json) -> bytes | str:
+    def send(self, request: Request) -> bytes | str:
         """Make the call, and return the reply's body."""
 
     @abstractmethod
@@ -187,10 +189,9 @@ class NetworkBackend(Backend):
 
     def generate(self, request: Request) -> Reply:
         rejected = self._rejected
-        body = self.body(request)
         try:
             with self.calling():
-                return self._interpret(json.loads(self.send(body)))
+                return self._interpret(json.loads(self.send(request)))
         except failures.Blocked as blocked:
             return Reply("", "blocked", detail=str(blocked))
         except failures.Rejected as error:
@@ -208,7 +209,7 @@ class NetworkBackend(Backend):
         return self.sampling.temperature if self.takes("temperature") else None
 
     @contextmanager
-    def calling(self) -> Iterator[None]:
+    def calling(self, job: Mapping[str, str] | None = None) -> Iterator[None]:
         """Turn what an SDK raises into `Retry`, `ItemFailed` or `Stopped`, with no key in it."""
         try:
             yield
@@ -216,7 +217,16 @@ class NetworkBackend(Backend):
             failure = failures.from_exception(error)
             if failure is None:
                 raise
+            if job and isinstance(failure, failures.NotFound):
+                failure = failures.NotFound(
+                    f"batch {job['id']} or its results are not there. They have expired, or the "
+                    "batch was submitted with another account's key."
+                )
             raise self.explain(failure) from None
+
+    def report_job(self, job: Mapping[str, str], ending: str) -> None:
+        """Say why a batch ended with rows unanswered."""
+        self.notify(self._redact(f"Batch {job['id']} of {self.model} ended as {ending}"))
 
     def explain(self, failure: Problem) -> Problem:
         """The failure with the server's name, the fix, and no secret. Servers echo keys."""

@@ -24,6 +24,8 @@ BOUNDS = {
     "maximum": "At most {}.",
     "minimum": "At least {}.",
 }
+ALTERNATIVES = 10
+"""Likeliest tokens asked for at each position. They make up most of a reply's bytes."""
 IMPOSSIBLE = -9999
 """The log probability that servers write for minus infinity."""
 

@@ -74,7 +74,7 @@ def _delete_file(server, headers, body, name):
 
 def _cancel(server, headers, body, name):
     server.jobs[name].cancelled = True
-    return {"id": name}
+    return {"id": name, "processing_status": "canceling"}
 
 
 def _openai_upload(server, headers, body):
