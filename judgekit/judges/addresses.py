@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from judgekit.errors import InputError, Stopped
+from judgekit.judges.base import Retry
 
 if TYPE_CHECKING:
     import httpx2
@@ -97,6 +98,12 @@ def open_client(
             else:
                 request.headers[name] = value
 
+    def refuse_pages(response: httpx2.Response) -> None:
+        # SDKs hand such a page back as if it were the object asked for.
+        html = response.is_success and "html" in response.headers.get("content-type", "")
+        if html and response.read().lstrip().startswith(b"<"):
+            raise Retry(f"the reply is a web page, not JSON: {response.text}")
+
     # The runner bounds the calls in flight, so the pool must never make one wait.
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
     return httpx2.Client(
@@ -105,7 +112,7 @@ def open_client(
         timeout=httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
         limits=limits,
         follow_redirects=True,
-        event_hooks={"request": [confine]},
+        event_hooks={"request": [confine], "response": [refuse_pages]},
         # A transport of our own ignores the environment's proxy, which is on another machine.
         transport=httpx2.HTTPTransport(limits=limits) if address.loopback else None,
     )

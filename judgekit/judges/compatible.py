@@ -13,7 +13,7 @@ from judgekit.data.images import View
 from judgekit.errors import InputError
 from judgekit.judges import failures, wire
 from judgekit.judges.addresses import Address, parse_address
-from judgekit.judges.base import Reply, Request, Usage
+from judgekit.judges.base import Reply, Request, Retry, Usage
 from judgekit.judges.network import FIXES, NetworkBackend, read_options
 from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
 from judgekit.judges.wire import Json, Stop, count
@@ -136,7 +136,7 @@ class ChatBackend(NetworkBackend):
         try:
             listing = self.http.get(f"{self.address}/models", timeout=3).json()
             return [str(model["id"]) for model in listing["data"]]
-        except (httpx2.HTTPError, ValueError, KeyError, TypeError):
+        except (httpx2.HTTPError, Retry, ValueError, KeyError, TypeError):
             return []
 
 

@@ -81,9 +81,11 @@ def from_exception(error: BaseException) -> Failure | None:
         if isinstance(cause, httpx2.TooManyRedirects):
             return Stopped("it redirects in a circle. Check base_url.")
         if isinstance(cause, httpx2.RequestError):
-            return Retry(f"the connection broke ({cause or type(cause).__name__}).")
+            return Retry(f"the connection broke ({str(cause) or type(cause).__name__}).")
         if isinstance(cause, json.JSONDecodeError):
             return Retry(f"the reply is not JSON: {cause.doc}")
+        if isinstance(cause, UnicodeDecodeError):
+            return Retry("the reply is not text.")
     return None
 
 

@@ -23,7 +23,7 @@ from judgekit.judges import failures
 from judgekit.judges.addresses import Address, open_client, parse_address
 from judgekit.judges.base import Backend, ItemFailed, Notify, Reply, Request, Retry, Usage, Workload
 from judgekit.judges.parameters import Sampling
-from judgekit.judges.wire import Json
+from judgekit.judges.wire import Json, present
 
 if TYPE_CHECKING:
     import httpx2
@@ -129,7 +129,10 @@ class NetworkBackend(Backend):
         return str(self.address) if self.address else None
 
     def identity(self) -> Mapping[str, Any]:
-        return {**super().identity(), **self._options.model_dump(exclude_defaults=True)}
+        # What is really sent, so that a change of a model's defaults is a change of judge.
+        sent = {"reasoning_effort": self.sampling.effort, "temperature": self.sampling.temperature}
+        options = self._options.model_dump(mode="json", exclude_defaults=True)
+        return {**super().identity(), **present(sent), **options}
 
     def missing(self) -> str | None:
         names = self._key_variables()

@@ -18,7 +18,7 @@ from judgekit.config import cache_folder
 from judgekit.errors import Stopped
 from judgekit.judges import vllm_guard
 from judgekit.judges.addresses import Address, open_client
-from judgekit.judges.base import Notify
+from judgekit.judges.base import Notify, Retry
 
 PRIVATE = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -123,7 +123,7 @@ class Server:
         stage = "starting"
         with open_client(self.address, 2, {"authorization": f"Bearer {self.key}"}) as http:
             while self.running:
-                with contextlib.suppress(httpx2.HTTPError):
+                with contextlib.suppress(httpx2.HTTPError, Retry):
                     if http.get(f"{self.address}/models").is_success:
                         notify(f"vLLM is ready after {time.monotonic() - started:.0f} s.")
                         return True

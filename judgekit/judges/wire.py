@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
 from judgekit.data.images import View
 from judgekit.judges.base import ItemFailed, Token
@@ -32,10 +32,7 @@ IMPOSSIBLE = -9999
 
 def encode(body: Json) -> bytes:
     """Several times as fast as `json.dumps` on the long strings that images make."""
-    try:
-        return to_json(body)
-    except PydanticSerializationError as error:
-        raise ItemFailed(f"The request holds text that is not valid Unicode: {error}.") from None
+    return to_json(body)
 
 
 def present(fields: Json) -> Json:
@@ -43,8 +40,10 @@ def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def filled(parts: Iterable[str | View]) -> list[str | View]:
+def filled(parts: Sequence[str | View]) -> list[str | View]:
     """The parts less blank text, which vendors refuse."""
+    if any(isinstance(part, str) and re.search("[\ud800-\udfff]", part) for part in parts):
+        raise ItemFailed("The prompt holds text that is not valid Unicode.")
     return [part for part in parts if not isinstance(part, str) or part.strip()]
 
 
