@@ -180,10 +180,10 @@ def _account_for(
         raise InputError(
             f"No file in {results.folder} (such as {unused[0].name}) belongs to a pair from "
             f"{label}. Choose the list they were made from with --pairs, or name them like "
-            f"{pairs[0].name}.png."
+            f"{pairs[0].full_names()[0]}.png."
         )
     if unused:
-        yield f"{results.folder}: left out {len(unused)} file(s) of no pair, first {unused[0].name}."
+        yield f"Left out {len(unused)} file(s) that belong to no pair, first {unused[0]}."
     if any(f and stem(f.name) == p.person_name for f, p in zip(files, pairs, strict=True)):
         yield f"{results.folder}: files are named by person alone; garments come from {label}."
 

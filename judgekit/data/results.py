@@ -31,7 +31,8 @@ class Pair:
 
     @property
     def name(self) -> str:
-        return f"{self.person_name}_{self.garment_name}"
+        """The input's id."""
+        return "_".join(dict.fromkeys([self.person_name, self.garment_name]))
 
     @property
     def is_paired(self) -> bool:
@@ -104,7 +105,7 @@ class Results:
                 if found and sum(claims[each, name] for each in rivals) > 1:
                     raise InputError(
                         f"{found[0]} fits more than one line of the pairs list, so its garment is "
-                        f"unknown. Name results PERSON_GARMENT, as in {pair.name}.png."
+                        f"unknown. Name results PERSON_GARMENT, as in {_names(pair)[0]}.png."
                     )
                 files += found
             matched.append(only(files, f"the result for {pair.name}") if files else None)

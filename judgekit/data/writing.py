@@ -84,7 +84,7 @@ def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
-    rows = [list(map(_flat, row)) for row in (frame.columns, *_rows(frame))]
+    rows = [list(map(_flat, row)) for row in [list(frame.columns), *_rows(frame)]]
     longest = max((len(cell) for row in rows for cell in row if isinstance(cell, str)), default=0)
     if len(frame) > _EXCEL_ROWS or longest > _EXCEL_CHARACTERS:
         raise InputError(

@@ -1,0 +1,81 @@
+"""Draws the example data: `python examples/tryon/draw.py [FOLDER]`. The same pictures every time."""
+
+import csv
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import prints
+from figures import Garment, Person, portrait, product_shot
+from PIL import ImageFilter
+
+PEOPLE = [
+    Person("#c68a5e", "short", "#2b1c17", 74, 57, 64, ("down", "wave"), beard=True),
+    Person("#7d4b32", "curls", "#231616", 63, 47, 69, ("hip", "down")),
+    Person("#f3c9ab", "long", "#b4552b", 67, 54, 72, ("down", "down"), glasses=True),
+    Person("#e9bd94", "bob", "#20202c", 61, 44, 62, ("hip", "hip")),
+]
+JEANS, CHINOS = Garment("trousers", "#3f5f8a"), Garment("trousers", "#b59a73")
+SLACKS = Garment("trousers", "#41414d")
+# Name, category, wall, what the person wears, the garment to try on, and a wrong one.
+INPUTS = [
+    (
+        "surf_tee", "upper_body", "#f4d9b8", [CHINOS, Garment("tee", "#c9c9cf")],
+        Garment("tee", "#12727c", prints.sunset), Garment("sweater", "#f7f1e5", prints.stripes),
+    ),
+    (
+        "daisy_dress", "dresses", "#cfe3d8", [JEANS, Garment("tee", "#f5f1ea")],
+        Garment("dress", "#d8433f", prints.daisies), Garment("dress", "#4c86c6", prints.plaid),
+    ),
+    (
+        "plaid_shirt", "upper_body", "#d5dcef", [JEANS, Garment("tee", "#e8c9cf")],
+        Garment("shirt", "#2f9163", prints.plaid), Garment("tee", "#f0a92e", prints.dots),
+    ),
+    (
+        "dotted_skirt", "lower_body", "#f3d3d3", [SLACKS, Garment("tucked", "#f4b942")],
+        Garment("skirt", "#27407a", prints.dots), Garment("skirt", "#3f9468", prints.daisies),
+    ),
+]  # fmt: skip
+
+
+def dressed(clothes, garment):
+    below, above = clothes
+    return {"dress": [garment], "skirt": [garment, above]}.get(garment.cut, [below, garment])
+
+
+def results(person, stranger, wall, clothes, garment, wrong):
+    """One sound result, and four that each have one fault."""
+    sound = portrait(person, dressed(clothes, garment), wall)
+    return {
+        "sound": sound,
+        "wrong_garment": portrait(person, dressed(clothes, wrong), wall),
+        "lost_print": portrait(person, dressed(clothes, replace(garment, pattern=None)), wall),
+        "changed_person": portrait(stranger, dressed(clothes, garment), wall),
+        "blurred": sound.filter(ImageFilter.GaussianBlur(6)),
+    }
+
+
+def main(folder):
+    def save(image, path):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        image.save(folder / path, quality=90, subsampling=0, optimize=True)
+        return path
+
+    rows = [("input", "system", "category", "person", "garment", "result")]
+    for n, (name, category, wall, clothes, garment, wrong) in enumerate(INPUTS):
+        person = PEOPLE[n]
+        stranger = replace(PEOPLE[(2, 3, 1, 1)[n]], arms=person.arms)
+        given = (
+            save(portrait(person, clothes, wall), f"person/{name}.jpg"),
+            save(product_shot(garment), f"garment/{name}.jpg"),
+        )
+        for system, image in results(person, stranger, wall, clothes, garment, wrong).items():
+            rows.append(
+                (name, system, category, *given, save(image, f"results/{system}/{name}.jpg"))
+            )
+    with (folder / "manifest.csv").open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
