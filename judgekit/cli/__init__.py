@@ -5,6 +5,7 @@ inside its functions, so that `--help` stays quick.
 """
 
 import importlib
+import logging
 import pkgutil
 import sys
 from typing import Annotated, Any
@@ -14,6 +15,15 @@ from typer.core import TyperGroup
 
 from judgekit.errors import JudgekitError
 from judgekit.version import __version__
+
+
+class _Notes(logging.Handler):
+    """The library logs what its user should know; here that goes to stderr."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from judgekit.cli._terminal import tell
+
+        tell(record.getMessage())
 
 
 class _Commands(TyperGroup):
@@ -30,6 +40,8 @@ class _Commands(TyperGroup):
         return command
 
     def invoke(self, ctx: Any) -> Any:
+        log, notes = logging.getLogger("judgekit"), _Notes()
+        log.addHandler(notes)
         try:
             return super().invoke(ctx)
         except JudgekitError as error:
@@ -37,6 +49,8 @@ class _Commands(TyperGroup):
 
             tell(f"Error: {error}", style="red")
             raise typer.Exit(error.exit_code) from None
+        finally:
+            log.removeHandler(notes)
 
 
 app = typer.Typer(

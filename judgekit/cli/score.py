@@ -1,0 +1,112 @@
+"""`judgekit score`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judgekit.cli._options import Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.errors import InputError
+
+app = command_app()
+
+
+@app.command()
+def score(
+    judge: Annotated[
+        list[str],
+        typer.Option(help="A preset, BACKEND:MODEL or a name from judgekit.toml. Repeatable."),
+    ],
+    rubric: Annotated[str, typer.Option(help="A bundled rubric's name, or a rubric's folder.")],
+    data: Annotated[
+        Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run folder.  [default: a stable name under ./runs/]")
+    ] = None,
+    protocol: Annotated[
+        str | None, typer.Option(metavar="direct|checklist", help="How the judge is asked.")
+    ] = None,
+    base_url: Annotated[str | None, typer.Option(help="The address of the judge's server.")] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="The most calls in flight, per judge.")
+    ] = None,
+    columns: Columns = None,
+    pairs: Annotated[
+        str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
+    ] = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
+    ] = None,
+    person: Annotated[Path | None, typer.Option(help="Score one item: its person image.")] = None,
+    garment: Annotated[
+        list[Path] | None, typer.Option(help="Score one item: a garment image. Repeatable.")
+    ] = None,
+    result: Annotated[Path | None, typer.Option(help="Score one item: its result image.")] = None,
+    prompt: Annotated[
+        str | None, typer.Option(help="Score one item: its prompt, if the rubric needs one.")
+    ] = None,
+    repeats: Annotated[
+        int, typer.Option(min=1, help="Judge each item this often, and report the spread.")
+    ] = 1,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, help="Score this many random inputs, with all their systems."),
+    ] = None,
+    seed: Seed = 0,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show calls, hosts and cost, and call nothing.")
+    ] = False,
+    max_cost: Annotated[
+        float | None, typer.Option(min=0, help="Cap in US dollars, over all resumes of the run.")
+    ] = None,
+    retry_refusals: Annotated[
+        bool, typer.Option("--retry-refusals", help="Ask again about refused and blocked items.")
+    ] = False,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use the provider's half-price batch API.")
+    ] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="With --batch: stay until the jobs are done.")
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Score images with one or more judges. The same command resumes."""
+    from judgekit.cli._progress import showing_progress
+    from judgekit.cli._score_output import show_preview, show_summary
+    from judgekit.scoring.job import Job
+    from judgekit.scoring.preview import preview_job
+    from judgekit.scoring.runner import run_job
+
+    flagged = {"person": person, "garment": garment, "result": result, "prompt": prompt}
+    one_item = {name: value for name, value in flagged.items() if value}
+    if one_item and (data or not result):
+        raise InputError("To score one item, give --result with its other images, and no DATA.")
+    job = Job(
+        [one_item] if one_item else data or ".",
+        judge=judge,
+        rubric=rubric,
+        out=out,
+        protocol=protocol,
+        base_url=base_url,
+        concurrency=concurrency,
+        columns=name_pairs(columns, "--columns"),
+        pairs=pairs,
+        results=results or (),
+        repeats=repeats,
+        sample=sample,
+        seed=seed,
+        max_cost=max_cost,
+        retry_refusals=retry_refusals,
+        batch=batch,
+        wait=wait,
+        config=config,
+    )
+    if dry_run:
+        with showing_progress() as progress:
+            preview = preview_job(job, progress)
+        show_preview(preview)
+        return
+    with showing_progress() as progress:
+        summary = run_job(job, progress)
+    raise typer.Exit(show_summary(summary))

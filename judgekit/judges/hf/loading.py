@@ -1,0 +1,63 @@
+"""Fetching a model and putting it on the best device here."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from judgekit.errors import Stopped
+from judgekit.judges.base import Notify
+from judgekit.judges.hf.options import Options
+
+
+def pick_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def pick_dtype(device: str) -> str:
+    """bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
+    if device.startswith("cuda"):
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    if device == "mps":
+        return "bfloat16" if torch.backends.mps.is_macos_or_newer(14, 0) else "float16"
+    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+
+
+def load_model(name: str, options: Options, notify: Notify) -> tuple[Any, Any, str]:
+    """The model, its processor, and its name with the revision that was loaded."""
+    device = options.device or pick_device()
+    dtype = options.dtype or pick_dtype(device)
+    notify(f"Loading {name} with transformers on {device} in {dtype}.")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        processor = transformers.AutoProcessor.from_pretrained(name, revision=options.revision)
+        model = transformers.AutoModelForImageTextToText.from_pretrained(
+            name, revision=options.revision, dtype=dtype, use_safetensors=True
+        )
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise Stopped(
+            f"Cannot load {name}: {cause}\nCheck the name, the network and HF_TOKEN, or give a "
+            "folder as hf:PATH. The small judge smolvlm needs a 2 GB download and no GPU."
+        ) from None
+    try:
+        model = model.to(device).eval()
+    except (RuntimeError, AssertionError) as error:  # torch raises either for an absent device
+        raise Stopped(
+            f"Cannot put {name} on {device}: {str(error).splitlines()[0]}\nSet options.device for "
+            "this judge in judgekit.toml, or use a smaller judge such as smolvlm."
+        ) from None
+    if not options.tiles:
+        _use_one_tile(processor.image_processor)
+    revision = getattr(model.config, "_commit_hash", None)
+    return model, processor, f"{name}@{revision[:12]}" if revision else name
+
+
+def _use_one_tile(image_processor: Any) -> None:
+    if getattr(image_processor, "do_image_splitting", False):
+        image_processor.do_image_splitting = False
+        # Else it is first enlarged to the size of the whole grid of tiles, and then shrunk.
+        image_processor.size = type(image_processor.size)(**dict(image_processor.max_image_size))

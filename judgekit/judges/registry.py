@@ -1,0 +1,109 @@
+"""From what a user typed after `--judge` to a backend with its settings."""
+
+import difflib
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from pydantic import ValidationError
+
+from judgekit.config import Config, JudgeSettings
+from judgekit.errors import InputError, Stopped
+from judgekit.judges.base import Backend
+from judgekit.lineage import Lineage, lineage_of
+from judgekit.presets import PRESETS, Preset
+
+ENTRY_POINTS = "judgekit.backends"
+_GB_PER_BILLION = 2  # 16-bit weights
+
+
+@dataclass(frozen=True)
+class Judge:
+    label: str
+    backend_name: str
+    backend: Backend
+    lineage: Lineage
+    notice: str = ""
+    """What to tell the user before the model is fetched."""
+
+    @property
+    def settings(self) -> JudgeSettings:
+        return self.backend.settings
+
+
+def resolve_judge(label: str, config: Config, **overrides: Any) -> Judge:
+    """A name from the config, a preset or `BACKEND:MODEL`. `overrides` are settings from flags."""
+    named = config.judges.get(label, JudgeSettings())
+    target = named.model or label
+    preset = PRESETS.get(target)
+    given = named.model_dump(exclude_unset=True) | {
+        k: v for k, v in overrides.items() if v is not None
+    }
+    settings = _settings({**(preset.settings if preset else {}), **given})
+    if preset:
+        backend_name, model = _backend_for(preset, settings), preset.model
+    else:
+        backend_name, _, model = target.partition(":")
+        if not model:
+            raise _unknown_judge(target, config)
+    backend = backend_class(backend_name)(model, settings)
+    notice = _download_notice(preset, backend_name) if preset and not backend.url else ""
+    return Judge(label, backend_name, backend, settings.lineage or lineage_of(model), notice)
+
+
+def backend_class(name: str) -> type[Backend]:
+    """Built-in backends are found through the same entry point as everyone else's."""
+    found = entry_points(group=ENTRY_POINTS)
+    if name not in found.names:
+        raise InputError(
+            f"There is no backend {name!r}. Use one of: {', '.join(sorted(found.names))}."
+        )
+    try:
+        loaded: type[Backend] = found[name].load()
+    except ImportError as error:
+        raise Stopped(
+            f"Backend {name} cannot be imported: {error}. Reinstall its package."
+        ) from None
+    return loaded
+
+
+def _settings(values: dict[str, Any]) -> JudgeSettings:
+    try:
+        return JudgeSettings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{first['loc'][0]} cannot be {first['input']!r}: {first['msg']}."
+        ) from None
+
+
+def _backend_for(preset: Preset, settings: JudgeSettings) -> str:
+    if preset.billions and settings.base_url:
+        return "vllm"
+    if preset.backends[0] == "vllm":
+        from judgekit.judges.vllm import can_start
+
+        if not can_start(settings):
+            return preset.backends[1]
+    return preset.backends[0]
+
+
+def _download_notice(preset: Preset, backend_name: str) -> str:
+    if not preset.billions or preset.billions < 1:
+        return ""
+    size = preset.billions * _GB_PER_BILLION
+    fallback = "vLLM cannot run here, so transformers is used, which is slower. "
+    return (
+        f"{fallback if backend_name != preset.backends[0] else ''}{preset.model} is a download of "
+        f"about {size:.0f} GB unless it is here already. It needs that much GPU memory and some "
+        f"more, or up to {2 * size:.0f} GB of RAM on a CPU. The judge smolvlm needs no GPU."
+    )
+
+
+def _unknown_judge(name: str, config: Config) -> InputError:
+    known = [*PRESETS, *(label for label, judge in config.judges.items() if judge.model)]
+    close = difflib.get_close_matches(name, known, n=1)
+    return InputError(
+        f"There is no judge {name!r}.{f' Did you mean {close[0]}?' if close else ''} "
+        f"Use one of {', '.join(known)}, or BACKEND:MODEL as in hf:org/name."
+    )

@@ -1,0 +1,141 @@
+"""Reading a judge's reply. What is not plainly an answer is `Unreadable`, never a default."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from judgekit.data.limits import REPLY_CHARACTERS
+
+_THINKING_ENDS = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
+_THINKING_STARTS = re.compile(r"\s*<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_OBJECT_STARTS = re.compile(r'\{\s*"')
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]:,]|[^\s{}\[\]:,"]+', re.DOTALL)
+_MOST_BROKEN_OBJECTS = 200
+
+
+class Unreadable(Exception):
+    """Why a reply holds no usable answer."""
+
+
+@dataclass(frozen=True)
+class Graded:
+    level: int
+    evidence: str
+    colon: int
+    """Where in the reply the colon before the score stands."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    grades: Mapping[str, Graded]
+    rest: Mapping[str, Any]
+    """The other keys of the reply's object, unchecked."""
+
+
+def answer_start(text: str) -> int:
+    """Where the answer begins: a draft inside a thinking block is not an answer."""
+    if len(text) > REPLY_CHARACTERS:
+        raise Unreadable(f"the reply is longer than {REPLY_CHARACTERS:,} characters")
+    closed = _THINKING_ENDS.search(text)
+    opened = _THINKING_STARTS.match(text)
+    if opened and not closed:
+        raise Unreadable("the reply never leaves its thinking block")
+    # Some chat templates open the block themselves. A tag quoted inside the answer closes nothing.
+    return closed.end() if closed and not text.lstrip().startswith("{") else 0
+
+
+def read_answer(text: str, dimensions: Sequence[str], levels: range) -> Answer:
+    """The one answer in a reply, whatever prose or code fence stands around it."""
+    answers = [
+        _as_answer(found, _score_colons(text, start, end), dimensions, levels)
+        for found, start, end in json_objects(text)
+        if any(name in found for name in dimensions)
+    ]
+    if not answers:
+        raise Unreadable("the reply holds no JSON object with the scores")
+    if len({tuple(grade.level for grade in answer.grades.values()) for answer in answers}) > 1:
+        raise Unreadable("the reply holds two different answers")
+    return answers[0]
+
+
+def json_objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
+    """Each outermost JSON object after any thinking block, with where it starts and ends."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_conflicts, strict=False)
+    position, broken = answer_start(text), 0
+    while opening := _OBJECT_STARTS.search(text, position):
+        try:
+            found, position = decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            position, broken = opening.end(), broken + 1
+            if broken > _MOST_BROKEN_OBJECTS:
+                raise Unreadable("the reply is a loop of broken JSON") from None
+        else:
+            yield found, opening.start(), position
+
+
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise Unreadable(f"the reply gives two different values for {key[:40]!r}")
+        found[key] = value
+    return found
+
+
+def _score_colons(text: str, start: int, end: int) -> dict[str, int]:
+    """By position, since the evidence may hold the same digit, or even the word "score"."""
+    colons: dict[str, int] = {}
+    path: list[str] = []
+    previous = ""
+    for token in _JSON_TOKEN.finditer(text, start, end):
+        if token[0] in ("{", "["):
+            path.append("")
+        elif token[0] in ("}", "]"):
+            path.pop()
+        elif token[0] == ":":
+            path[-1] = json.loads(previous, strict=False)
+            if path[1:] == ["score"]:
+                colons.setdefault(path[0], token.start())
+        previous = token[0]
+    return colons
+
+
+def _as_answer(
+    found: Mapping[str, Any], colons: Mapping[str, int], dimensions: Sequence[str], levels: range
+) -> Answer:
+    grades = {}
+    for name in dimensions:
+        entry = found.get(name)
+        if not isinstance(entry, dict) or "score" not in entry:
+            raise Unreadable(f"the reply has no score for {name}")
+        evidence = entry.get("evidence")
+        if not isinstance(evidence, str) or not evidence.strip():
+            raise Unreadable(f"the reply has no evidence for {name}")
+        grades[name] = Graded(_level(entry["score"], name, levels), evidence.strip(), colons[name])
+    return Answer(grades, {key: value for key, value in found.items() if key not in grades})
+
+
+def _level(value: Any, name: str, levels: range) -> int:
+    if isinstance(value, str) and re.fullmatch("[0-9]{1,3}", value):
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | float) or value not in levels:
+        raise Unreadable(
+            f"the score for {name} is {json.dumps(value)[:40]}, "
+            f"not a whole number from {levels[0]} to {levels[-1]}"
+        )
+    return int(value)
+
+
+def read_yes_no(text: str) -> tuple[bool, int]:
+    """Whether the reply opens with yes or with no, and where that word stands."""
+    found = re.compile(
+        r"[\s*\"'`]*(yes|no)\b(?!\s*(?:/|or\b|and\b|one\b|idea\b|-\w))", re.IGNORECASE
+    ).match(text, answer_start(text))
+    if not found:
+        raise Unreadable("the reply does not start with yes or no")
+    other = "no" if found[1].lower() == "yes" else "yes"
+    if re.search(rf"\b{other}\s*(?:[.!,]|$)", text[found.end() :], re.IGNORECASE):
+        raise Unreadable("the reply says both yes and no")
+    return other == "no", found.start(1)

@@ -1,0 +1,73 @@
+"""Files of one JSON object a line, which stay readable wherever their writer is cut off."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from judgekit.errors import Stopped
+
+Line = TypeVar("Line", bound=BaseModel)
+
+
+def read_lines(path: Path, model: type[Line], damaged: Callable[[str], None]) -> Iterator[Line]:
+    """Each whole line. A last line with no end was being written, and is passed over."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n") or line.isspace():
+                continue
+            try:
+                yield model.model_validate_json(line)
+            except ValidationError:
+                damaged(f"{path}, line {number}, is damaged and was left out.")
+
+
+def as_line(value: BaseModel) -> bytes:
+    return value.model_dump_json().encode() + b"\n"
+
+
+class Appender:
+    """Adds lines from any thread. Each is with the operating system when `add` returns."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._file = path.open("ab+", buffering=0)
+        self._drop_unfinished_line()
+
+    def add(self, value: BaseModel) -> None:
+        rest = as_line(value)
+        with self._lock:
+            try:
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError as error:
+                self._drop_unfinished_line()
+                raise cannot_write(self._path, error) from None
+
+    def close(self) -> None:
+        with self._lock, self._file:
+            os.fsync(self._file.fileno())
+
+    def _drop_unfinished_line(self) -> None:
+        end = self._file.seek(0, os.SEEK_END)
+        while end:
+            start = self._file.seek(max(0, end - 65536))
+            last = self._file.read(end - start).rfind(b"\n")
+            end = start + last + 1
+            if last >= 0:
+                break
+        self._file.truncate(end)
+
+
+def cannot_write(path: Path | str, error: Exception) -> Stopped:
+    cause = getattr(error, "strerror", None) or error
+    return Stopped(
+        f"Cannot write to {path}: {cause}. Finished work is kept: "
+        "free some space or fix the permissions, then run the same command again."
+    )

@@ -1,0 +1,161 @@
+"""What a run folder holds, as types. docs/runs.md describes the files.
+
+Within a format version, fields may be added with a default but never changed or removed.
+"""
+
+import hashlib
+import json
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from judgekit.lineage import Lineage
+
+RUN_VERSION = 1
+
+Status = Literal[
+    "ok", "refused", "blocked", "truncated", "unparseable", "error", "no_result", "bad_input"
+]
+Readout = Literal["probabilities", "sampled", "mixed", "computed"]
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class ScaleInfo(Stored):
+    min: float | None = None
+    max: float | None = None
+    higher_is_better: bool = True
+
+
+class JudgeInfo(Stored):
+    """Everything about a judge that its scores depend on. Never a key."""
+
+    backend: str
+    model: str
+    lineage: Lineage = Lineage()
+    protocol: str
+    rubric: str
+    """`name@fingerprint`."""
+    dimensions: dict[str, ScaleInfo]
+    images: tuple[str, ...]
+    """The image roles that it reads, the result included."""
+    texts: tuple[str, ...] = ()
+    identity: dict[str, Any] = {}
+    """The settings that can change its answers."""
+    repeats: int = 1
+    billed: bool = False
+
+
+class RunInfo(Stored):
+    """`run.json`."""
+
+    format: Literal["judgekit-run"] = "judgekit-run"
+    version: int = RUN_VERSION
+    judgekit: str
+    """The release that last wrote to the run."""
+    created: str
+    data: str
+    """The manifest or folder that was scored; empty for rows in memory."""
+    seed: int = 0
+    sample: int | None = None
+    notes: tuple[str, ...] = ()
+    """How the data was read."""
+    judges: dict[str, JudgeInfo]
+
+
+class ImageEntry(Stored):
+    source: str
+    """A path, or a place in a Parquet file; empty for an image in memory."""
+    sha256: str
+    size: tuple[int, int]
+
+
+class ItemEntry(Stored):
+    """A line of `items.jsonl`."""
+
+    input: str
+    system: str
+    images: dict[str, tuple[ImageEntry, ...]] = {}
+    fields: dict[str, str] = {}
+
+    def content(self, judge: JudgeInfo) -> str:
+        """A hash of what that judge is shown. A record counts only while its own is the same."""
+        images = [[image.sha256 for image in self.images.get(role, ())] for role in judge.images]
+        texts = [self.fields.get(name) for name in judge.texts]
+        return hashlib.sha256(json.dumps([images, texts]).encode()).hexdigest()[:16]
+
+
+class Score(Stored):
+    score: float
+    rationale: str
+    readout: Readout
+    level: int | None = None
+    """The level that the judge wrote, where `score` may be a mean over levels."""
+    details: dict[str, Any] = {}
+
+
+class Defect(Stored):
+    tag: str
+    garment: int | None = None
+    """Which of the item's garments, from 1."""
+    region: str
+    severity: str
+    note: str = ""
+
+
+class Exchange(Stored):
+    """One call to a judge, answered or not."""
+
+    prompt: tuple[str, ...]
+    """As sent after the rubric's instructions, with each image as a note on its preparation."""
+    reply: str = ""
+    options: tuple[tuple[float, ...], ...] = ()
+    """For yes/no questions asked together: P(yes) and P(no) of each."""
+    stop: str = ""
+    problem: str = ""
+    served_model: str = ""
+    usage: dict[str, int] | None = None
+    cached: bool = False
+
+
+class Verdict(Stored):
+    """What a judge made of an item."""
+
+    status: Status = "ok"
+    reason: str = ""
+    scores: dict[str, Score] = {}
+    defects: tuple[Defect, ...] | None = None
+    """None where the judge gave no list, which is not the same as an empty one."""
+    strengths: tuple[str, ...] = ()
+    calls: tuple[Exchange, ...] = ()
+
+
+class Key(NamedTuple):
+    input: str
+    system: str
+    judge: str
+    repeat: int
+
+
+class Heading(Stored):
+    """What names a record."""
+
+    input: str
+    system: str
+    judge: str
+    repeat: int = 0
+    content: str
+
+    @property
+    def key(self) -> Key:
+        return Key(self.input, self.system, self.judge, self.repeat)
+
+
+class Record(Verdict, Heading):
+    """A line of `records.jsonl`. Of several with one key and content, the last counts."""
+
+    @property
+    def served_models(self) -> list[str]:
+        return sorted({call.served_model for call in self.calls if call.served_model})

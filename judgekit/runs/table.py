@@ -1,0 +1,67 @@
+"""Records as the table of scores that every analysis reads."""
+
+import json
+from collections.abc import Mapping
+
+import pandas as pd
+
+from judgekit.runs.records import ItemEntry, JudgeInfo, Key, Record
+
+Row = tuple[object, ...]
+
+_COLUMNS = (
+    *("input", "system", "judge", "dimension", "score", "status", "rationale", "defects"),
+    *("details", "level", "repeat", "rubric", "protocol", "readout", "served_model"),
+    *("scale_min", "scale_max", "higher_is_better"),
+)
+_TYPES = {"score": float, "level": "Int64", "repeat": int, "scale_min": float, "scale_max": float}
+
+
+def score_rows(record: Record, judge: JudgeInfo) -> list[Row]:
+    """A row a dimension. Where there is no score, the rationale's place gives the reason."""
+    defects = "" if record.defects is None else _json([d.model_dump() for d in record.defects])
+    strengths = {"strengths": record.strengths} if record.strengths else {}
+    served = ";".join(record.served_models)
+    rows: list[Row] = []
+    for name, scale in judge.dimensions.items():
+        score = record.scores.get(name)
+        details = score.details | strengths if score else {}
+        rows.append(
+            (
+                *(record.input, record.system, record.judge, name),
+                *(score.score if score else None, record.status),
+                *(score.rationale if score else record.reason, defects),
+                *(_json(details) if details else "", score.level if score else None),
+                *(record.repeat, judge.rubric, judge.protocol, score.readout if score else ""),
+                *(served, scale.min, scale.max, scale.higher_is_better),
+            )
+        )
+    return rows
+
+
+def score_frame(
+    rows: Mapping[Key, list[Row]],
+    items: Mapping[tuple[str, str], ItemEntry],
+    judges: Mapping[str, JudgeInfo],
+    run: str,
+) -> pd.DataFrame:
+    """The rows in the items' order, with each item's slices."""
+    turns = [(label, repeat) for label, judge in judges.items() for repeat in range(judge.repeats)]
+    ordered, slices = [], []
+    for item in items.values():
+        own = [row for turn in turns for row in rows.get(Key(item.input, item.system, *turn), ())]
+        ordered += own
+        slices += [_slices(item)] * len(own)
+    frame = pd.DataFrame(ordered, columns=list(_COLUMNS)).astype(_TYPES).assign(run=run)
+    extra = pd.DataFrame(slices).fillna("")
+    return frame.join(extra, rsuffix="_data")
+
+
+def _slices(item: ItemEntry) -> dict[str, str]:
+    # By content, so that inputs which share a person can be one cluster whatever their ids.
+    person = item.images.get("person")
+    return {"person": person[0].sha256[:12], **item.fields} if person else item.fields
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

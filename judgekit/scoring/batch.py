@@ -1,0 +1,114 @@
+"""Scoring through a provider's batch API: half the price, and up to a day's wait.
+
+The protocol runs as usual, but its sender only looks among the replies that jobs have brought
+back, and queues what it does not find. So a re-ask is simply a row of a later job.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import cast
+
+from judgekit.errors import InputError
+from judgekit.judges.base import Batches, Choice, Reply, Request
+from judgekit.runs.records import Verdict
+from judgekit.scoring.batch_jobs import Jobs
+from judgekit.scoring.cache import Replies
+from judgekit.scoring.caller import Caller, Pending
+from judgekit.scoring.grader import Grader
+from judgekit.scoring.job import Prepared
+from judgekit.scoring.ledger import Ledger, OverBudget
+from judgekit.scoring.resume import Task
+from judgekit.scoring.senders import LiveSender
+
+log = logging.getLogger(__name__)
+POLL_SECONDS = 30.0
+
+
+def require_batches(graders: Sequence[Grader]) -> None:
+    for grader in graders:
+        if not isinstance(grader.judge.backend, Batches):
+            raise InputError(
+                f"{grader.label} has no batch API; openai, anthropic and gemini do. Drop --batch."
+            )
+        if grader.protocol != "direct":
+            raise InputError(
+                f"--batch needs a protocol of one round, and {grader.protocol} has two. "
+                "Use --protocol direct, or drop --batch."
+            )
+
+
+class _BatchSender:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+
+    def send(self, key: str, request: Request | Choice) -> Reply:
+        if reply := self._jobs.reply(key):
+            return reply
+        self._jobs.queue(key, cast(Request, request))
+        raise Pending
+
+
+def run_batches(
+    prepared: Prepared,
+    tasks: Sequence[Task],
+    cache: Replies,
+    ledger: Ledger,
+    deliver: Callable[[tuple[Task, Verdict]], None],
+) -> None:
+    """Collect finished jobs and submit new ones, until only waiting is left."""
+    with ExitStack() as stack:
+        jobs, grades = {}, {}
+        for grader in prepared.graders:
+            stack.enter_context(closing(grader))
+            live = LiveSender(
+                grader.judge, grader.workload(prepared.items), ledger, threading.Event()
+            )
+            jobs[grader.label] = own = stack.enter_context(closing(Jobs(prepared.folder, live)))
+            grades[grader.label] = grader.through(Caller(grader.judge, cache, _BatchSender(own)))
+
+        def finished(task: Task) -> bool:
+            with suppress(Pending):
+                deliver((task, grades[task.grader.label](task.checked, task.repeat)))
+                return True
+            return False
+
+        for own in jobs.values():
+            own.collect()
+        while True:
+            tasks, over_budget = _advance(tasks, finished, list(jobs.values()))
+            running = [own for own in jobs.values() if own.running]
+            if not running or not _await_any(running, prepared.job.wait):
+                break
+        for own in jobs.values():
+            own.forget_replies()
+    if running:
+        log.warning(
+            f"{sum(own.running for own in running)} batch jobs are with the provider, for up to 24 "
+            "hours. Run the same command again to collect them, or add --wait."
+        )
+    elif over_budget:
+        raise OverBudget
+
+
+def _advance(
+    tasks: Sequence[Task], finished: Callable[[Task], bool], jobs: list[Jobs]
+) -> tuple[list[Task], bool]:
+    """One pass over the tasks. Returns those left, and whether the cap held any back."""
+    for own in jobs:
+        own.reopen()
+    left = [task for task in tasks if not finished(task)]
+    for own in jobs:
+        own.submit()
+    return left, any(own.over_budget for own in jobs)
+
+
+def _await_any(running: list[Jobs], wait: bool) -> bool:
+    """Whether a job has come back."""
+    while not sum(own.collect() for own in running):
+        if not wait:
+            return False
+        time.sleep(POLL_SECONDS)
+    return True

@@ -1,0 +1,186 @@
+"""One judge's batch jobs, kept in the run folder so that a restart collects them."""
+
+import hashlib
+import logging
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, cast
+
+from judgekit.data.files import write_atomic
+from judgekit.errors import Stopped
+from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
+from judgekit.runs.records import Stored
+from judgekit.scoring.cache import DiskReplies
+from judgekit.scoring.ledger import OverBudget
+from judgekit.scoring.prices import cost_of
+from judgekit.scoring.senders import LiveSender, most_cost, storable
+
+log = logging.getLogger(__name__)
+BATCH_FOLDER = "batches"
+MOST_JOBS = 8
+"""In flight per judge: providers cap the tokens queued, and each job is photographs on a server."""
+MOST_JOB_BYTES = 100 * 2**20
+"""A job's rows are in memory until it is submitted."""
+_FAILED = "\x00failed"
+"""Marks, as its served model, a stored reply that stands for a failed row."""
+
+
+class JobFile(Stored):
+    """`batches/JUDGE/TAG.json`, written before the job is submitted."""
+
+    version: Literal[1] = 1
+    rows: tuple[str, ...]
+    held: float
+    job: dict[str, str] | None = None
+    """What the provider calls it; None until it has answered."""
+    collected: bool = False
+
+
+class Jobs:
+    def __init__(self, run: Path, live: LiveSender) -> None:
+        self._live, self._label = live, live.judge.label
+        self._backend = cast(Batches, live.judge.backend)
+        self._folder = run / BATCH_FOLDER / hashlib.sha256(self._label.encode()).hexdigest()[:12]
+        # Refusals and failures too, which the shared cache never holds.
+        self._replies = DiskReplies(self._folder / "collected")
+        self._files = {
+            p: JobFile.model_validate_json(p.read_bytes()) for p in self._folder.glob("*.json")
+        }
+        self._submitted = {key for file in self._files.values() for key in file.rows}
+        self._rows: dict[str, bytes] = {}
+        self._bytes, self._held = 0, 0.0
+        self.over_budget = False
+
+    @property
+    def running(self) -> int:
+        return len(self._files)
+
+    def reply(self, key: str) -> Reply | None:
+        reply = self._replies.get(key)
+        if reply and reply.served_model == _FAILED:
+            raise ItemFailed(reply.detail)
+        return reply
+
+    def reopen(self) -> None:
+        """Collected jobs have given back what they held."""
+        self.over_budget = False
+
+    def queue(self, key: str, request: Request) -> None:
+        """Add a row to the next job, if there is room and money for it."""
+        if (
+            key in self._submitted
+            or key in self._rows
+            or self.over_budget
+            or self.running >= MOST_JOBS
+        ):
+            return
+        row = self._backend.batch_row(key, request)
+        too_heavy = self._bytes + len(row) + 1 > min(self._backend.batch_bytes, MOST_JOB_BYTES)
+        if self._rows and (too_heavy or len(self._rows) >= self._backend.batch_rows):
+            self.submit()
+            self.queue(key, request)
+            return
+        most = most_cost(self._live.judge, request, batch=True) or 0.0
+        try:
+            self._live.ledger.hold(self._label, most, awaited=False)
+        except OverBudget:
+            self.over_budget = True
+            return
+        self._rows[key] = row
+        self._bytes, self._held = self._bytes + len(row) + 1, self._held + most
+
+    def submit(self) -> None:
+        if not self._rows:
+            return
+        self._live.start()
+        tag = f"judgekit{secrets.token_hex(12)}"
+        path, rows = self._folder / f"{tag}.json", list(self._rows.values())
+        file = self._save(path, JobFile(rows=tuple(self._rows), held=self._held))
+        self._submitted |= self._rows.keys()
+        self._rows, self._bytes, self._held = {}, 0, 0.0
+        try:
+            job = self._backend.submit(rows, tag)
+        except Retry as error:
+            # It may have arrived all the same. The next sitting looks before it sends again.
+            raise Stopped(
+                f"Submitting a batch failed: {error}. Run the same command again."
+            ) from None
+        except (Stopped, ItemFailed) as error:
+            self._drop(path)
+            raise Stopped(f"The provider did not take the batch: {error}") from None
+        self._save(path, file.model_copy(update={"job": job}))
+        log.warning(f"Submitted a batch of {len(rows):,} requests to {self._label}.")
+
+    def collect(self) -> int:
+        """Take in the jobs that have ended, and say how many did."""
+        before = self.running
+        try:
+            for path in list(self._files):
+                self._live.start()
+                self._collect(path)
+        except ItemFailed as error:
+            raise Stopped(
+                f"Collecting a batch failed: {error}. Run the same command again."
+            ) from None
+        return before - self.running
+
+    def forget_replies(self) -> None:
+        """They are in the records now, and a row that failed may be sent again next time."""
+        self._replies.close()
+        shutil.rmtree(self._folder / "collected", ignore_errors=True)
+
+    def close(self) -> None:
+        self._replies.close()
+        self._live.ledger.release(self._label, self._held, awaited=False)
+
+    def _collect(self, path: Path) -> None:
+        file, call = self._files[path], self._live.pace.call
+        job = file.job or call(lambda: self._backend.find(path.stem))
+        if job is None:
+            log.warning(
+                f"A batch of {len(file.rows):,} requests was cut off while it was submitted, and "
+                "the provider does not show it. It is sent again."
+            )
+            self._drop(path)
+            return
+        if not file.collected:
+            if not call(lambda: self._take_in(self._backend.collect(job), file)):
+                return
+            self._save(path, file.model_copy(update={"job": job, "collected": True}))
+        call(lambda: self._backend.discard(job))
+        self._drop(path)
+
+    def _take_in(
+        self, rows: Iterator[tuple[str, Reply | ItemFailed]] | None, file: JobFile
+    ) -> bool:
+        if rows is None:
+            return False
+        for key, result in rows:
+            if self._replies.get(key):  # taken in before an interruption, and charged then
+                continue
+            if isinstance(result, ItemFailed):
+                self._replies.put(
+                    key, storable(Reply("", served_model=_FAILED, detail=str(result)))
+                )
+                continue
+            self._replies.put(key, storable(result))
+            cost = cost_of(self._live.judge, result.usage, batch=True) if result.usage else None
+            self._live.ledger.charge(self._label, result.usage, cost)
+        unanswered = Reply("", served_model=_FAILED, detail="the batch ended without answering it")
+        for key in file.rows:
+            if not self._replies.get(key):
+                self._replies.put(key, unanswered)
+        return True
+
+    def _save(self, path: Path, file: JobFile) -> JobFile:
+        write_atomic(path, file.model_dump_json())
+        self._files[path] = file
+        return file
+
+    def _drop(self, path: Path) -> None:
+        file = self._files.pop(path)
+        path.unlink()
+        self._submitted -= set(file.rows)
+        self._live.ledger.release(self._label, file.held, awaited=False)

@@ -1,0 +1,95 @@
+"""Doing a job's remaining work, and writing each record as it finishes."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from itertools import chain, count
+
+from judgekit.config import cache_folder
+from judgekit.errors import Stopped
+from judgekit.judges.base import Workload
+from judgekit.runs.lines import Appender
+from judgekit.runs.records import Record, Verdict
+from judgekit.runs.writing import begin, locked
+from judgekit.scoring.batch import require_batches, run_batches
+from judgekit.scoring.cache import DiskReplies, Replies
+from judgekit.scoring.grader import Grader
+from judgekit.scoring.job import Job, Progress, prepare
+from judgekit.scoring.ledger import Ledger, OverBudget
+from judgekit.scoring.pool import run_all
+from judgekit.scoring.resume import Remaining, Task, remaining_work
+from judgekit.scoring.summary import Summary, summarise
+
+Deliver = Callable[[tuple[Task, Verdict]], None]
+
+
+def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> Summary:
+    """Score what is not scored yet. What stopped the run early is in the summary, not raised."""
+    prepared = prepare(job, progress)
+    workloads = {grader.label: grader.workload(prepared.items) for grader in prepared.graders}
+    if job.batch:
+        require_batches(prepared.graders)
+    with locked(prepared.folder), closing(DiskReplies(cache_folder())) as cache:
+        stopped: BaseException | None = None
+        remaining = remaining_work(prepared)
+        rubrics = [grader.rubric for grader in prepared.graders]
+        records = begin(
+            prepared.folder, remaining.info, rubrics, chain(prepared.entries(), remaining.kept)
+        )
+        with closing(records), closing(Ledger(prepared.folder, job.max_cost)) as ledger:
+            deliver = _recorder(records, remaining, progress)
+            try:
+                if job.batch:
+                    run_batches(prepared, remaining.tasks, cache, ledger, deliver)
+                else:
+                    for group in _groups(prepared.graders):
+                        _run_live(group, remaining.tasks, workloads, cache, ledger, deliver)
+            except (Stopped, OverBudget, KeyboardInterrupt) as cause:
+                stopped = cause
+        return summarise(prepared.folder, ledger, stopped)
+
+
+def _recorder(records: Appender, remaining: Remaining, progress: Progress) -> Deliver:
+    done, total = count(remaining.done), remaining.done + len(remaining.tasks)
+    progress("Scoring", next(done), total)
+
+    def deliver(finished: tuple[Task, Verdict]) -> None:
+        task, verdict = finished
+        records.add(Record(**task.key._asdict(), content=task.content, **vars(verdict)))
+        progress("Scoring", next(done), total)
+
+    return deliver
+
+
+def _groups(graders: Sequence[Grader]) -> Iterator[list[Grader]]:
+    """Servers go together, so that a cost stop leaves them the same inputs. Local models take
+    turns, since each wants all the memory."""
+    if servers := [grader for grader in graders if grader.judge.backend.url]:
+        yield servers
+    yield from ([grader] for grader in graders if not grader.judge.backend.url)
+
+
+def _run_live(
+    graders: Sequence[Grader],
+    tasks: Sequence[Task],
+    workloads: Mapping[str, Workload],
+    cache: Replies,
+    ledger: Ledger,
+    deliver: Deliver,
+) -> None:
+    halt = threading.Event()
+    with ExitStack() as stack:
+        grades = {
+            grader.label: stack.enter_context(closing(grader)).connect(
+                workloads[grader.label], cache, ledger, halt
+            )
+            for grader in graders
+        }
+        own = [task for task in tasks if task.grader.label in grades]
+        run_all(
+            lambda task: (task, grades[task.grader.label](task.checked, task.repeat)),
+            own,
+            deliver,
+            workers=min(len(own), sum(grader.concurrency for grader in graders)),
+            halt=halt,
+        )

@@ -1,0 +1,133 @@
+"""A judge that stays loaded and scores batches with no run folder, as a training loop needs."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from judgekit.config import Config, cache_folder, load_config
+from judgekit.data.check import check_items
+from judgekit.data.datasets import DataSource, load_dataset
+from judgekit.data.items import CheckedItem
+from judgekit.errors import InputError
+from judgekit.judges.base import Workload
+from judgekit.rubric import Rubric, load_rubric
+from judgekit.runs.records import Key, Record, Verdict
+from judgekit.scoring.cache import DiskReplies, RecentReplies, Replies
+from judgekit.scoring.grader import Grade, make_grader
+from judgekit.scoring.job import StrPath, entry_of
+from judgekit.scoring.ledger import Ledger
+from judgekit.scoring.pool import run_all
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROOM_FOR_TEXT = 2048
+"""Tokens beyond the first batch's, since a server sized for it must serve the later ones."""
+
+
+class Scorer:
+    """One judge under one rubric. Use it from one thread at a time.
+
+    `settings` are those of a `[judges.NAME]` section, such as `base_url` or `protocol`. With
+    `cache=False` nothing is written to disk, which suits images that never come again.
+    """
+
+    def __init__(
+        self,
+        judge: str,
+        rubric: Rubric | StrPath,
+        *,
+        cache: bool = True,
+        config: Config | StrPath | None = None,
+        **settings: Any,
+    ) -> None:
+        self._grader = make_grader(judge, load_rubric(rubric), load_config(config), **settings)
+        self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
+        self._halt = threading.Event()
+        self._grade: Grade | None = None
+
+    def score(self, data: DataSource | None = None, /, **columns: Sequence[Any]) -> "pd.DataFrame":
+        """One row for each item and dimension, in the items' order.
+
+        Give rows (`[{"person": p, "garment": g, "result": r}]`), or lists of equal length
+        (`person=[...], garment=[...], result=[...]`). An image is a path, a PIL image or an array.
+        An item that fails has no score, and its `status` and `rationale` say why.
+        """
+        from judgekit.runs.table import score_frame, score_rows
+
+        grader = self._grader
+        dataset = load_dataset(_rows(data, columns), grader.needs)
+        items = check_items(dataset.items, grader.needs)
+        rows = {}
+        for checked, verdict in zip(items, self.verdicts(items), strict=True):
+            key = Key(checked.item.input, checked.item.system, grader.label, 0)
+            rows[key] = score_rows(
+                Record(**key._asdict(), content="", **vars(verdict)), grader.info
+            )
+        entries = {(entry.input, entry.system): entry for entry in map(entry_of, items)}
+        return score_frame(rows, entries, {grader.label: grader.info}, run="")
+
+    def verdicts(self, items: Sequence[CheckedItem], repeat: int = 0) -> list[Verdict]:
+        """For judgekit's own tools, which have checked their items and want every detail."""
+        grade, found = self._connected(items), {}
+        self._halt.clear()
+        run_all(
+            lambda index: {index: grade(items[index], repeat)},
+            range(len(items)),
+            found.update,
+            min(len(items), self._grader.concurrency),
+            self._halt,
+        )
+        return [found[index] for index in range(len(items))]
+
+    def close(self) -> None:
+        """Unload the model, or stop the server. A later `score` starts it again."""
+        self._grade = None
+        self._grader.close()
+        self._cache.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.close()
+
+    def _connected(self, items: Sequence[CheckedItem]) -> Grade:
+        if self._grade is None:
+            grader = self._grader
+            first = grader.workload(items)
+            workload = Workload(
+                images=max(
+                    first.images, 1 + sum(role.most for role in grader.needs.images.values())
+                ),
+                image_pixels=grader.judge.settings.image_size**2,
+                text_tokens=first.text_tokens + _ROOM_FOR_TEXT,
+            )
+            self._grade = grader.connect(workload, self._cache, Ledger(), self._halt)
+        return self._grade
+
+
+def _rows(data: DataSource | None, columns: Mapping[str, Sequence[Any]]) -> DataSource:
+    if (data is None) == (not columns):
+        raise InputError("Give either rows, or lists such as person=[...], result=[...].")
+    if data is not None:
+        return data
+    lengths = {
+        name: len(values)
+        if hasattr(values, "__len__") and not isinstance(values, str | bytes)
+        else None
+        for name, values in columns.items()
+    }
+    if None in lengths.values() or len(set(lengths.values())) > 1:
+        found = ", ".join(
+            f"{name} has {n}" if n is not None else f"{name} is no list"
+            for name, n in lengths.items()
+        )
+        raise InputError(f"Each column must be a list with one entry an item, but {found}.")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,172 @@
+"""Where a run stands: coverage, means and cost, for the closing table."""
+
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from judgekit.runs import Run, open_run
+from judgekit.runs.records import Key
+from judgekit.scoring.ledger import Ledger, Spend
+
+if TYPE_CHECKING:
+    from judgekit.stats.base import Estimate
+
+PENDING = "pending"
+
+
+class _Outcome(NamedTuple):
+    status: str
+    reason: str
+    scores: tuple[float, ...]
+    served: tuple[str, ...]
+    readouts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SystemSummary:
+    system: str
+    items: int
+    scored: int
+    """Items with a score from at least one repeat."""
+    unscored: Mapping[str, int]
+    """Judgements without a score, by status; `pending` for those not made yet."""
+    means: Mapping[str, "Estimate"]
+
+
+@dataclass(frozen=True)
+class JudgeSummary:
+    label: str
+    model: str
+    protocol: str
+    rubric: str
+    dimensions: tuple[str, ...]
+    systems: tuple[SystemSummary, ...]
+    spread: Mapping[str, float]
+    """The standard deviation between repeats of an item, pooled over the items."""
+    served_models: tuple[str, ...]
+    readouts: Mapping[str, int]
+    reasons: Mapping[str, str]
+    """For each status that occurs, its commonest reason."""
+    billed: bool
+    spend: Spend
+
+
+@dataclass(frozen=True)
+class Summary:
+    folder: Path
+    judges: tuple[JudgeSummary, ...]
+    stopped: BaseException | None
+    """What ended the sitting early."""
+
+    @property
+    def complete(self) -> bool:
+        """Whether all that could be scored is. A system's `no_result` leaves nothing to score."""
+        return all(set(row.unscored) <= {"no_result"} for j in self.judges for row in j.systems)
+
+    @property
+    def warnings(self) -> list[str]:
+        mixed = [
+            f"{judge.label} was served by more than one model ({', '.join(judge.served_models)}). "
+            "Their scores may not compare; the served_model column says which made each."
+            for judge in self.judges
+            if len(judge.served_models) > 1
+        ]
+        return mixed + [
+            f"{judge.label} asked for {judge.model} and was served {judge.served_models[0]}."
+            for judge in self.judges
+            if len(judge.served_models) == 1
+            and not _is_snapshot(judge.served_models[0], judge.model)
+        ]
+
+
+def _is_snapshot(served: str, asked: str) -> bool:
+    """Whether it is the model asked for, give or take a date or a revision."""
+    return bool(
+        re.fullmatch(rf"(.*/)?{re.escape(asked)}(@\w+|-[\d-]{{3,}})?", served, re.IGNORECASE)
+    )
+
+
+def summarise(folder: Path, ledger: Ledger, stopped: BaseException | None) -> Summary:
+    run = open_run(folder)
+    # Streamed rather than through `run.items`, which would hold every image's entry at once.
+    contents = {
+        (entry.input, entry.system): {label: entry.content(j) for label, j in run.judges.items()}
+        for entry in run.read_items()
+    }
+    outcomes: dict[Key, _Outcome] = {}
+    for record in run.history():
+        if contents.get((record.input, record.system), {}).get(record.judge) == record.content:
+            names = run.judges[record.judge].dimensions if record.status == "ok" else ()
+            scores = [record.scores[name] for name in names]
+            outcomes[record.key] = _Outcome(
+                record.status,
+                record.reason,
+                tuple(score.score for score in scores),
+                tuple(record.served_models),
+                tuple(score.readout for score in scores),
+            )
+    judges = (
+        _judge(run, label, list(contents), outcomes, ledger.by_judge[label]) for label in run.judges
+    )
+    return Summary(folder, tuple(judges), stopped)
+
+
+def _judge(
+    run: Run,
+    label: str,
+    items: list[tuple[str, str]],
+    outcomes: Mapping[Key, _Outcome],
+    spend: Spend,
+) -> JudgeSummary:
+    info = run.judges[label]
+    pending = _Outcome(PENDING, "", (), (), ())
+    by_system: dict[str, list[list[_Outcome]]] = defaultdict(list)
+    for name, system in items:
+        by_system[system].append(
+            [outcomes.get(Key(name, system, label, n), pending) for n in range(info.repeats)]
+        )
+    repeats = [item for own in by_system.values() for item in own]
+    every = [outcome for item in repeats for outcome in item]
+    failures = Counter((o.status, o.reason) for o in every if o.reason and o.status != "no_result")
+    dimensions = tuple(info.dimensions)
+    return JudgeSummary(
+        label,
+        info.model,
+        info.protocol,
+        info.rubric,
+        dimensions,
+        tuple(_system(system, own, dimensions) for system, own in sorted(by_system.items())),
+        _spread(repeats, dimensions),
+        tuple(sorted({model for outcome in every for model in outcome.served})),
+        Counter(readout for outcome in every for readout in outcome.readouts),
+        {status: reason for (status, reason), _ in reversed(failures.most_common())},
+        info.billed,
+        spend,
+    )
+
+
+def _system(system: str, items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> SystemSummary:
+    from judgekit.stats.simple import mean_estimate
+
+    scored = [rows for item in items if (rows := [o.scores for o in item if o.scores])]
+    means = {
+        name: mean_estimate([statistics.fmean(row[i] for row in rows) for rows in scored])
+        for i, name in enumerate(dimensions)
+        if scored
+    }
+    unscored = Counter(outcome.status for item in items for outcome in item if not outcome.scores)
+    return SystemSummary(system, len(items), len(scored), unscored, means)
+
+
+def _spread(items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> dict[str, float]:
+    repeated = [rows for item in items if len(rows := [o.scores for o in item if o.scores]) > 1]
+    return {
+        name: statistics.fmean(statistics.variance(row[i] for row in rows) for rows in repeated)
+        ** 0.5
+        for i, name in enumerate(dimensions)
+        if repeated
+    }
