@@ -79,7 +79,11 @@ def tube(points, start, end):
             dx, dy = (y2 - y) * r / length, (x - x2) * r / length
             left.append((x + dx, y + dy))
             right.append((x - dx, y - dy))
-    return polygon(left + right[::-1])
+    # Piece by piece: one outline would cross itself inside a bent elbow and leave a hole.
+    mask = Image.new("L", SIZE)
+    for (a, b), (d, c) in zip(pairwise(left), pairwise(right), strict=True):
+        ImageDraw.Draw(mask).polygon([at(*point) for point in (a, b, c, d)], fill=255)
+    return mask
 
 
 def union(first, *others):
@@ -92,8 +96,14 @@ without, within = ImageChops.subtract, ImageChops.multiply
 
 
 def soft(mask, radius, dx=0, dy=0):
+    """The mask, blurred and moved."""
     small = mask.reduce(SCALE).filter(ImageFilter.GaussianBlur(radius))
-    return small.rotate(0, translate=(dx, dy)).resize(SIZE, Image.Resampling.BILINEAR)
+    small, result = small.rotate(0, translate=(dx, dy)), Image.new("L", SIZE)
+    if box := small.getbbox():
+        left, top, right, bottom = (edge * SCALE for edge in box)
+        part = small.resize((right - left, bottom - top), Image.Resampling.BILINEAR, box)
+        result.paste(part, (left, top))
+    return result
 
 
 class Canvas:
@@ -101,7 +111,8 @@ class Canvas:
         self.image = Image.new("RGB", SIZE, colour)
 
     def tint(self, mask, colour, strength=1.0):
-        self.image.paste(colour, None, mask.point(lambda value: round(value * strength)))
+        if box := mask.getbbox():
+            self.image.paste(colour, box, mask.crop(box).point(lambda v: round(v * strength)))
 
     def solid(self, mask, paint, shade="#2a1830", depth=9, shadow=0.2):
         """A rounded form, in a colour or a picture, that casts a shadow on what lies behind."""

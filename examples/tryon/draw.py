@@ -1,4 +1,4 @@
-"""Draws the example data: `python examples/tryon/draw.py [FOLDER]`. The same pictures every time."""
+"""Draws the example data, the same every time: `python examples/tryon/draw.py [FOLDER]`."""
 
 import csv
 import sys

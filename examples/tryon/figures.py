@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from brush import (
+    SCALE,
     SIZE,
     Canvas,
     blob,
@@ -33,7 +34,8 @@ ARMS = {
 HAIR = {
     "long": (
         mirrored([(0, 44), (36, 56), (51, 100), (56, 160), (64, 215), (40, 240), (0, 230)]),
-        [(-43, 122), (-42, 72), (0, 47), (42, 72), (43, 122), (30, 92), (9, 70), (9, 70), (-24, 92)],
+        [(-43, 122), (-42, 72), (0, 47), (42, 72), (43, 122), (30, 92),
+         (9, 70), (9, 70), (-24, 92)],
     ),
     "bob": (
         mirrored([(0, 44), (38, 56), (52, 100), (54, 146), (38, 164), (0, 160)]),
@@ -41,14 +43,16 @@ HAIR = {
     ),
     "curls": (
         [
-            ((63 + n % 2 * 4) * math.cos(n * math.tau / 40), 88 + (60 + n % 2 * 4) * math.sin(n * math.tau / 40))
+            ((63 + n % 2 * 4) * math.cos(n * math.tau / 40),
+             88 + (60 + n % 2 * 4) * math.sin(n * math.tau / 40))
             for n in range(40)
         ],
         mirrored([(0, 48), (38, 62), (41, 104), (31, 84), (17, 73), (0, 71)]),
     ),
     "short": (
         mirrored([(0, 52), (34, 62), (41, 100), (0, 110)]),
-        [(-38, 110), (-42, 76), (-26, 50), (10, 43), (36, 58), (41, 82), (38, 110), (31, 82), (31, 82), (2, 78), (-28, 76), (-28, 76)],
+        [(-38, 110), (-42, 76), (-26, 50), (10, 43), (36, 58), (41, 82), (38, 110),
+         (31, 82), (31, 82), (2, 78), (-28, 76), (-28, 76)],
     ),
 }  # fmt: skip
 
@@ -56,7 +60,7 @@ HAIR = {
 @dataclass(frozen=True)
 class Garment:
     cut: str
-    """`tee`, `shirt`, `sweater`, `dress`, `skirt` or `trousers`."""
+    """`tee`, `tucked` (a tee), `shirt`, `sweater`, `dress`, `skirt` or `trousers`."""
     colour: str
     pattern: Callable | None = None
 
@@ -79,7 +83,7 @@ class Person:
         out, bulk = self.shoulder - 64, self.waist / 47
         sx = self.shoulder - 7
         joints = (
-            (sx, 207, 17),
+            (sx - 1, 210, 16.5),
             ((sx + ex + out) / 2 + 2, (207 + ey) / 2, 16),
             (ex + out, ey, 13),
             ((ex + wx) / 2 + out, (ey + wy) / 2, 12),
@@ -119,18 +123,13 @@ def portrait(person, clothes, wall):
 def product_shot(garment):
     canvas, form = Canvas("#fbfaf8"), Person("", "", "", 68, 52, 64, ("flat", "flat"))
     if garment.cut != "skirt":
-        canvas.solid(
-            oval(0, 192, 27, 19 if garment.cut != "dress" else 17),
-            mix(garment.colour, "#000000", 0.35),
-            shadow=0,
-        )
-        if garment.cut == "dress":
-            canvas.tint(oval(0, 205, 30, 22), mix(garment.colour, "#000000", 0.35))
+        lining = blob(mirrored([(0, 179), (23, 174), (23, 174), (40, 200), (0, 230)]))
+        canvas.solid(lining, mix(garment.colour, "#000000", 0.35), shadow=0)
     _body(canvas, form, garment)
     _sleeves(canvas, form, garment)
-    middle, reach = {"dress": (368, 170), "skirt": (450, 135)}.get(garment.cut, (295, 165))
+    middle, reach = {"dress": (368, 170), "skirt": (450, 135)}.get(garment.cut, (295, 172))
     box = (240 - reach, middle - reach * 4 / 3, 240 + reach, middle + reach * 4 / 3)
-    canvas.image = canvas.image.crop([round(3 * edge) for edge in box])
+    canvas.image = canvas.image.crop([round(SCALE * edge) for edge in box])
     return canvas.finished()
 
 
@@ -166,7 +165,7 @@ def _body(canvas, person, garment):
 
 
 def _trousers(canvas, person, garment):
-    seat = without(person.torso(425, 0), polygon(mirrored([(200, 0), (200, 345)])))
+    seat = without(person.torso(425, 0), polygon(mirrored([(200, 0), (200, 320)])))
     mask = union(seat, person.leg(-1, 2), person.leg(1, 2))
     canvas.solid(mask, garment.colour)
     seams = union(line([(0, 360), (0, 470)], 0.8), line([(9, 360), (9, 425), (0, 440)], 0.5))

@@ -20,11 +20,12 @@ def _scatter(step, jitter, seed):
 
 def sunset(cloth):
     pen, ground = ImageDraw.Draw(cloth), cloth.getpixel((0, 0))
-    for n, colour in enumerate(("#ffd45e", "#ffa94d", "#ff7a59", "#f2546b")):
-        drop = math.degrees(math.asin((-1, -0.25, 0.15, 0.52)[n]))
-        pen.chord([at(-39, 228), at(39, 306)], drop, 180 - drop, fill=colour)
-    for y, thickness in ((257, 2), (273, 3), (287, 4)):
-        wave = [at(x, y + 2 * math.sin(x / 5)) for x in range(-44, 45)]
+    for top, colour in ((228, "#ffd45e"), (257, "#ffa94d"), (273, "#ff7a59"), (287, "#f2546b")):
+        for y in (row / SCALE for row in range(top * SCALE, 306 * SCALE)):
+            half = math.sqrt(39**2 - (y - 267) ** 2)
+            pen.line([at(-half, y), at(half, y)], fill=colour, width=2)
+    for y, thickness in ((257, 3), (273, 4), (287, 4)):
+        wave = [at(x, y + 1.3 * math.sin(x / 5)) for x in range(-44, 45)]
         pen.line(wave, fill=ground, width=thickness * SCALE, joint="curve")
     font = ImageFont.load_default(25 * SCALE)
     pen.text(at(0, 326), "SURF", "#fff6e6", font, anchor="mm", stroke_width=3)

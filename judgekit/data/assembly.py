@@ -14,7 +14,7 @@ from judgekit.errors import InputError
 _RESERVED = {
     *("judge", "rater", "dimension", "score", "sample", "status", "reason", "rationale"),
     *("defects", "details", "level", "repeat", "rubric", "protocol", "readout", "servedmodel"),
-    *("run", "scalemin", "scalemax", "higherisbetter"),
+    *("run", "scalemin", "scalemax", "higherisbetter", "mos", "rating"),
 }
 """The columns of score and rating tables, folded. A slice of such a name becomes `data_NAME`."""
 

@@ -12,15 +12,21 @@ from judgekit.errors import InputError
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\xa0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# Full-width forms and the typographic minus.
+_TO_ASCII = {**{0xFEE0 + code: code for code in range(0x21, 0x7F)}, 0x2212: ord("-")}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+def one_spelling(text: str) -> str:
+    """Accents and spaces that look the same made the same, so that equal ids join."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 def tidy(text: str) -> str:
-    """Without surrounding space, and with accents spelt one way, so that equal ids join."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).encode(errors="replace").decode()
+        text = one_spelling(text).encode(errors="replace").decode()
     return text.strip()
 
 
@@ -65,7 +71,7 @@ def parse_number(text: str) -> float:
     if not _NUMBER.fullmatch(text):
         if text.lower() in MISSING:
             return math.nan
-        text = text.replace("\u2212", "-")
+        text = text.translate(_TO_ASCII)
         if not _NUMBER.fullmatch(text):
             grouped = _GROUPED.fullmatch(text)
             if not grouped:
@@ -78,12 +84,10 @@ def parse_number(text: str) -> float:
 
 
 def ambiguous_number(texts: Collection[str], decimal_comma: bool) -> str | None:
-    """A value like `1,234` that the rest of its column does not settle.
+    """In a column with commas, a value like `1,234` that the other values do not settle.
 
     `decimal_comma` says that the file's separator already points to a decimal comma.
     """
-    if not any("," in text for text in texts):
-        return None
     unclear = [text for text in texts if _COULD_BE_THOUSANDS.fullmatch(text)]
     clear = set(texts).difference(unclear)
     decimals = {found[1] for text in clear if (found := re.search(r"([.,])\d+$", text))}

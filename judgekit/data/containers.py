@@ -1,4 +1,4 @@
-"""Walks the structure of JPEG and PNG files, which is some 30 times as quick as decoding them.
+"""Walks the structure of JPEG and PNG files, which is far quicker than decoding them.
 
 That finds cut-off files, gives the size, and lets metadata be dropped without touching a pixel.
 """
@@ -20,6 +20,7 @@ _JPEG_PICTURE = {*_COMMON_FRAMES, 0xC4, _QUANTISATION, 0xDD, _SCAN}
 _JPEG_METADATA = {*range(0xE0, 0xF0), 0xFE}
 _EXIF_OR_PROFILE = {0xE1, 0xE2}
 _PNG_PICTURE = {b"IHDR", b"IDAT", b"IEND"}
+_PNG_TEXT_EXIF = (b"Raw profile type exif", b"XML:com.adobe.xmp", b"exif\0")
 _PNG_CHANGES_LOOK = {b"tRNS", b"iCCP", b"eXIf", b"acTL", b"CgBI"}
 
 
@@ -93,7 +94,9 @@ def _walk_png(data: bytes) -> Container | None:
         length, kind = struct.unpack_from(">I4s", data, at)
         start, at = at, at + length + 12
         (checksum,) = struct.unpack_from(">I", data, at - 4)
-        seen.add(kind)
+        # Some programs keep EXIF, and so the rotation, in a text chunk.
+        hides_exif = kind != b"IDAT" and data.startswith(_PNG_TEXT_EXIF, start + 8)
+        seen.add(b"eXIf" if hides_exif else kind)
         if kind in _PNG_PICTURE:
             if zlib.crc32(view[start + 4 : at - 4]) != checksum:
                 raise BadImage("the file is damaged: a checksum does not match")

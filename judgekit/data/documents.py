@@ -20,6 +20,8 @@ KeyPath = tuple[str | int, ...]
 
 _PROBLEMS_SHOWN = 5
 _SYNTAX_HINTS = {
+    "\xa0": "Retype its spaces: one is a no-break space.",
+    "^```": "Delete this line.",
     "[\u201c\u201d\u2018\u2019]": 'Use straight quotes ("), not curly ones.',
     r'"[^"]*\\': "In a path, use / or put it in 'single quotes'.",
     r"=\s*-?\d+,\d+": "Write decimals with a point.",

@@ -58,7 +58,8 @@ def decode(data: bytes, name: str) -> tuple[str, str]:
             f"If {sample and sample[0]!r} looks wrong, save it as UTF-8."
         )
     if "\0" in text:
-        raise InputError(f"{name} is not a text file, or is damaged: it holds zero bytes.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{name}, line {line}: a NUL byte, so this is not plain text. {_RESAVE}")
     # Files joined end to end keep their marks; DOS programs end a file with Ctrl-Z.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a"), note
 

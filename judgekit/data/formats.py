@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit.data import limits
-from judgekit.data.cells import cell_text, fold, unescape_formula
+from judgekit.data.cells import cell_text, fold, one_spelling, unescape_formula
 from judgekit.data.files import decode, read_bytes, too_deep
 from judgekit.data.grids import HEAD_ROWS, Sheet, check_shape, extent, known_names, read_grid
 from judgekit.data.shards import holds_bytes, open_parquet
@@ -92,7 +91,7 @@ def from_records(records: Sequence[Any], name: str, rows: Sequence[int] | None =
 
 def _read_delimited(text: str, name: str, known: Collection[str], header: bool) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-    text = unicodedata.normalize("NFC", text)
+    text = one_spelling(text)
     if declared := re.match(r'"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', text):
         separator, text = declared[1], text[declared.end() :]
     else:

@@ -1,5 +1,6 @@
 """Rows of cells as named columns: finds the header, and passes over titles and blank rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ HEAD_ROWS = 50
 """How far down the header is looked for."""
 # Small enough that rows are gone before the garbage collector has to walk them.
 _CHUNK_ROWS = 256
+_FOOTER = re.compile(r"(grand )?(total|sum|mean|average):?|```", re.IGNORECASE)
 
 
 @dataclass
@@ -79,6 +81,8 @@ def read_grid(
         body.add(chunk, start + 1)
         start += len(chunk)
         check_shape(name, start - 1, len(names))
+    if footer := body.drop_footer():
+        notes.append(f"{name}: row {footer} closes the table and is not data; it was left out.")
     if body.short:
         notes.append(
             f"{name}: {len(body.short)} row(s) end early, first row {body.short[0]}; "
@@ -111,6 +115,19 @@ class _Body:
         for column, cells in zip(self.columns, columns, strict=True):
             # Equal cells share one string, which saves most of the memory.
             column.extend(map(dict[str, str]().setdefault, cells, cells))
+
+    def drop_footer(self) -> int | None:
+        """Remove a last row of totals: one so labelled, with a gap where no other row has one."""
+        if len(self.numbers) < 2 or not _FOOTER.fullmatch(self.columns[0][-1]):
+            return None
+        if not any(not column[-1] and column.count("") == 1 for column in self.columns):
+            return None
+        if self.columns[0].count(self.columns[0][-1]) > 1:
+            return None
+        for column in self.columns:
+            column.pop()
+        self.short = [number for number in self.short if number != self.numbers[-1]]
+        return self.numbers.pop()
 
     def _fit(self, row: list[str], number: int) -> list[str]:
         width, filled = len(self.names), extent(row)

@@ -147,7 +147,7 @@ def layout_items(
         notes += _account_for(results, files, pairs, label)
         for name, images, slices, file in zip(names, given, fields, files, strict=True):
             items.append(Item(name, system, {**images, RESULT: (file,) if file else ()}, slices))
-    return items, notes
+    return items, list(dict.fromkeys(notes))
 
 
 def _given_images(
@@ -185,7 +185,7 @@ def _account_for(
     if unused:
         yield f"Left out {len(unused)} file(s) that belong to no pair, first {unused[0]}."
     if any(f and stem(f.name) == p.person_name for f, p in zip(files, pairs, strict=True)):
-        yield f"{results.folder}: files are named by person alone; garments come from {label}."
+        yield f"Results are named by person alone, so their garments are taken from {label}."
 
 
 def _choose_pairs(

@@ -180,10 +180,11 @@ class _Finder:
         text = unquote(text[7:]) if text.startswith("file://") else text
         text = text.strip('"').replace("\\", "/").removeprefix("./")
         path = self._folder / (os.path.expanduser(text) if text[:2] == "~/" else text)  # noqa: PTH111
-        if not text.isascii() and not os.path.exists(path):  # noqa: PTH110 (never raises)
-            # macOS stores an accent as a separate character.
-            spellings = (self._folder / unicodedata.normalize(f, text) for f in ("NFD", "NFC"))
-            path = next(filter(os.path.exists, spellings), path)
+        if " " in text or not text.isascii():
+            # The reader spells accents and spaces one way; the file's name may use another.
+            accents = [unicodedata.normalize(form, text) for form in ("NFD", "NFC")]
+            others = (self._folder / each for each in (*accents, text.replace(" ", "\xa0")))
+            path = next(filter(os.path.exists, (path, *others)), path)
         return Cell((path,), (text,))
 
 

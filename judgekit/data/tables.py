@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Table", "read_table", "write_table"]
 
+_PLAIN_NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]+)?"
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -39,9 +41,14 @@ class Table:
         """The cells, indexed by `rows`."""
         import numpy as np
         import pandas as pd
+        import pyarrow as pa
 
-        index = pd.Index(np.array(self.rows, dtype="int64"))
-        return pd.DataFrame(dict(self.cells), index=index, dtype="str")
+        # Arrow takes in a million strings several times as fast as pandas does.
+        columns = {
+            title: pa.array(cells, pa.large_string()).to_pandas().array
+            for title, cells in self.cells.items()
+        }
+        return pd.DataFrame(columns, index=pd.Index(np.array(self.rows, dtype="int64")))
 
     def require(self, *names: str) -> None:
         """Raise an InputError unless the table has all these columns."""
@@ -51,24 +58,26 @@ class Table:
 
     def numbers(self, column: str) -> "pd.Series[float]":
         """A column as floats, indexed like `frame`, with NaN for an empty or `NA` cell."""
-        import numpy as np
-        import pandas as pd
-
         self.require(column)
-        codes, distinct = pd.factorize(self.frame[column])
-        texts = distinct.tolist()
-        values = np.empty(len(texts))
-        for position, text in enumerate(texts):
+        cells = self.frame[column]
+        plain = cells.str.fullmatch(_PLAIN_NUMBER)
+        values = cells.where(plain).astype("float64[pyarrow]").astype("float64")
+        unusual = {}
+        for text in cells[~plain].unique().tolist():
             try:
-                values[position] = parse_number(text)
+                unusual[text] = parse_number(text)
             except ValueError:
                 fix = "is not a number. Correct it, or leave the cell empty if there is none."
                 raise self._bad_cell(column, text, fix) from None
-        if text := ambiguous_number(texts, self.decimal_comma):
+        if any("," in text for text in unusual) and (
+            text := ambiguous_number(cells.unique().tolist(), self.decimal_comma)
+        ):
             decimal, whole = text.replace(",", "."), text[:-4] + text[-3:]
             fix = f"could mean {decimal} or {whole}. Write the column with decimal points only."
             raise self._bad_cell(column, text, fix)
-        return pd.Series(values[codes], index=self.frame.index, name=column)
+        if unusual:
+            values[~plain] = cells[~plain].map(unusual).astype("float64")
+        return values
 
     def _bad_cell(self, column: str, text: str, problem: str) -> InputError:
         row = self.frame.index[self.frame[column] == text][0]

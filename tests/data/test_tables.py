@@ -39,6 +39,8 @@ def read(content, name="t.csv", **options):
         PLAIN.replace("input,system,score", "Input, SYSTEM ,Score"),
         PLAIN.replace("é", "e\u0301"),
         PLAIN.replace("NA", "input,system,score\nNA"),
+        PLAIN + "Total,,4.5\n",
+        f"```csv\n{PLAIN}```\n",
         json.dumps(RECORDS),
     ],
 )
@@ -125,6 +127,12 @@ def numbers(*texts):
 
 def test_numbers():
     assert numbers("4,5", "1,234", "\u22122", "1e-3", "1.234,5") == [4.5, 1.234, -2, 0.001, 1234.5]
+    assert numbers("\uff14\uff0e\uff15", "1\xa0234,5", "0.30000000000000004") == [
+        4.5,
+        1234.5,
+        0.1 + 0.2,
+    ]
+    assert read("input,score\n").numbers("score").empty
     assert numbers("1.234", "2") == [1.234, 2]
     assert all(map(math.isnan, numbers("", "NA", "n/a", None)))
     assert read("input;score\na;4,125\n").numbers("score").tolist() == [4.125]
