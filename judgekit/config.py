@@ -2,9 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from judgekit.data.documents import read_toml
 from judgekit.lineage import Lineage
@@ -51,10 +51,37 @@ class JudgeSettings(Settings):
     """Settings of one backend, which checks them itself."""
 
 
-class SystemSettings(Settings):
-    """One `[systems.NAME]` section."""
+Names = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
+"""A list of names, or one name by itself."""
 
-    trained_against: tuple[str, ...] = ()
+
+class SystemSettings(Settings):
+    """One `[systems.NAME]` section. A judge is named by its label, its preset or its model."""
+
+    trained_against: Names | None = None
+    """Judges that gave it a reward or a loss. `[]` says none did; left out, it is unknown."""
+    filtered_against: Names = ()
+    """Judges that chose its training data."""
+    selected_against: Names = ()
+    """Judges that chose its checkpoint, or the best of several outputs."""
+    rubric: str | None = None
+    """The rubric that those judges applied."""
+    family: str | None = None
+    """The same name for sibling checkpoints, which are then not taken as each other's peers."""
+    selected_on_evaluated_inputs: bool = False
+    """Whether its checkpoint was chosen on the inputs that it is now evaluated on."""
+
+    def targets(self) -> list[tuple[str, str]]:
+        """Each judge that it was tuned against, after how."""
+        uses = {
+            "trained": self.trained_against or (),
+            "filtered": self.filtered_against,
+            "selected": self.selected_against,
+        }
+        return [(use, judge) for use, judges in uses.items() for judge in judges]
 
 
 class Config(Settings):

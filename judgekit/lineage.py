@@ -1,6 +1,7 @@
 """Where a model comes from, which decides whether two judges can be called independent."""
 
 import re
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,20 +18,89 @@ class Lineage(BaseModel):
     """Models that this one was built on, fine-tuned from or distilled from."""
 
 
+Relation = Literal[
+    "same model", "same family", "derived", "unknown", "same vendor", "same rubric", "independent"
+]
+"""From the closest tie to none. What is unknown could be circular, so it outranks a finding."""
+CIRCULAR: tuple[Relation, ...] = ("same model", "same family", "derived")
+
 _FAMILIES = (
-    # Start of the model's name, vendor, family, base models.
-    ("gpt|chatgpt", "openai", "gpt", ()),
-    ("claude", "anthropic", "claude", ()),
+    # The model's name as a pattern, vendor, family, base models.
+    (r"(chat)?gpt|o[134](?!\d)", "openai", "gpt", ()),
+    ("claude|sonnet|opus|haiku", "anthropic", "claude", ()),
     ("gemini", "google", "gemini", ()),
-    ("qwen", "alibaba", "qwen", ()),
+    ("(pali)?gemma", "google", "gemma", ("siglip",)),
+    ("qwen(vl)?|qvq", "alibaba", "qwen", ()),
     ("smolvlm", "huggingface", "smolvlm", ("smollm2", "siglip")),
+    ("smollm", "huggingface", "smollm", ()),
+    ("llama", "meta", "llama", ()),
+    ("llava[-_ ]?(onevision|ov)", "llava", "llava", ("qwen", "siglip")),
+    ("llava", "llava", "llava", ("llama", "clip")),
+    ("internvl", "opengvlab", "internvl", ("qwen",)),
+    ("minicpm", "openbmb", "minicpm", ("qwen", "siglip")),
+    ("molmo", "allenai", "molmo", ("qwen",)),
+    ("mistral|pixtral|ministral", "mistral", "mistral", ()),
+    ("phi", "microsoft", "phi", ()),
+    ("grok", "xai", "grok", ()),
+    ("glm|cogvlm", "zhipu", "glm", ()),
+    ("deepseek", "deepseek", "deepseek", ()),
+    ("kimi", "moonshot", "kimi", ()),
+    ("doubao", "bytedance", "doubao", ()),
+    ("clip(score)?", "openai", "clip", ()),
+    ("siglip", "google", "siglip", ()),
+    ("dino(v[23])?", "meta", "dino", ()),
 )
+_ENCODERS = {"clip", "siglip"}
+"""So many models see through these that sharing one does not make two models relatives."""
+_PREFIX = re.compile(
+    r"^((openai|anthropic|gemini|vllm|hf|compatible|metric|ft):"
+    r"|(us|eu|openai|anthropic|google|meta)[-_. ])+"
+)
+_SUFFIX = re.compile(r"([-_ ](\d+[-_ ]?shot|preview|latest|instruct|20\d\d-?\d\d-?\d\d))+$")
 
 
 def lineage_of(model: str) -> Lineage:
-    """The lineage that a model's name gives away."""
-    name = model.rpartition("/")[2].lower()
-    for start, vendor, family, bases in _FAMILIES:
-        if re.match(start, name):
-            return Lineage(vendor=vendor, family=family, model=name, derived_from=bases)
-    return Lineage(model=name)
+    """The lineage that a model's name, or a label such as `gpt4o_0shot`, gives away."""
+    name = _PREFIX.sub("", model.strip().rpartition("/")[2].lower())
+    named = [
+        (found.start(), vendor, family, bases)
+        for pattern, vendor, family, bases in _FAMILIES
+        if (found := re.search(f"(?<![a-z0-9])({pattern})(?![a-z])", name))
+    ]
+    # A family that is named later on, as in `tryon-qwen3-rm`, is what the model was built on.
+    later = [family for start, _, family, _ in named if start]
+    for start, vendor, family, bases in named:
+        if not start:
+            built_on = tuple(dict.fromkeys([*bases, *later]))
+            return Lineage(vendor=vendor, family=family, model=name, derived_from=built_on)
+    return Lineage(model=name, derived_from=tuple(later))
+
+
+def _key(name: str | None) -> str | None:
+    """A name without the differences between "Gemini 3.1 Pro" and `gemini-3.1-pro-preview`."""
+    return re.sub(r"[\W_]+", "", _SUFFIX.sub("", name.lower())) if name else None
+
+
+def _names(lineage: Lineage) -> set[str | None]:
+    model = lineage.model and lineage_of(lineage.model).model
+    return {_key(model), _key(lineage.family)} - {None}
+
+
+def _ancestors(lineage: Lineage) -> set[str | None]:
+    bases = [lineage_of(name) for name in lineage.derived_from]
+    older = [lineage_of(name) for base in bases for name in base.derived_from]
+    return {name for base in bases + older for name in _names(base)}
+
+
+def relation(a: Lineage, b: Lineage) -> Relation:
+    """How two models are related. Independence takes a known family and vendor on both sides."""
+    if a.model and b.model and _key(lineage_of(a.model).model) == _key(lineage_of(b.model).model):
+        return "same model"
+    if a.family and _key(a.family) == _key(b.family):
+        return "same family"
+    above_a, above_b = _ancestors(a), _ancestors(b)
+    if above_a & _names(b) or above_b & _names(a) or (above_a & above_b) - _ENCODERS:
+        return "derived"
+    if not (a.family and b.family and a.vendor and b.vendor):
+        return "unknown"
+    return "same vendor" if _key(a.vendor) == _key(b.vendor) else "independent"

@@ -64,9 +64,13 @@ def _t_quantile(degrees: Ints, level: float = 1 - ALPHA / 2) -> Floats:
 
 
 def simultaneous_means(
-    table: Floats, cluster: Ints, *, draws: int = DRAWS, seed: int = 0
+    table: Floats, cluster: Ints, *, balanced: bool = False, draws: int = DRAWS, seed: int = 0
 ) -> list[Estimate | None]:
-    """Column means whose intervals all hold together, by the studentised bootstrap of max |t|."""
+    """Column means whose intervals all hold together, by the studentised bootstrap of max |t|.
+
+    With `balanced`, the columns share a quantile of their own |t| rather than one critical value,
+    so that a system that nearly always scores the floor does not widen every other's interval.
+    """
     cluster = codes(cluster)
     clusters = cluster_counts(table, cluster)
     errors = mean_errors(table, cluster)
@@ -77,21 +81,26 @@ def simultaneous_means(
         seen = np.isfinite(table[:, tested])
         share = summing(cluster) @ (seen / seen.sum(axis=0))
         resamples = Bootstrap.draw(cluster, draws=draws, seed=seed)
-        largest = _largest_t(errors[:, tested] / se[tested], share, resamples)
-        critical = np.maximum(critical, np.quantile(largest, 1 - ALPHA))
+        t = _resampled_t(errors[:, tested] / se[tested], share, resamples)
+        if balanced:
+            place = np.quantile(t.argsort().argsort().max(axis=0), 1 - ALPHA, method="higher")
+            joint = np.sort(t)[:, place]
+        else:
+            joint = np.quantile(t.max(axis=0), 1 - ALPHA)
+        critical[tested] = np.maximum(critical[tested], joint)
     return _estimates(column_means(table), critical * se, clusters)
 
 
-def _largest_t(errors: Floats, share: Floats, resamples: Bootstrap) -> Floats:
-    """Max |t| over the columns in each resample, from errors scaled to a variance of one."""
+def _resampled_t(errors: Floats, share: Floats, resamples: Bootstrap) -> Floats:
+    """|t|, columns by resamples, from errors scaled to a variance of one."""
     size = (share > 0).sum(axis=0)[:, None]
-    largest = []
+    blocks = []
     for block in resamples.weigh(np.hstack([errors, share, errors**2, errors * share, share**2])):
         total, weight, ee, es, ss = np.split(block, 5)
         shift = np.nan_to_num(ratio(total, weight))
         variance = (ee - 2 * shift * es + shift**2 * ss) * size / (size - 1)
-        largest.append((np.abs(total) / np.sqrt(np.maximum(variance, _LEAST_VARIANCE))).max(axis=0))
-    return np.concatenate(largest)[1:]
+        blocks.append(np.abs(total) / np.sqrt(np.maximum(variance, _LEAST_VARIANCE)))
+    return np.hstack(blocks)[:, 1:]
 
 
 def assisted_means(

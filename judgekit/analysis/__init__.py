@@ -1,0 +1,1 @@
+"""Analyses: tables in, frozen results out. Nothing here calls a model."""

@@ -1,0 +1,35 @@
+"""Pieces of the sentences that results are explained in."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from judgekit.errors import InputError
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Iterable[object], most: int = 6, joint: str = "and") -> str:
+    """`a, b and c`, cut short when there are many."""
+    words = [str(name) for name in names]
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {joint} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def verb(subjects: Iterable[object], one: str, several: str) -> str:
+    return one if len(list(subjects)) == 1 else several
+
+
+def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
+    """Raise an InputError that lists the choices for the first name that is not among them."""
+    known = list(known)
+    for name in names:
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            choices = listing(known, most=20) or "none"
+            raise InputError(
+                f"There is no {kind} {name!r} in the data, which have {choices}.{hint}"
+            )

@@ -1,0 +1,127 @@
+"""Options and output that the analysis commands share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from judgekit.cli._figures import show_figures, show_prose
+from judgekit.cli._options import name_pairs
+from judgekit.cli._terminal import show, tell
+from judgekit.errors import InputError
+
+if TYPE_CHECKING:
+    from judgekit.analysis.results import Result
+
+
+ScoreFiles = Annotated[
+    list[Path] | None, typer.Argument(metavar="SCORES...", help="Run folders or score tables.")
+]
+Human = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--human", metavar="RATINGS", help="People's ratings: a table, or a folder of them."
+    ),
+]
+Dimensions = Annotated[
+    list[str] | None, typer.Option("--dimension", metavar="D", help="Only this dimension.")
+]
+Judges = Annotated[list[str] | None, typer.Option("--judge", metavar="J", help="Only this judge.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Only items with this value. Repeat to allow more."),
+]
+RatedAs = Annotated[
+    list[str] | None,
+    typer.Option(metavar="JUDGED=RATED,...", help="The raters' names for the judges' dimensions."),
+]
+Wide = Annotated[
+    Literal["raters", "dimensions"] | None,
+    typer.Option(help="What the columns of a ratings table are, if their names do not show it."),
+]
+Mos = Annotated[
+    Literal["mean", "zscore", "p910"] | None,
+    typer.Option(help="Plain mean, z-scores with BT.500 screening, or P.910.  [default: mean]"),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="What is resampled, such as person.  [default: input]"),
+]
+RandomSample = Annotated[
+    bool, typer.Option("--random-sample", help="The rated inputs were drawn at random.")
+]
+LowerIsBetter = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A judge or dimension on which a lower score is better."),
+]
+Draws = Annotated[int, typer.Option(min=100, max=100_000, help="Bootstrap resamples.")]
+OutputFormat = Annotated[
+    Literal["json", "csv", "markdown", "latex"] | None,
+    typer.Option("--format", help="Print in this format."),
+]
+ToFile = Annotated[
+    Path | None, typer.Option("--to", metavar="FILE", help="Also write .json, .csv, .md or .tex.")
+]
+Tables = Annotated[
+    list[str] | None,
+    typer.Option("--table", metavar="NAME", help="Only this table; `all` includes the details."),
+]
+
+
+def listed(values: list[str] | None) -> list[str]:
+    """Names from one or more uses of a flag, with commas between."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def reading(
+    *, columns: list[str] | None, rated_as: list[str] | None, where: list[str] | None, **plain: Any
+) -> dict[str, Any]:
+    """The keywords of `analysis.loading.Reading`, for the flags that were given."""
+    wanted: dict[str, list[str]] = {}
+    for condition in where or ():
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        wanted.setdefault(column.strip(), []).append(value.strip())
+    plain["columns"] = name_pairs(columns, "--columns")
+    plain["rated_as"] = name_pairs(rated_as, "--rated-as")
+    return {name: value for name, value in {**plain, "where": wanted}.items() if value}
+
+
+def present(
+    result: "Result",
+    *,
+    as_json: bool = False,
+    format: Literal["json", "csv", "markdown", "latex"] | None = None,
+    to: Path | None = None,
+    tables: list[str] | None = None,
+) -> None:
+    """Print a result, and write it to a file if asked."""
+    from judgekit.analysis import formats
+
+    names = listed(tables)
+    chosen = formats.choose_tables(result, names)
+    if as_json and format not in (None, "json"):
+        raise InputError("--json and --format ask for different things. Give one.")
+    if to:
+        formats.save(result, to, tables=names)
+        tell(f"Wrote {to}")
+    if format := "json" if as_json else format:
+        sys.stdout.write(formats.render(result, format, tables=names))
+        # Where the output has no place for the notes, they must still be heard.
+        for note in result.notes if format == "csv" or (names and format != "json") else ():
+            tell(f"Note: {note}")
+        return
+    show_prose(result.conclusion, "bold")
+    show()
+    for table in chosen:
+        show_figures(table)
+    for title, lines in result.sections().items():
+        if lines:
+            show(title, "bold")
+            for line in lines:
+                show_prose(line, bullet="- ")
+            show()
+    if hidden := sorted({t.name for t in result.tables() if t.rows and t not in chosen}):
+        show_prose(f"More with --table: {', '.join(hidden)}.", "dim")

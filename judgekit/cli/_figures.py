@@ -1,0 +1,95 @@
+"""Tables of estimates, laid out to fit the terminal without breaking a number."""
+
+import sys
+import textwrap
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from judgekit.cli._terminal import out, plain, show
+
+if TYPE_CHECKING:
+    from judgekit.analysis.results import Cell, Table
+
+_GUTTER = "  "
+_PROSE_WIDTH, _PIPE_WIDTH, _TEXT_WIDTH = 100, 160, 32
+
+Column = list[list[Text]]
+"""For the heading and then each row, the lines of its cell."""
+
+
+def show_prose(text: str, style: str = "", bullet: str = "") -> None:
+    """Wrapped at words on a terminal. In a pipe a sentence stays on one line, for grep."""
+    wrapper = textwrap.TextWrapper(
+        width=min(out.width, _PROSE_WIDTH) if out.is_terminal else sys.maxsize,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    show(wrapper.fill(text), style)
+
+
+def show_figures(table: "Table") -> None:
+    """As it is if it fits; else with intervals under their values; else in several parts."""
+    width = out.width if out.is_terminal else _PIPE_WIDTH
+    columns = _columns(table, stacked=False)
+    if _width(columns) > width:
+        columns = _columns(table, stacked=True)
+    labels = columns[: table.labels]
+    parts = [list(labels)]
+    for column in columns[table.labels :]:
+        if len(parts[-1]) > len(labels) and _width([*parts[-1], column]) > width:
+            parts.append(list(labels))
+        parts[-1].append(column)
+    show_prose(table.title, "bold")
+    for part in parts:
+        if part is not parts[0]:
+            show()
+        _show_part(part, len(labels))
+    if table.footnote:
+        show_prose(table.footnote, "dim")
+    show()
+
+
+def _show_part(columns: list[Column], labels: int) -> None:
+    widths = [_width([column]) for column in columns]
+    for at, row in enumerate(zip(*columns, strict=True)):
+        if any(row[labels:]):
+            for cells in zip_longest(*row, fillvalue=Text()):
+                padded = (c + " " * (w - c.cell_len) for c, w in zip(cells, widths, strict=True))
+                line = Text(_GUTTER).join(padded)
+                line.rstrip()
+                out.print(line, soft_wrap=True)
+        if at == 0:
+            show(("-" if out.options.ascii_only else "─") * _width(columns))
+
+
+def _columns(table: "Table", stacked: bool) -> list[Column]:
+    from judgekit.analysis.results import Figure, cell_text
+
+    def lines(cell: "Cell") -> list[Text]:
+        if not isinstance(cell, Figure):
+            return _wrapped(cell_text(cell), _TEXT_WIDTH if stacked else sys.maxsize)
+        value = plain(cell.value + cell.mark, "bold" if cell.strong else "")
+        both = [value, plain(cell.interval, "dim")] if cell.interval else [value]
+        return both if stacked else [Text(" ").join(both)]
+
+    columns = []
+    for title, *cells in zip(table.header, *table.rows, strict=True):
+        body = list(map(lines, cells))
+        columns.append([_wrapped(str(title), max(_width([body]), 8)), *body])
+    return columns
+
+
+def _wrapped(text: str, width: int) -> list[Text]:
+    # An arrow stays with the word before it.
+    text = text.replace(" ↑", "\xa0↑").replace(" ↓", "\xa0↓")
+    lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [plain(line.replace("\xa0", " ")) for line in lines]
+
+
+def _width(columns: list[Column]) -> int:
+    widest = (max((line.cell_len for cell in c for line in cell), default=0) for c in columns)
+    return sum(widest) + len(_GUTTER) * (len(columns) - 1)
