@@ -121,7 +121,7 @@ def from_error(status: int, body: Any, wait: float | None = None) -> Failure:
     if re.search(IMAGE_LIMIT, words):
         return Stopped(
             f"{said} The rubric sends more images in one request than the server allows. Restart "
-            """vLLM with `--limit-mm-per-prompt '{"image": 8}'`, or your server's equivalent."""
+            """it with a higher limit: for vLLM, `--limit-mm-per-prompt '{"image": 16}'`."""
         )
     if re.search(NO_VISION, words):
         return Stopped(f"{said} Choose a model that reads images.")

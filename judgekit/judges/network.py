@@ -223,7 +223,8 @@ class NetworkBackend(Backend):
             if job and isinstance(failure, failures.NotFound):
                 failure = failures.NotFound(
                     f"batch {job['id']} or its results are not there. They have expired, or the "
-                    "batch was submitted with another account's key."
+                    "batch was submitted with another account's key. To give it up and pay again, "
+                    "delete `batches` in the run's folder."
                 )
             raise self.explain(failure) from None
 

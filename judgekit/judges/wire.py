@@ -128,4 +128,7 @@ def _probabilities(entry: Json) -> dict[str, float]:
         if logprob is not None and logprob > IMPOSSIBLE:
             # Different tokens can have the same text.
             top[option["token"]] = top.get(option["token"], 0.0) + math.exp(min(logprob, 0.0))
+    if top and entry["token"] not in top and (entry.get("logprob") or IMPOSSIBLE) > IMPOSSIBLE:
+        # Above temperature 0, the sampled token need not be among the likeliest.
+        top[entry["token"]] = math.exp(min(entry["logprob"], 0.0))
     return top

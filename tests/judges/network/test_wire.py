@@ -46,6 +46,11 @@ def test_impossible_tokens_are_dropped_and_equal_ones_added():
     assert read_tokens("4", [{"token": "4", "top_logprobs": top}])[0].top == {"4": 0.75}
 
 
+def test_an_unlikely_sampled_token_is_listed_beside_the_likely_ones():
+    entry = entries("4")[0] | {"token": "1", "logprob": -3}
+    assert list(read_tokens("1", [entry])[0].top) == ["4", "1"]
+
+
 def test_loosening_spares_a_property_named_like_a_bound():
     schema = strict(maximum={"type": "array", "items": {"type": "integer", "maximum": 5}})
     items = loosen(schema)["properties"]["maximum"]["items"]
