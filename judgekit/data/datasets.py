@@ -72,6 +72,8 @@ def _from_path(
 ) -> Dataset:
     is_folder = path.is_dir()
     root = Path(os.path.abspath(path if is_folder else path.parent))  # noqa: PTH100
+    if path.match("*pairs*.txt") and path.is_file() and find_layout(root):
+        return _from_path(root, manifest, pairs or path.name, results)
     files = _named(path, "manifest") if is_folder else [path]
     if is_folder and (pairs or results or not files) and (layout := find_layout(root)):
         if manifest.columns:

@@ -39,6 +39,8 @@ def read_sheet(path: Path, known: Collection[str], header: bool) -> Sheet:
             f"{name} is compressed, password-protected or in Excel's old format. "
             "Save it as plain .xlsx or .csv."
         )
+    if data.startswith((b"\x89PNG", b"\xff\xd8\xff", b"RIFF")):
+        raise InputError(f"{name} is an image, where a table or a folder of data is expected.")
     text, note = decode(data, name)
     del data
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*\[?\s*\{\s*"', text):
@@ -188,13 +190,19 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _records_in(document: dict[str, Any], name: str, known: Collection[str]) -> list[Any]:
-    """The records of a JSON object: wrapped in it, laid out by column, or the object itself."""
+    """The records of a JSON object: by column, by key, wrapped in it, or the object itself."""
     values = list(document.values())
     if known_names(document, known):
         if _all(values, list) and len(set(map(len, values))) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
         if _all(values, dict):
             return [{key: each.get(row) for key, each in document.items()} for row in values[0]]
+    elif _all(values, dict) and known_names(values[0], known):
+        return [{"key": key, **record} for key, record in document.items()]
+    match document:
+        case {"columns": [*titles], "data": [*rows]} if _all(rows, list):
+            if set(map(len, rows)) == {len(titles)}:
+                return [dict(zip(map(cell_text, titles), row, strict=True)) for row in rows]
     lists = [key for key, each in document.items() if isinstance(each, list) and _all(each, dict)]
     if known_names(document.keys() - lists, known) or not lists:
         return [document]

@@ -145,7 +145,9 @@ def _eight_bit(image: Image.Image) -> Image.Image:
         return image
     import numpy as np
 
-    return Image.fromarray(_as_bytes(np.asarray(image) / (1 if image.mode == "F" else 65535)))
+    # 32-bit integers have no usual range, so they are left for `_as_bytes` to refuse.
+    array = np.asarray(image)
+    return Image.fromarray(_as_bytes(array / 65535 if image.mode.startswith("I;16") else array))
 
 
 def _orientation(image: Image.Image) -> int:

@@ -230,6 +230,7 @@ def test_results_named_by_person_never_meet_a_guessed_garment(viton):
     assert (
         triples(load_dataset(".", NEEDS, pairs="unpaired", **options))[0] == "a 01_00 02_00 01_00"
     )
+    assert triples(load_dataset("test_pairs.txt", NEEDS, **options))[0] == "a 01_00 02_00 01_00"
     paired = load_dataset(".", NEEDS, pairs="paired", **options)
     assert triples(paired)[0] == "a 01_00 01_00 01_00"
     assert paired.items[0].images["reference"] == paired.items[0].images["person"]

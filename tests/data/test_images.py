@@ -210,6 +210,7 @@ def test_arrays_and_pil_images_are_the_same_picture():
         np.full((20, 20, 3), 200.0),
         np.full((20, 20, 3), -0.5),
         np.full((20, 20, 3), np.nan),
+        Image.new("I", (8, 8), 200),
         object(),
     ],
 )

@@ -56,10 +56,18 @@ def test_the_same_table_however_it_was_saved(content):
         "\n\n".join(map(json.dumps, RECORDS)),
         json.dumps(CELLS),
         pd.DataFrame(RECORDS).to_json(),
+        pd.DataFrame(RECORDS).to_json(orient="split"),
     ],
 )
 def test_json_shapes(text):
     assert read(text, "t.json").cells == CELLS
+
+
+def test_json_records_by_key():
+    assert read(json.dumps(dict(zip("xy", RECORDS, strict=True))), "t.json").cells == {
+        "key": ["x", "y"],
+        **CELLS,
+    }
 
 
 def test_a_guessed_encoding_is_noted():
