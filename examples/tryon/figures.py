@@ -114,7 +114,7 @@ def portrait(person, clothes, wall):
         _body(canvas, person, garment)
     for side in (-1, 1):
         limb = union(tube(person.arm(side), 0.15, 1), _hand(person, side))
-        canvas.solid(limb, **skin, depth=6, shadow=0.12)
+        canvas.solid(without(limb, _inside(person, side)), **skin, depth=6, shadow=0.12)
     _sleeves(canvas, person, clothes[-1])
     _head(canvas, person, skin)
     return canvas.finished()
@@ -237,7 +237,15 @@ def _sleeves(canvas, person, garment):
 def _inside(person, side):
     """The chest, up to the seam where a sleeve is set in."""
     s = person.shoulder
-    seam = [(0, 150), (s - 8, 150), (s - 9, 190), (s - 12, 222), (s - 9, 255), (0, 255)]
+    seam = [
+        (0, 150),
+        (s - 8, 150),
+        (s - 9, 190),
+        (s - 12, 222),
+        (s - 8, 252),
+        (s - 10, 275),
+        (0, 275),
+    ]
     return polygon([(side * x, y) for x, y in seam])
 
 
