@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import jinja2
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.exceptions import SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from judgekit.data.limits import TEMPLATE_CHARACTERS
 from judgekit.errors import InputError

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -14,7 +15,13 @@ _COLUMNS = (
     *("details", "level", "repeat", "rubric", "protocol", "readout", "served_model"),
     *("scale_min", "scale_max", "higher_is_better"),
 )
-_TYPES = {"score": float, "level": "Int64", "repeat": int, "scale_min": float, "scale_max": float}
+_TYPES: dict[str, Any] = {
+    "score": float,
+    "level": "Int64",
+    "repeat": int,
+    "scale_min": float,
+    "scale_max": float,
+}
 
 
 def score_rows(record: Record, judge: JudgeInfo) -> list[Row]:

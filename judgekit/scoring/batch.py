@@ -17,17 +17,18 @@ from judgekit.runs.records import Verdict
 from judgekit.scoring.batch_jobs import Jobs
 from judgekit.scoring.cache import Replies
 from judgekit.scoring.caller import Caller, Pending
-from judgekit.scoring.grader import Grader
+from judgekit.scoring.grader import verdict_on
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.ledger import Ledger, OverBudget
 from judgekit.scoring.resume import Task
+from judgekit.scoring.rubric_grader import RubricGrader
 from judgekit.scoring.senders import LiveSender
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 30.0
 
 
-def require_batches(graders: Sequence[Grader]) -> None:
+def require_batches(graders: Sequence[RubricGrader]) -> None:
     for grader in graders:
         if not isinstance(grader.judge.backend, Batches):
             raise InputError(
@@ -71,7 +72,7 @@ def run_batches(
 
         def finished(task: Task) -> bool:
             with suppress(Pending):
-                deliver((task, grades[task.grader.label](task.checked, task.repeat)))
+                deliver((task, verdict_on(task.checked, task.repeat, grades[task.grader.label])))
                 return True
             return False
 

@@ -1,119 +1,48 @@
-"""One judge under one rubric: what turns a checked item into a verdict."""
+"""What the runner needs from anything that scores items: a judge with a rubric, or a metric."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
-from judgekit.config import Config
-from judgekit.data.items import RESULT, CheckedItem, Needs
-from judgekit.errors import InputError
-from judgekit.judges.base import Chooses, Workload
-from judgekit.judges.hosts import require_allowed
-from judgekit.judges.registry import Judge, resolve_judge
-from judgekit.rubric import Rubric
-from judgekit.runs.records import JudgeInfo, ScaleInfo, Status, Verdict
+from judgekit.data.items import CheckedItem, Needs
+from judgekit.runs.records import JudgeInfo, Verdict
 from judgekit.scoring.cache import Replies
-from judgekit.scoring.caller import Caller, Transcript, Unanswered
 from judgekit.scoring.ledger import Ledger
-from judgekit.scoring.prices import is_billed
-from judgekit.scoring.protocols.base import Case, Dialogue
-from judgekit.scoring.protocols.checklist import checklist
-from judgekit.scoring.protocols.direct import direct
-from judgekit.scoring.rehearsal import workload_of
-from judgekit.scoring.senders import LiveSender
 
-PROTOCOLS: Mapping[str, Callable[[Rubric, Case], Dialogue[Verdict]]] = {
-    "direct": direct,
-    "checklist": checklist,
-}
 Grade = Callable[[CheckedItem, int], Verdict]
-"""From an item and the number of the repeat."""
+"""From a usable item and the number of the repeat."""
 
 
-@dataclass(frozen=True)
-class Grader:
-    judge: Judge
-    rubric: Rubric
-    protocol: str
+class Grader(Protocol):
+    """Making one is free; whatever is heavy loads when the first item needs it."""
 
     @property
-    def label(self) -> str:
-        return self.judge.label
+    def label(self) -> str: ...
 
     @property
-    def needs(self) -> Needs:
-        return self.rubric.needs
+    def needs(self) -> Needs: ...
+
+    @property
+    def info(self) -> JudgeInfo: ...
 
     @property
     def concurrency(self) -> int:
-        return self.judge.settings.concurrency or self.judge.backend.concurrency
+        """How many threads may grade at once."""
 
-    @cached_property
-    def info(self) -> JudgeInfo:
-        spec, backend = self.rubric.spec, self.judge.backend
-        return JudgeInfo(
-            backend=self.judge.backend_name,
-            model=backend.model,
-            lineage=self.judge.lineage,
-            protocol=self.protocol,
-            rubric=self.rubric.version,
-            dimensions=dict.fromkeys(
-                spec.dimensions, ScaleInfo(min=spec.scale.min, max=spec.scale.max)
-            ),
-            images=(*spec.images, RESULT),
-            texts=spec.texts,
-            identity={**backend.identity(), "image_size": backend.settings.image_size},
-            billed=is_billed(self.judge),
-        )
-
-    @cached_property
-    def _chooses(self) -> bool:
-        return isinstance(self.judge.backend, Chooses)
-
-    def dialogue(self, checked: CheckedItem) -> Dialogue[Verdict]:
-        texts = {name: checked.item.fields[name] for name in self.needs.texts}
-        case = Case(checked.pictures, texts, self.judge.settings.image_size, self._chooses)
-        return PROTOCOLS[self.protocol](self.rubric, case)
-
-    def workload(self, items: Sequence[CheckedItem]) -> Workload:
-        """The largest request that these items make. A broken template fails here, unpaid."""
-        return workload_of(items, self.dialogue, self.judge.settings.image_size)
+    @property
+    def remote(self) -> bool:
+        """Whether the work is done by a server, and not with this machine's memory."""
 
     def connect(
-        self, workload: Workload, cache: Replies, ledger: Ledger, halt: threading.Event
+        self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
     ) -> Grade:
-        """Grade through live calls. The model loads with the first that the cache cannot answer."""
-        return self.through(
-            Caller(self.judge, cache, LiveSender(self.judge, workload, ledger, halt))
-        )
+        """`items` are those to come, or some like them. `halt` is set when the run is ending."""
 
-    def through(self, caller: Caller) -> Grade:
-        def grade(checked: CheckedItem, repeat: int) -> Verdict:
-            if checked.status != "ok":
-                return Verdict(status=cast(Status, checked.status), reason=checked.reason)
-            transcript = Transcript(repeat)
-            try:
-                verdict = caller.converse(self.dialogue(checked), transcript)
-            except Unanswered as failure:
-                verdict = Verdict(status=failure.status, reason=str(failure))
-            return verdict.model_copy(update={"calls": tuple(transcript.calls)})
-
-        return grade
-
-    def close(self) -> None:
-        self.judge.backend.close()
+    def close(self) -> None: ...
 
 
-def make_grader(label: str, rubric: Rubric, config: Config, **settings: Any) -> Grader:
-    """`settings` are fields of `JudgeSettings`; they overrule the config and the preset."""
-    judge = resolve_judge(label, config, **settings)
-    require_allowed(judge, config.allowed_hosts)
-    protocol = judge.settings.protocol or ("direct" if rubric.spec.calls else "checklist")
-    if not (rubric.spec.calls if protocol == "direct" else rubric.spec.checks):
-        other = next(name for name in PROTOCOLS if name != protocol)
-        raise InputError(
-            f"Rubric {rubric.name} has no {protocol} protocol. Use --protocol {other}."
-        )
-    return Grader(judge, rubric, protocol)
+def verdict_on(checked: CheckedItem, repeat: int, grade: Grade) -> Verdict:
+    """An item that cannot be used never reaches a judge."""
+    if checked.status == "ok":
+        return grade(checked, repeat)
+    return Verdict.model_validate({"status": checked.status, "reason": checked.reason})

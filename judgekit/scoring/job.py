@@ -17,8 +17,8 @@ from judgekit.data.items import CheckedItem, Dataset, Item, Needs
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
-from judgekit.scoring.grader import Grader, make_grader
 from judgekit.scoring.prices import require_price
+from judgekit.scoring.rubric_grader import RubricGrader, rubric_grader
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Job:
 @dataclass(frozen=True)
 class Prepared:
     job: Job
-    graders: Sequence[Grader]
+    graders: Sequence[RubricGrader]
     items: Sequence[CheckedItem]
     """In the data's order."""
     folder: Path
@@ -98,6 +98,8 @@ def prepare(job: Job, progress: Progress) -> Prepared:
     for note in dataset.notes:
         log.warning(note)
     items = _checked(_sampled(dataset.items, job), needs, progress)
+    for grader in graders:
+        grader.workload(items)  # renders its templates
     info = RunInfo(
         judgekit=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -120,10 +122,10 @@ def entry_of(checked: CheckedItem) -> ItemEntry:
     return ItemEntry(input=item.input, system=item.system, images=images, fields=dict(item.fields))
 
 
-def _graders(job: Job, config: Config) -> list[Grader]:
+def _graders(job: Job, config: Config) -> list[RubricGrader]:
     rubric = load_rubric(job.rubric)
     flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
-    graders = [make_grader(label, rubric, config, **flags) for label in job.labels]
+    graders = [rubric_grader(label, rubric, config, **flags) for label in job.labels]
     if job.max_cost is not None:
         for grader in graders:
             require_price(grader.judge)

@@ -15,12 +15,12 @@ from judgekit.scoring.batch import require_batches
 from judgekit.scoring.cache import DiskReplies, Replies
 from judgekit.scoring.caller import Caller, Pending, shown_prompt
 from judgekit.scoring.contact_sheet import write_contact_sheet
-from judgekit.scoring.grader import Grader
 from judgekit.scoring.job import Job, Prepared, Progress, prepare
 from judgekit.scoring.prices import cost_of, is_billed
 from judgekit.scoring.protocols.base import Ask
 from judgekit.scoring.rehearsal import rehearse
 from judgekit.scoring.resume import Task, remaining_work
+from judgekit.scoring.rubric_grader import RubricGrader
 from judgekit.scoring.senders import most_usage
 
 
@@ -75,7 +75,7 @@ def preview_job(job: Job, progress: Progress = lambda stage, done, total: None) 
 
 
 def _judge(
-    prepared: Prepared, grader: Grader, tasks: Sequence[Task], cache: Replies
+    prepared: Prepared, grader: RubricGrader, tasks: Sequence[Task], cache: Replies
 ) -> JudgePreview:
     judge, caller = grader.judge, Caller(grader.judge, cache, _NoCalls())
     hits: set[str] = set()
@@ -121,7 +121,7 @@ def _cached(caller: Caller, repeat: int, ask: Ask) -> Reply | None:
     return found[1] if found else None
 
 
-def _total(grader: Grader, usages: Mapping[Usage, int], batch: bool) -> float | None:
+def _total(grader: RubricGrader, usages: Mapping[Usage, int], batch: bool) -> float | None:
     """Call by call, since a price can depend on the length of one prompt."""
     total = 0.0
     for usage, count in usages.items():
@@ -132,7 +132,7 @@ def _total(grader: Grader, usages: Mapping[Usage, int], batch: bool) -> float | 
     return total
 
 
-def _first_prompt(prepared: Prepared, grader: Grader) -> str:
+def _first_prompt(prepared: Prepared, grader: RubricGrader) -> str:
     first = next(checked for checked in prepared.in_work_order() if checked.status == "ok")
     request = next(rehearse(grader.dialogue(first)))[0].request
     instructions = request.instructions if isinstance(request, Request) else ""

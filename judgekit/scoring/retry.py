@@ -50,7 +50,7 @@ class Pace:
             reraise=True,
         )
         try:
-            result = retrying(self._attempt, send)
+            result: Result = retrying(self._attempt, send)
         except Retry as failure:
             raise self._give_up(failure) from None
         self._has_worked, self._failures_in_a_row = True, 0

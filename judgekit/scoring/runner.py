@@ -1,19 +1,18 @@
 """Doing a job's remaining work, and writing each record as it finishes."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import chain, count
 
 from judgekit.config import cache_folder
 from judgekit.errors import Stopped
-from judgekit.judges.base import Workload
 from judgekit.runs.lines import Appender
 from judgekit.runs.records import Record, Verdict
 from judgekit.runs.writing import begin, locked
 from judgekit.scoring.batch import require_batches, run_batches
 from judgekit.scoring.cache import DiskReplies, Replies
-from judgekit.scoring.grader import Grader
+from judgekit.scoring.grader import Grader, verdict_on
 from judgekit.scoring.job import Job, Progress, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget
 from judgekit.scoring.pool import run_all
@@ -26,7 +25,6 @@ Deliver = Callable[[tuple[Task, Verdict]], None]
 def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> Summary:
     """Score what is not scored yet. What stopped the run early is in the summary, not raised."""
     prepared = prepare(job, progress)
-    workloads = {grader.label: grader.workload(prepared.items) for grader in prepared.graders}
     if job.batch:
         require_batches(prepared.graders)
     with locked(prepared.folder), closing(DiskReplies(cache_folder())) as cache:
@@ -43,7 +41,7 @@ def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> S
                     run_batches(prepared, remaining.tasks, cache, ledger, deliver)
                 else:
                     for group in _groups(prepared.graders):
-                        _run_live(group, remaining.tasks, workloads, cache, ledger, deliver)
+                        _run_live(group, remaining.tasks, cache, ledger, deliver)
             except (Stopped, OverBudget, KeyboardInterrupt) as cause:
                 stopped = cause
         return summarise(prepared.folder, ledger, stopped)
@@ -64,30 +62,29 @@ def _recorder(records: Appender, remaining: Remaining, progress: Progress) -> De
 def _groups(graders: Sequence[Grader]) -> Iterator[list[Grader]]:
     """Servers go together, so that a cost stop leaves them the same inputs. Local models take
     turns, since each wants all the memory."""
-    if servers := [grader for grader in graders if grader.judge.backend.url]:
+    if servers := [grader for grader in graders if grader.remote]:
         yield servers
-    yield from ([grader] for grader in graders if not grader.judge.backend.url)
+    yield from ([grader] for grader in graders if not grader.remote)
 
 
 def _run_live(
     graders: Sequence[Grader],
     tasks: Sequence[Task],
-    workloads: Mapping[str, Workload],
     cache: Replies,
     ledger: Ledger,
     deliver: Deliver,
 ) -> None:
-    halt = threading.Event()
+    halt, labels = threading.Event(), {grader.label for grader in graders}
+    own = [task for task in tasks if task.grader.label in labels]
     with ExitStack() as stack:
         grades = {
             grader.label: stack.enter_context(closing(grader)).connect(
-                workloads[grader.label], cache, ledger, halt
+                [task.checked for task in own if task.grader is grader], cache, ledger, halt
             )
             for grader in graders
         }
-        own = [task for task in tasks if task.grader.label in grades]
         run_all(
-            lambda task: (task, grades[task.grader.label](task.checked, task.repeat)),
+            lambda task: (task, verdict_on(task.checked, task.repeat, grades[task.grader.label])),
             own,
             deliver,
             workers=min(len(own), sum(grader.concurrency for grader in graders)),

@@ -10,20 +10,17 @@ from judgekit.data.check import check_items
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.items import CheckedItem
 from judgekit.errors import InputError
-from judgekit.judges.base import Workload
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import Key, Record, Verdict
 from judgekit.scoring.cache import DiskReplies, RecentReplies, Replies
-from judgekit.scoring.grader import Grade, make_grader
+from judgekit.scoring.grader import Grade, verdict_on
 from judgekit.scoring.job import StrPath, entry_of
 from judgekit.scoring.ledger import Ledger
 from judgekit.scoring.pool import run_all
+from judgekit.scoring.rubric_grader import rubric_grader
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_ROOM_FOR_TEXT = 2048
-"""Tokens beyond the first batch's, since a server sized for it must serve the later ones."""
 
 
 class Scorer:
@@ -42,7 +39,9 @@ class Scorer:
         config: Config | StrPath | None = None,
         **settings: Any,
     ) -> None:
-        self._grader = make_grader(judge, load_rubric(rubric), load_config(config), **settings)
+        self._grader = rubric_grader(
+            judge, load_rubric(rubric), load_config(config), open_ended=True, **settings
+        )
         self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
         self._halt = threading.Event()
         self._grade: Grade | None = None
@@ -70,10 +69,12 @@ class Scorer:
 
     def verdicts(self, items: Sequence[CheckedItem], repeat: int = 0) -> list[Verdict]:
         """For judgekit's own tools, which have checked their items and want every detail."""
-        grade, found = self._connected(items), {}
+        grade = self._grade or self._grader.connect(items, self._cache, Ledger(), self._halt)
+        self._grade = grade
+        found: dict[int, Verdict] = {}
         self._halt.clear()
         run_all(
-            lambda index: {index: grade(items[index], repeat)},
+            lambda index: {index: verdict_on(items[index], repeat, grade)},
             range(len(items)),
             found.update,
             min(len(items), self._grader.concurrency),
@@ -97,20 +98,6 @@ class Scorer:
         trace: TracebackType | None,
     ) -> None:
         self.close()
-
-    def _connected(self, items: Sequence[CheckedItem]) -> Grade:
-        if self._grade is None:
-            grader = self._grader
-            first = grader.workload(items)
-            workload = Workload(
-                images=max(
-                    first.images, 1 + sum(role.most for role in grader.needs.images.values())
-                ),
-                image_pixels=grader.judge.settings.image_size**2,
-                text_tokens=first.text_tokens + _ROOM_FOR_TEXT,
-            )
-            self._grade = grader.connect(workload, self._cache, Ledger(), self._halt)
-        return self._grade
 
 
 def _rows(data: DataSource | None, columns: Mapping[str, Sequence[Any]]) -> DataSource:

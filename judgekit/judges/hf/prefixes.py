@@ -121,7 +121,9 @@ class Reader:
 
     def _state(self, opening: str, views: Sequence[View]) -> State:
         key = (opening, *(view.key for view in views))
-        self._kept[key] = self._kept.pop(key, None) or self._read(opening, views)
+        if key not in self._kept:
+            self._kept[key] = self._read(opening, views)
+        self._kept.move_to_end(key)
         while len(self._kept) > 1 and sum(s.length for s in self._kept.values()) > KEPT_TOKENS:
             self._kept.popitem(last=False)
         return self._kept[key]
