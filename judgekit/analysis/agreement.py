@@ -17,7 +17,7 @@ from judgekit.analysis.agreement_result import (
     Reliability,
     conclude,
 )
-from judgekit.analysis.dataset import PANEL, Dataset, Measure, Ratings, panel_of
+from judgekit.analysis.scoreset import PANEL, ScoreSet, Measure, Ratings, panel_of
 from judgekit.analysis.loading import Reading, Sources, load, names
 from judgekit.analysis.wording import count, listing
 from judgekit.errors import InputError
@@ -35,7 +35,7 @@ Draws = dict[str, Floats]
 
 
 def agree(
-    scores: Sources | Dataset,
+    scores: Sources | ScoreSet,
     human: Sources | None = None,
     *,
     by: str | Iterable[str] = (),
@@ -83,7 +83,7 @@ def agree(
     return replace(result, conclusion=conclude(result))
 
 
-def _require_comparison(data: Dataset, chosen: list[str], rated: list[str], by: list[str]) -> None:
+def _require_comparison(data: ScoreSet, chosen: list[str], rated: list[str], by: list[str]) -> None:
     if not data.ratings:
         if by or all(len(data.judged(name)) < 2 for name in chosen):
             what = "--by needs" if by else "One judge alone needs"
@@ -95,12 +95,12 @@ def _require_comparison(data: Dataset, chosen: list[str], rated: list[str], by: 
         )
 
 
-def resample(data: Dataset, measure: Measure, *, draws: int, seed: int) -> Bootstrap:
+def resample(data: ScoreSet, measure: Measure, *, draws: int, seed: int) -> Bootstrap:
     """Resamples of the items that a measure covers, in their order."""
     return Bootstrap.draw(data.cluster[measure.seen], draws=draws, seed=seed)
 
 
-def _with_panel(data: Dataset, dimension: str) -> list[Measure]:
+def _with_panel(data: ScoreSet, dimension: str) -> list[Measure]:
     judges = data.judged(dimension)
     members = [each for each in judges if each.varies]
     name = f"{PANEL} of all" if PANEL in data.scorers else PANEL
@@ -110,7 +110,7 @@ def _with_panel(data: Dataset, dimension: str) -> list[Measure]:
 class Comparison:
     """One judge against the MOS. `resamples` has a row for each rated item."""
 
-    def __init__(self, data: Dataset, judge: Measure, mos: Measure, resamples: Bootstrap):
+    def __init__(self, data: ScoreSet, judge: Measure, mos: Measure, resamples: Bootstrap):
         self.judge, self.resamples, self.unit = judge, resamples, data.unit
         self.items = np.flatnonzero(mos.seen)
         self.x, self.y = judge.oriented[self.items], mos.oriented[self.items]
@@ -186,7 +186,7 @@ class Comparison:
         return Difference(*about, srocc, plcc, about[2] if srocc and srocc.below() else better)
 
 
-def _groups(data: Dataset, by: list[str]) -> tuple[Ints, list[tuple[str, ...]]]:
+def _groups(data: ScoreSet, by: list[str]) -> tuple[Ints, list[tuple[str, ...]]]:
     """Each item's group, and each group's values."""
     if not by:
         return np.zeros(0, dtype=np.intp), []
@@ -223,7 +223,7 @@ def _nested_mean(groups: Mapping[tuple[str, ...], Floats]) -> Floats:
     return means[()] if () in means else _nested_mean(means)
 
 
-def _judge_matrix(data: Dataset, dimension: str, draws: int, seed: int) -> list[JudgePair]:
+def _judge_matrix(data: ScoreSet, dimension: str, draws: int, seed: int) -> list[JudgePair]:
     judges = data.judged(dimension)
     if len(judges) < 2:
         return []
@@ -248,7 +248,7 @@ def _judge_matrix(data: Dataset, dimension: str, draws: int, seed: int) -> list[
     return pairs
 
 
-def _reliability(data: Dataset, ratings: Ratings, draws: int, seed: int) -> Reliability:
+def _reliability(data: ScoreSet, ratings: Ratings, draws: int, seed: int) -> Reliability:
     score = ratings.each["score"].to_numpy(dtype=float)
     items, item = np.unique(ratings.each["item"].to_numpy(), return_inverse=True)
     about = ratings.mos.dimension, len(ratings.raters) or None, len(items), len(score)
@@ -265,7 +265,7 @@ def _reliability(data: Dataset, ratings: Ratings, draws: int, seed: int) -> Reli
 
 
 def _caveats(
-    data: Dataset,
+    data: ScoreSet,
     pooled: Sequence[Agreement],
     sliced: Sequence[Agreement],
     matrix: Sequence[JudgePair],

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit import runs
-from judgekit.analysis.dataset import Measure
+from judgekit.analysis.scoreset import Measure
 from judgekit.analysis.declared import Scorer, lineage_for
 from judgekit.analysis.layouts import ITEM, PROSE, Source, read_scores
 from judgekit.analysis.wording import count, listing, require_known

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis import judged, rated
-from judgekit.analysis.dataset import PEOPLE, Dataset, Measure, Ratings, slice_of
+from judgekit.analysis.scoreset import PEOPLE, ScoreSet, Measure, Ratings, slice_of
 from judgekit.analysis.layouts import ITEM, RESERVED, Source, Wide, read_ratings
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config, load_config
@@ -72,12 +72,12 @@ def as_list(sources: Sources | None) -> list[Source]:
 
 
 def load(
-    scores: Sources | Dataset | None, human: Sources | None = None, **reading: Unpack[Reading]
-) -> Dataset:
-    """Read run folders, score tables and ratings. A `Dataset` is passed through as it is."""
-    if isinstance(scores, Dataset):
+    scores: Sources | ScoreSet | None, human: Sources | None = None, **reading: Unpack[Reading]
+) -> ScoreSet:
+    """Read run folders, score tables and ratings. A `ScoreSet` is passed through as it is."""
+    if isinstance(scores, ScoreSet):
         if human is not None or reading:
-            raise InputError("This dataset is already loaded. Give ratings and options to load().")
+            raise InputError("These scores are already loaded. Give ratings and options to load().")
         return scores
     how, notes, mixed = _Options(**reading), list[str](), list[str]()
     if how.mos not in get_args(rated.MosMethod):
@@ -114,7 +114,7 @@ def load(
         notes += _unmatched(items, measures, by_dimension)
     cluster = _clusters(items, how.cluster, unsteady, notes)
     said = tuple(dict.fromkeys(notes + mixed))
-    return Dataset(
+    return ScoreSet(
         items,
         cluster,
         how.cluster,

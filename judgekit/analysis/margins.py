@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from judgekit.analysis.dataset import Dataset, Measure, Ratings
+from judgekit.analysis.scoreset import ScoreSet, Measure, Ratings
 from judgekit.analysis.wording import count, listing
 from judgekit.stats import means
 from judgekit.stats.base import TIE_DECIMALS, Estimate, Floats, Ints
@@ -80,12 +80,12 @@ def _differences(table: Floats, pairs: Sequence[tuple[int, int]]) -> Floats:
     return (table[:, first] - table[:, second]).round(TIE_DECIMALS)
 
 
-def view_of(data: Dataset, measure: Measure, *, draws: int, seed: int) -> View:
+def view_of(data: ScoreSet, measure: Measure, *, draws: int, seed: int) -> View:
     return View(measure, data.grid(measure.oriented), data.input_cluster, draws, seed)
 
 
 def view_of_people(
-    data: Dataset, ratings: Ratings, notes: list[str], *, draws: int, seed: int
+    data: ScoreSet, ratings: Ratings, notes: list[str], *, draws: int, seed: int
 ) -> View:
     """The MOS, helped by the judges where that is valid. Says which it is in `notes`."""
     mos, table = ratings.mos, data.grid(ratings.mos.oriented)
@@ -125,7 +125,7 @@ def _unrated(predicted: Floats | None, rated: NDArray[Any]) -> int:
     return 0 if predicted is None else int((np.isfinite(predicted).any(axis=1) & ~rated).sum())
 
 
-def each_rater(data: Dataset, ratings: Ratings) -> list[Measure]:
+def each_rater(data: ScoreSet, ratings: Ratings) -> list[Measure]:
     """A measure for each rater, where there are so few that each one matters."""
     if not 1 < len(ratings.raters) < FEW_RATERS:
         return []

@@ -9,7 +9,7 @@ from typing import Unpack
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from judgekit.analysis.dataset import PEOPLE, Dataset
+from judgekit.analysis.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.loading import Reading, Sources, load, names
 from judgekit.analysis.margins import View, each_rater, view_of, view_of_people
 from judgekit.analysis.ranking_result import Coverage, Margin, Ranking, RankResult, Standing
@@ -24,7 +24,7 @@ PerScorer = float | Mapping[str, float] | None
 
 
 def rank(
-    scores: Sources | Dataset | None = None,
+    scores: Sources | ScoreSet | None = None,
     human: Sources | None = None,
     *,
     systems: str | Iterable[str] = (),
@@ -78,7 +78,7 @@ def rank(
     return replace(result, conclusion=conclude(result))
 
 
-def _check(setting: PerScorer, flag: str, data: Dataset, lowest: float) -> None:
+def _check(setting: PerScorer, flag: str, data: ScoreSet, lowest: float) -> None:
     if isinstance(setting, Mapping):
         require_known("scorer", setting, [*data.scorers, *([PEOPLE] if data.ratings else [])])
     for number in setting.values() if isinstance(setting, Mapping) else [setting]:
@@ -97,7 +97,7 @@ def _connected(present: np.ndarray) -> list[list[int]]:
     return [np.flatnonzero(label == each).tolist() for each in range(total)]
 
 
-def _groups(data: Dataset, systems: list[int]) -> list[list[int]]:
+def _groups(data: ScoreSet, systems: list[int]) -> list[list[int]]:
     """Systems that were run on different inputs altogether are ranked apart, largest set first."""
     present = data.grid(np.ones(len(data.items), dtype=bool), False)[:, systems]
     groups = [[systems[at] for at in group] for group in _connected(present)]
@@ -116,7 +116,7 @@ def _places(table: Floats, shared: bool) -> list[int]:
 class _Ranker:
     """Ranks one group of systems under one scorer."""
 
-    data: Dataset
+    data: ScoreSet
     view: View
     group: list[int]
     number: int

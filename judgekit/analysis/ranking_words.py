@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from judgekit.analysis.dataset import Dataset
+from judgekit.analysis.scoreset import ScoreSet
 from judgekit.analysis.ranking_result import Ranking, RankResult, leading
 from judgekit.analysis.results import Figure
 from judgekit.analysis.wording import listing, verb
@@ -63,7 +63,7 @@ def _first_place(ranking: Ranking) -> str:
     return f"{first} is the best, ahead of {rest[0]} by {ranking.lead(first, rest[0]).in_words()}"
 
 
-def caveats(rankings: Sequence[Ranking], data: Dataset) -> list[str]:
+def caveats(rankings: Sequence[Ranking], data: ScoreSet) -> list[str]:
     notes = []
     if (groups := max(each.group for each in rankings)) > 1:
         notes.append(f"The systems fall into {groups} groups that share no input, ranked apart.")

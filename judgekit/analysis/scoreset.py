@@ -24,7 +24,7 @@ PANEL = "panel"
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """One scorer's view of one dimension, with an entry for each of a dataset's items."""
+    """One scorer's view of one dimension, with an entry for each of a score set's items."""
 
     scorer: str
     dimension: str
@@ -66,7 +66,7 @@ class Ratings:
 
     mos: Measure
     each: pd.DataFrame
-    """`item` (a row of the dataset's items), `rater` and `score`, as they went into the MOS."""
+    """`item` (a row of the score set's items), `rater` and `score`, as they went into the MOS."""
     raters: tuple[str, ...]
     """Empty where the raters are not named."""
     random: bool
@@ -74,7 +74,7 @@ class Ratings:
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class ScoreSet:
     """Made by `loading.load`. Pass it in place of files to analyse the same data several ways."""
 
     items: pd.DataFrame
