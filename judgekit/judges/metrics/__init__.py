@@ -1,0 +1,67 @@
+"""Scorers that are not language models. Their libraries load with the first item."""
+
+from collections.abc import Mapping
+
+from judgekit.data.items import GARMENT, PERSON, REFERENCE, Role
+from judgekit.judges.metrics import likeness, masks, paired
+from judgekit.judges.metrics.base import Metric
+from judgekit.judges.metrics.encoder import DEFAULT_EXTRACTOR
+from judgekit.lineage import Lineage
+
+MOST_GARMENTS = 16
+
+
+def _paired(name: str) -> Lineage:
+    # One family: a system tuned for one of these errors gains on the others too.
+    return Lineage(vendor="formula", family="pixel-error", model=name)
+
+
+_DINO = Lineage(vendor="meta", family="dino", model=DEFAULT_EXTRACTOR)
+
+METRICS: Mapping[str, Metric] = {
+    "psnr": Metric(
+        "Peak signal-to-noise ratio against the reference, in dB. Higher is better.",
+        paired.psnr,
+        {REFERENCE: Role()},
+        _paired("psnr"),
+        bounds=(0, paired.PSNR_CAP),
+    ),
+    "ssim": Metric(
+        "Structural similarity to the reference. Higher is better.",
+        paired.ssim,
+        {REFERENCE: Role()},
+        _paired("ssim"),
+        bounds=(-1, 1),
+    ),
+    "delta-e": Metric(
+        "Mean CIEDE2000 colour difference from the reference. Lower is better.",
+        paired.delta_e,
+        {REFERENCE: Role()},
+        _paired("delta-e"),
+        bounds=(0, None),
+        higher_is_better=False,
+    ),
+    "dino-garment": Metric(
+        "DINOv2 similarity of the garment to the result. Higher is better.",
+        likeness.to_garments,
+        {GARMENT: Role(most=MOST_GARMENTS)},
+        _DINO,
+        bounds=(-1, 1),
+        encodes=True,
+    ),
+    "dino-person": Metric(
+        "DINOv2 similarity of the person to the result. Higher is better.",
+        likeness.to_person,
+        {PERSON: Role()},
+        _DINO,
+        bounds=(-1, 1),
+        encodes=True,
+    ),
+    "mask-iou": Metric(
+        "Overlap of the garment's result_mask with its reference_mask. Higher is better.",
+        masks.iou,
+        {masks.RESULT_MASK: Role(), masks.REFERENCE_MASK: Role()},
+        Lineage(vendor="formula", family="mask-overlap", model="mask-iou"),
+        bounds=(0, 1),
+    ),
+}
