@@ -1,88 +1,158 @@
-"""Finding a rubric by name or path, and fingerprinting what it says."""
+"""Finding a rubric by name or path, and putting it together from its files."""
 
-import hashlib
-import json
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from judgekit.data.documents import parse_toml, read_text
-from judgekit.data.items import Needs, Role
+from judgekit.data import limits
+from judgekit.data.documents import KeyPath, _key_lines, parse_toml, read_text
+from judgekit.data.files import read_bytes
+from judgekit.data.images import BadImage, open_picture
 from judgekit.errors import InputError
-from judgekit.rubric.spec import Spec
-from judgekit.rubric.templates import Templates
+from judgekit.rubric.consistency import problems_of
+from judgekit.rubric.rubric import Rubric
+from judgekit.rubric.spec import Part, Spec
 
 SPEC_FILE = "rubric.toml"
+PART_FILE = "part.toml"
+PARTS = "parts"
+_STARTER = Path(__file__).parent / "starter"
 _IN_WHEEL = Path(__file__).parent / "bundled"
 BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "rubrics"
 
-
-@dataclass(frozen=True, eq=False)
-class Rubric:
-    spec: Spec
-    files: Mapping[str, str]
-    """The text of `rubric.toml` and of every template, by name."""
-    origin: str
-    """The folder that messages point to."""
-
-    @property
-    def name(self) -> str:
-        return self.spec.name
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Changes with what the rubric says, but not with the comments or layout of its TOML."""
-        # Defaults are left out, so that a key added in a later release changes no fingerprint.
-        said = self.spec.model_dump(mode="json", exclude_defaults=True)
-        templates = sorted(item for item in self.files.items() if item[0] != SPEC_FILE)
-        return hashlib.sha256(json.dumps([said, templates]).encode()).hexdigest()[:12]
-
-    @property
-    def version(self) -> str:
-        """`name@fingerprint`, as the `rubric` column of a table of scores holds it."""
-        return f"{self.name}@{self.fingerprint}"
-
-    @cached_property
-    def templates(self) -> Templates:
-        return Templates(self.files, self.origin)
-
-    @cached_property
-    def needs(self) -> Needs:
-        roles = {name: Role(role.least, role.most) for name, role in self.spec.images.items()}
-        return Needs(roles, self.spec.texts)
+StrPath = str | os.PathLike[str]
+Documents = Mapping[Path, tuple[str, Spec | Part]]
+"""A rubric's TOML files, its own first, each as text and as read."""
 
 
 def bundled_rubrics() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{SPEC_FILE}"))
 
 
-def load_rubric(source: Rubric | str | os.PathLike[str]) -> Rubric:
+def load_rubric(source: Rubric | StrPath) -> Rubric:
     """A bundled rubric by name, or a user's by its folder or its `rubric.toml`."""
     if isinstance(source, Rubric):
         return source
+    folder = _folder_of(source)
+    text = read_text(_inside(folder / SPEC_FILE, folder))
+    own = parse_toml(text, Spec, str(folder / SPEC_FILE))
+    documents: dict[Path, tuple[str, Spec | Part]] = {folder / SPEC_FILE: (text, own)}
+    paths = {SPEC_FILE: folder / SPEC_FILE} | _templates_in(folder)
+    for name in own.parts:
+        home = _part_folder(name, folder, documents)
+        shared = _templates_in(home)
+        if (path := home / PART_FILE).exists():
+            shared[PART_FILE], text = path, read_text(_inside(path, home))
+            documents[path] = text, parse_toml(text, Part, str(path))
+        paths |= {f"{PARTS}/{name}/{file}": path for file, path in shared.items()}
+    spec = _with_parts(own, documents)
+    for key, problem in problems_of(spec, [name for name in paths if name.endswith(".j2")]):
+        raise _mistake(documents, key, problem)
+    files = {name: read_text(path) for name, path in paths.items()}
+    places = {name: str(path) for name, path in paths.items()}
+    return Rubric(spec, files, places, _example_files(spec, folder, documents))
+
+
+def start_rubric(folder: StrPath, *, like: Rubric | StrPath | None = None) -> Rubric:
+    """Write a rubric to edit, named after its folder: a small one, or a copy of `like`."""
+    folder = Path(folder)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists already. Give a new or empty folder.")
+    model = load_rubric(like or _STARTER)
+    name = re.sub("[^a-z0-9]+", "_", folder.resolve().name.lower()).lstrip("_0123456789")[:48]
+    text = re.sub(
+        r"(?m)^\s*name\s*=.*$", f'name = "{name or "mine"}"', model.files[SPEC_FILE], count=1
+    )
+    replace(model, files={**model.files, SPEC_FILE: text}).save(folder)
+    return load_rubric(folder)
+
+
+def _folder_of(source: StrPath) -> Path:
     path = BUNDLED / source if source in bundled_rubrics() else Path(source)
     folder = path.parent if path.name == SPEC_FILE else path
-    if not (folder / SPEC_FILE).is_file():
+    if not os.path.isfile(folder / SPEC_FILE):  # noqa: PTH113 (Path raises on an overlong name)
         raise InputError(
             f"There is no rubric {source}. Give a folder that holds a {SPEC_FILE}, "
             f"or one of: {', '.join(bundled_rubrics())}."
         )
-    paths = [folder / SPEC_FILE, *sorted(folder.rglob("*.j2"))]
-    return rubric_from(
-        {path.relative_to(folder).as_posix(): _own_text(path, folder) for path in paths},
-        str(folder),
-    )
+    return folder
 
 
-def rubric_from(files: Mapping[str, str], origin: str) -> Rubric:
-    """A rubric from the texts of its files, as a run folder keeps them."""
-    return Rubric(parse_toml(files[SPEC_FILE], Spec, f"{origin}/{SPEC_FILE}"), files, origin)
-
-
-def _own_text(path: Path, folder: Path) -> str:
+def _inside(path: Path, folder: Path) -> Path:
     # A link could put one of the user's private files into a prompt.
     if not path.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{path} links to a file outside the rubric. Copy it into the folder.")
-    return read_text(path)
+    return path
+
+
+def _templates_in(folder: Path) -> dict[str, Path]:
+    # Copying a folder on macOS leaves a `._` file beside each.
+    found = sorted(folder.rglob("[!.]*.j2"))
+    return {path.relative_to(folder).as_posix(): _inside(path, folder) for path in found}
+
+
+def _part_folder(name: str, folder: Path, documents: Documents) -> Path:
+    """The rubric's own copy, else one that it shares with its neighbours, else a bundled one."""
+    for root in (folder, folder.resolve().parent, BUNDLED):
+        if (root / PARTS / name).is_dir():
+            return _inside(root / PARTS / name, root)
+    problem = f"there is no folder {PARTS}/{name} in this rubric, beside it, or in judgekit"
+    raise _mistake(documents, (PARTS,), problem)
+
+
+def _with_parts(own: Spec, documents: Documents) -> Spec:
+    """Lists are joined. Of two tables under one name, the first counts: the rubric's own."""
+    joined: dict[str, Any] = {}
+    for key in Part.model_fields.keys() - {"format"}:
+        values = [getattr(document, key) for _, document in documents.values()]
+        if isinstance(values[0], tuple):
+            joined[key] = sum(values, ())
+            continue
+        joined[key] = {}
+        for name, entry in (item for table in values for item in table.items()):
+            joined[key].setdefault(name, entry)
+    return own.model_copy(update=joined | {"regions": tuple(dict.fromkeys(joined["regions"]))})
+
+
+def _example_files(spec: Spec, folder: Path, documents: Documents) -> dict[str, bytes]:
+    files = {}
+    for index, example in enumerate(spec.examples):
+        for role, names in example.images.items():
+            for name in names:
+                try:
+                    files[name] = read_bytes(_inside(folder / name, folder), limits.IMAGE_BYTES)
+                    open_picture(files[name])
+                except (InputError, BadImage) as error:
+                    key = ("examples", index, "images", role)
+                    raise _mistake(documents, key, str(error).rstrip(".")) from None
+    return files
+
+
+def _mistake(documents: Documents, key: KeyPath, problem: str) -> InputError:
+    """The error for a key of the whole rubric, at the file and line that it came from."""
+    path, key = _home_of(documents, key)
+    lines = dict(_key_lines(documents[path][0]))
+    found = (
+        line
+        for length in range(len(key), 0, -1)
+        for written, line in lines.items()
+        if written[:length] == key[:length]
+    )
+    where = f"{path}, line {line}" if (line := next(found, None)) else str(path)
+    name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
+    return InputError(f"{where}: `{name}`: {problem}." if name else f"{where}: {problem}.")
+
+
+def _home_of(documents: Documents, key: KeyPath) -> tuple[Path, KeyPath]:
+    if len(key) > 1:
+        section, entry, *rest = key
+        for path, (_, document) in documents.items():
+            held = getattr(document, str(section), ())
+            if entry in (range(len(held)) if isinstance(entry, int) else held):
+                return path, (section, entry, *rest)
+            if isinstance(entry, int):
+                entry -= len(held)
+    return next(iter(documents)), key

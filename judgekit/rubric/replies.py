@@ -34,6 +34,16 @@ class Answer:
     """The other keys of the reply's object, unchecked."""
 
 
+Options = Mapping[str, Sequence[str]]
+"""The fields of one entry of a reply, each with the values that it may have."""
+
+
+@dataclass(frozen=True)
+class Picked:
+    values: Mapping[str, str]
+    evidence: str
+
+
 def answer_start(text: str) -> int:
     """Where the answer begins: a draft inside a thinking block is not an answer."""
     if len(text) > REPLY_CHARACTERS:
@@ -58,6 +68,38 @@ def read_answer(text: str, dimensions: Sequence[str], levels: range) -> Answer:
     if len({tuple(grade.level for grade in answer.grades.values()) for answer in answers}) > 1:
         raise Unreadable("the reply holds two different answers")
     return answers[0]
+
+
+def read_picks(
+    text: str, wanted: Mapping[str, Options], *, evidence: bool = True
+) -> dict[str, Picked]:
+    """The one answer in a reply that picks from options."""
+    answers = [
+        {name: _picked(found.get(name), name, fields, evidence) for name, fields in wanted.items()}
+        for found, _, _ in json_objects(text)
+        if any(name in found for name in wanted)
+    ]
+    if not answers:
+        raise Unreadable("the reply holds no JSON object with the answers")
+    if any(answer[name].values != answers[0][name].values for answer in answers for name in wanted):
+        raise Unreadable("the reply holds two different answers")
+    return answers[0]
+
+
+def _picked(entry: Any, name: str, fields: Options, needs_evidence: bool) -> Picked:
+    if not isinstance(entry, dict):
+        raise Unreadable(f"the reply has no answer for {name}")
+    values = {}
+    for key, options in fields.items():
+        # Some providers let the case of an enum's strings drift.
+        known, given = {option.strip().lower(): option for option in options}, entry.get(key)
+        if not isinstance(given, str) or given.strip().lower() not in known:
+            raise Unreadable(f"{name}.{key} is {json.dumps(given)[:40]}, not one of its options")
+        values[key] = known[given.strip().lower()]
+    evidence = entry["evidence"].strip() if isinstance(entry.get("evidence"), str) else ""
+    if needs_evidence and not evidence:
+        raise Unreadable(f"the reply has no evidence for {name}")
+    return Picked(values, evidence)
 
 
 def json_objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:

@@ -1,16 +1,18 @@
-"""What a `rubric.toml` may say. docs/rubrics.md describes each key for rubric writers."""
+"""What a `rubric.toml` may say. docs/rubrics.md describes each key for rubric writers.
 
-from collections.abc import Iterable, Iterator
+New keys need a default, and the order of the old ones must stay: fingerprints depend on both.
+"""
+
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from judgekit.config import Settings
-from judgekit.data.items import RESULT
+from judgekit.config import Names, Settings
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$", max_length=48)]
+Combine = Literal["mean", "geometric", "min"]
+Severity = Literal["minor", "moderate", "severe"]
 SEVERITIES = ("minor", "moderate", "severe")
-_REPLY_KEYS = ("defects", "strengths")
 
 
 class Scale(Settings):
@@ -28,12 +30,32 @@ class ImageRole(Settings):
     most: int = Field(default=1, ge=1, le=16)
 
 
+class Attribute(Settings):
+    """Something that the judge names in a reference image and in the result."""
+
+    image: Name
+    ask: str
+    """A template, like a check's. The checklist asks it of each of the two images alone."""
+    options: tuple[str, ...] = Field(min_length=2)
+    defect: Name
+    region: Name
+    severity: Severity = "moderate"
+
+
 class Dimension(Settings):
     question: str
     levels: dict[int, str]
     """What can be seen at each level. Levels between two anchors may be left out."""
-    combine: Literal["mean", "geometric", "min"] = "mean"
-    """How the checklist's checks become one value."""
+    combine: Combine = "mean"
+    """How the scores named in `of`, or else the checklist's checks, become one value."""
+    of: tuple[Name, ...] = ()
+    """The scores that this one is computed from. The judge is then not asked for it."""
+    each: Name | None = None
+    """It is graded once for each image of this role."""
+    across: Combine = "mean"
+    """How the grades of those images become one."""
+    attribute: Attribute | None = None
+    """The score is the top of the scale where both images get the same option, else the bottom."""
 
 
 class Call(Settings):
@@ -45,6 +67,21 @@ class Call(Settings):
     """The template of what is the same for every item."""
     prompt: str
     """The template that places one item's images and texts."""
+
+
+class Grade(Settings):
+    evidence: str
+    score: int
+
+
+class Example(Settings):
+    """A graded item that `direct` calls show before the real one."""
+
+    images: dict[Name, Names]
+    """By role, files in the rubric's folder."""
+    texts: dict[Name, str] = {}
+    grades: dict[str, Grade] = Field(min_length=1)
+    """Under the keys that a reply would use."""
 
 
 class Observation(Settings):
@@ -86,7 +123,23 @@ class Check(Settings):
         return self
 
 
+class Part(Settings):
+    """A `part.toml`: what several rubrics share."""
+
+    format: Literal[1]
+    images: dict[Name, ImageRole] = {}
+    dimensions: dict[Name, Dimension] = {}
+    subscores: dict[Name, Dimension] = {}
+    defects: dict[Name, str] = {}
+    regions: tuple[Name, ...] = ()
+    calls: tuple[Call, ...] = ()
+    observations: dict[Name, Observation] = {}
+    checks: tuple[Check, ...] = ()
+
+
 class Spec(Settings):
+    """A rubric. Whether its names refer to each other is checked once its parts are added."""
+
     format: Literal[1]
     name: Name
     description: str
@@ -95,60 +148,33 @@ class Spec(Settings):
     """The images that an item needs beside its result."""
     texts: tuple[Name, ...] = ()
     """The text columns that an item needs."""
-    dimensions: dict[Name, Dimension] = Field(min_length=1)
-    defects: dict[Name, str] = Field(min_length=1)
-    regions: tuple[Name, ...] = Field(min_length=1)
+    dimensions: dict[Name, Dimension] = {}
+    """The scores that are reported."""
+    defects: dict[Name, str] = {}
+    regions: tuple[Name, ...] = ()
     calls: tuple[Call, ...] = ()
     observations: dict[Name, Observation] = {}
     checks: tuple[Check, ...] = ()
+    subscores: dict[Name, Dimension] = {}
+    """Scores that only go into others."""
+    parts: tuple[Name, ...] = ()
+    examples: tuple[Example, ...] = ()
 
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        for problem in (
-            *self._scale_problems(),
-            *self._name_problems(),
-            *self._coverage_problems(),
-        ):
-            raise ValueError(problem)
-        return self
+    @property
+    def scores(self) -> dict[str, Dimension]:
+        return self.subscores | self.dimensions
 
-    def _scale_problems(self) -> Iterator[str]:
-        ends = {self.scale.min, self.scale.max}
-        if self.scale.min >= self.scale.max:
-            yield "scale.min must be below scale.max"
-        for name, dimension in self.dimensions.items():
-            if not ends <= dimension.levels.keys() <= set(self.scale.levels):
-                yield f"dimensions.{name}.levels must anchor both ends of the scale, and stay on it"
+    @property
+    def asked(self) -> dict[str, Dimension]:
+        """The scores that come from the judge."""
+        return {name: score for name, score in self.scores.items() if not score.of}
 
-    def _name_problems(self) -> Iterator[str]:
-        for name in _REPLY_KEYS:
-            if name in self.dimensions:
-                yield f"a dimension cannot be called {name}"
-        for call in self.calls:
-            yield from _unknown("dimension", call.dimensions, self.dimensions)
-            yield from _unknown("image", call.images, [*self.images, RESULT])
-        for observation in self.observations.values():
-            yield from _unknown("image", [observation.image], self.images)
-        for check in self.checks:
-            yield from _unknown("dimension", [check.dimension], self.dimensions)
-            yield from _unknown("image", filter(None, [check.reference]), self.images)
-            yield from _unknown("defect", [check.defect], self.defects)
-            yield from _unknown("region", [check.region], self.regions)
+    @property
+    def attributes(self) -> dict[str, Attribute]:
+        return {name: score.attribute for name, score in self.scores.items() if score.attribute}
 
-    def _coverage_problems(self) -> Iterator[str]:
-        if not self.calls and not self.checks:
-            yield "a rubric needs [[calls]], [[checks]] or both"
-        asked = [name for call in self.calls for name in call.dimensions]
-        checked = {check.dimension for check in self.checks}
-        for name in self.dimensions:
-            if self.calls and asked.count(name) != 1:
-                yield f"dimension {name} must be in exactly one of the calls"
-            if self.checks and name not in checked:
-                yield f"dimension {name} has no check"
-
-
-def _unknown(kind: str, used: Iterable[str], known: Iterable[str]) -> Iterator[str]:
-    names = list(known)
-    for name in used:
-        if name not in names:
-            yield f"unknown {kind} {name!r}; this rubric has {', '.join(names) or 'none'}"
+    @property
+    def protocols(self) -> tuple[str, ...]:
+        """The ways in which it can be asked, the default first."""
+        has_checklist = self.checks or self.asked.keys() == self.attributes.keys()
+        return ("direct",) * bool(self.calls) + ("checklist",) * bool(has_checklist)

@@ -1,5 +1,6 @@
 """Jinja for rubrics from strangers: sandboxed, bounded, and strict about undefined names."""
 
+import json
 import traceback
 from collections.abc import Mapping
 from typing import Any
@@ -26,11 +27,15 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 class Templates:
-    """A rubric's templates. Items' texts are passed as values, so they are never run."""
+    """A rubric's templates. Items' texts are passed as values, so they are never run.
 
-    def __init__(self, files: Mapping[str, str], origin: str) -> None:
+    Values must be plain data. The sandbox lets a template call any public method of an object,
+    and a pydantic model has some that read files and unpickle.
+    """
+
+    def __init__(self, files: Mapping[str, str], places: Mapping[str, str]) -> None:
         self._files = files
-        self._origin = origin
+        self._places = places
         self._inline: dict[str, jinja2.Template] = {}
         self._jinja = _Sandbox(
             loader=jinja2.FunctionLoader(self._source),
@@ -38,6 +43,8 @@ class Templates:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        # The same item must give the same prompt, or neither cache nor fingerprint would hold.
+        del self._jinja.filters["random"], self._jinja.globals["lipsum"]
 
     def _source(self, name: str) -> tuple[str, str, None] | None:
         return (self._files[name], name, None) if name in self._files else None
@@ -47,25 +54,32 @@ class Templates:
         try:
             return _bounded(self._jinja.get_template(name), values)
         except Exception as error:  # a template can raise whatever its expressions can
-            raise InputError(
-                f"{self._origin}/{self._place(error, name)}: {_cause(error)}"
-            ) from None
+            raise InputError(f"{self._place(error, name)}: {_cause(error)}") from None
 
     def inline(self, source: str, values: Mapping[str, Any]) -> str:
-        """Render a template that stands in `rubric.toml`."""
+        """Render a template that stands in one of the TOML files."""
         try:
             if source not in self._inline:
                 self._inline[source] = self._jinja.from_string(source)
             return _bounded(self._inline[source], values)
         except Exception as error:
-            before, found, _ = self._files["rubric.toml"].partition(source)
-            line = f", line {before.count(chr(10)) + 1}" if found else f", in {source!r}"
-            raise InputError(f"{self._origin}/rubric.toml{line}: {_cause(error)}") from None
+            raise InputError(f"{self._place_of_text(source)}: {_cause(error)}") from None
+
+    def _place_of_text(self, source: str) -> str:
+        documents = [name for name in self._files if name.endswith(".toml")]
+        for name in documents:
+            for written in (source, json.dumps(source, ensure_ascii=False)):
+                before, found, _ = self._files[name].partition(written)
+                if found:
+                    return f"{self._places[name]}, line {before.count(chr(10)) + 1}"
+        return f"{self._places[documents[0]]}, in {source!r}"
 
     def _place(self, error: Exception, name: str) -> str:
         """Jinja rewrites tracebacks so that template lines appear as frames."""
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in self._files]
-        return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else name
+        if not frames:
+            return self._places.get(name, name)
+        return f"{self._places[frames[-1].filename]}, line {frames[-1].lineno}"
 
 
 def _bounded(template: jinja2.Template, values: Mapping[str, Any]) -> str:

@@ -91,6 +91,7 @@ class RubricGrader:
         if not self.open_ended:
             return seen
         most_images = 1 + sum(role.most for role in self.needs.images.values())
+        most_images += sum(len(n) for e in self.rubric.spec.examples for n in e.images.values())
         return Workload(max(seen.images, most_images), size**2, seen.text_tokens + _ROOM_FOR_TEXT)
 
     def connect(
@@ -122,10 +123,14 @@ def rubric_grader(
     """`settings` are fields of `JudgeSettings`; they overrule the config and the preset."""
     judge = resolve_judge(label, config, **settings)
     require_allowed(judge, config.allowed_hosts)
-    protocol = judge.settings.protocol or ("direct" if rubric.spec.calls else "checklist")
-    if not (rubric.spec.calls if protocol == "direct" else rubric.spec.checks):
-        other = next(name for name in PROTOCOLS if name != protocol)
+    return RubricGrader(judge, rubric, protocol_for(rubric, judge.settings.protocol), open_ended)
+
+
+def protocol_for(rubric: Rubric, wanted: str | None) -> str:
+    """The wanted protocol, or the rubric's default."""
+    default = rubric.spec.protocols[0]
+    if wanted and wanted not in rubric.spec.protocols:
         raise InputError(
-            f"Rubric {rubric.name} has no {protocol} protocol. Use --protocol {other}."
+            f"Rubric {rubric.name} has no {wanted} protocol. Use --protocol {default}."
         )
-    return RubricGrader(judge, rubric, protocol, open_ended)
+    return wanted or default

@@ -35,3 +35,16 @@ class Ask:
 
 Dialogue = Generator[Sequence[Ask], Sequence[Reply], Outcome]
 """Yields rounds of asks, is sent their verified replies, and returns the outcome."""
+
+
+def together(*dialogues: Dialogue[Outcome]) -> Dialogue[list[Outcome]]:
+    """Dialogues of one round each as a single round, so that a batch job holds them all."""
+    rounds = [next(dialogue) for dialogue in dialogues]
+    replies = iter((yield [ask for asks in rounds for ask in asks]))
+    outcomes = []
+    for dialogue, asks in zip(dialogues, rounds, strict=True):
+        try:
+            dialogue.send([next(replies) for _ in asks])
+        except StopIteration as done:
+            outcomes.append(done.value)
+    return outcomes

@@ -16,9 +16,11 @@ from judgekit.data.items import RESULT
 from judgekit.judges.base import Choice, Reply, Request
 from judgekit.rubric import Rubric
 from judgekit.rubric.replies import Unreadable, answer_start, read_yes_no
-from judgekit.rubric.spec import Check
+from judgekit.rubric.spec import Check, Spec
 from judgekit.runs.records import Verdict
-from judgekit.scoring.protocols.base import Ask, Case, Dialogue
+from judgekit.scoring.protocols.attributes import name_each
+from judgekit.scoring.protocols.base import Ask, Case, Dialogue, together
+from judgekit.scoring.protocols.computed import completed
 from judgekit.scoring.protocols.findings import Answer, Finding, verdict_of
 from judgekit.scoring.protocols.readout import chance_of_yes, share_of_yes
 
@@ -44,13 +46,22 @@ class _Planned:
     check: Check
     index: int
     """Which image of the check's reference role."""
-    values: Mapping[str, object]
+    strength: str
     on_result: _Question
     on_reference: _Question | None
 
 
 def checklist(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
     seen = yield from _observe(rubric, case)
+    known = {
+        name: _values(rubric.spec, case, seen, attribute.image, 0)
+        for name, attribute in rubric.spec.attributes.items()
+    }
+    verdicts = yield from together(_verify(rubric, case, seen), name_each(rubric, case, known))
+    return completed(rubric.spec, verdicts)
+
+
+def _verify(rubric: Rubric, case: Case, seen: Seen) -> Dialogue[Verdict]:
     planned = list(_plan(rubric, case, seen))
     questions = [q for plan in planned for q in (plan.on_reference, plan.on_result) if q]
     answers = yield from (_weigh if case.chooses else _ask_each)(list(dict.fromkeys(questions)))
@@ -61,7 +72,7 @@ def checklist(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
             plan.on_result.text,
             answers[plan.on_result],
             answers[plan.on_reference] if plan.on_reference else None,
-            rubric.templates.inline(plan.check.strength or "", plan.values),
+            plan.strength,
         )
         for plan in planned
     ]
@@ -96,22 +107,28 @@ def _description(reply: Reply) -> str:
     return phrase
 
 
+def _values(spec: Spec, case: Case, seen: Seen, role: str | None, index: int) -> dict[str, object]:
+    """What a question about one image of a role can read."""
+    known = {
+        name: seen[name, index if wanted.image == role else 0]
+        for name, wanted in spec.observations.items()
+        if wanted.image == role or spec.images[wanted.image].most == 1
+    }
+    return {**case.texts, "seen": known}
+
+
 def _plan(rubric: Rubric, case: Case, seen: Seen) -> Iterator[_Planned]:
     spec = rubric.spec
     for check in spec.checks:
         references = case.views(check.reference, check.crop) if check.reference else [None]
         for index, reference in enumerate(references):
-            known = {
-                name: seen[name, index if wanted.image == check.reference else 0]
-                for name, wanted in spec.observations.items()
-                if wanted.image == check.reference or spec.images[wanted.image].most == 1
-            }
-            values = {**case.texts, "seen": known}
+            values = _values(spec, case, seen, check.reference, index)
             text = rubric.templates.inline(check.ask, values)
             on_result = _Question(case.views(RESULT, check.crop)[0], check.dimension, text)
             compared = reference if check.expect == "same" else None
             on_reference = _Question(compared, check.dimension, text) if compared else None
-            yield _Planned(check, index, values, on_result, on_reference)
+            strength = rubric.templates.inline(check.strength or "", values)
+            yield _Planned(check, index, strength, on_result, on_reference)
 
 
 def _weigh(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Answer]]:

@@ -1,46 +1,70 @@
 """`direct`: the judge sees the anchored levels, writes its evidence, then picks a level."""
 
-from functools import partial
 from typing import Any
 
+from judgekit.data.images import View
+from judgekit.data.items import RESULT
 from judgekit.judges.base import Reply, Request
 from judgekit.rubric import Rubric, prompts
-from judgekit.rubric.replies import Answer, Graded, read_answer
+from judgekit.rubric.replies import Answer, Graded, read_answer, read_picks
 from judgekit.rubric.spec import SEVERITIES, Call, Spec
 from judgekit.runs.records import Defect, Score, Verdict
-from judgekit.scoring.protocols.base import Ask, Case, Dialogue
+from judgekit.scoring.protocols.attributes import compared_attributes
+from judgekit.scoring.protocols.base import Ask, Case, Dialogue, together
+from judgekit.scoring.protocols.computed import across_images, completed
 from judgekit.scoring.protocols.readout import level_distribution
 
 
 def direct(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
     spec = rubric.spec
-    replies = yield [
-        Ask(_request(rubric, call, case), partial(_read, spec, call)) for call in spec.calls
+    calls = [
+        (_naming if call.dimensions[0] in spec.attributes else _grading)(rubric, call, case)
+        for call in spec.calls
     ]
-    scores: dict[str, Score] = {}
-    answers = []
-    for call, reply in zip(spec.calls, replies, strict=True):
-        answers.append(answer := _read(spec, call, reply))
-        scores |= {name: _score(grade, reply, spec) for name, grade in answer.grades.items()}
-    return Verdict(
-        scores=scores, defects=_defects(answers, spec, case), strengths=_strengths(answers)
-    )
+    return completed(spec, (yield from together(*calls)))
 
 
-def _request(rubric: Rubric, call: Call, case: Case) -> Request:
-    images = {role: case.views(role) for role in call.images}
-    garments = len(images.get(prompts.GARMENT, ()))
-    return Request(
-        prompts.prompt_parts(rubric, call, images, case.texts),
+def _grading(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
+    spec = rubric.spec
+    counts = {role: len(case.pictures[role]) for role in call.images}
+    keys = prompts.reply_keys(spec, call, counts)
+    request = Request(
+        (*prompts.example_parts(rubric, call, case.image_size), *_item(rubric, call, case)),
         prompts.instructions(rubric, call),
-        prompts.reply_schema(rubric.spec, call, garments),
-        prompts.answer_tokens(call),
+        prompts.reply_schema(spec, keys, counts.get(prompts.GARMENT, 0)),
+        prompts.answer_tokens(len(keys)),
         probabilities=True,
     )
 
+    def read(reply: Reply) -> Answer:
+        return read_answer(reply.text, list(keys), spec.scale.levels)
 
-def _read(spec: Spec, call: Call, reply: Reply) -> Answer:
-    return read_answer(reply.text, call.dimensions, spec.scale.levels)
+    [reply] = yield [Ask(request, read)]
+    answer, scores = read(reply), {}
+    for name in call.dimensions:
+        own = [_score(answer.grades[key], reply, spec) for key in keys if keys[key] == name]
+        scores[name] = across_images(spec.asked[name], own)
+    return Verdict(
+        scores=scores, defects=_defects(answer, spec, case), strengths=_strengths(answer)
+    )
+
+
+def _naming(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
+    attributes = {name: rubric.spec.attributes[name] for name in call.dimensions}
+    wanted = {name: dict.fromkeys((a.image, RESULT), a.options) for name, a in attributes.items()}
+    request = Request(
+        _item(rubric, call, case),
+        prompts.instructions(rubric, call),
+        prompts.picks_schema(wanted),
+        prompts.answer_tokens(len(wanted), lists=False),
+    )
+    [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
+    return compared_attributes(rubric.spec, read_picks(reply.text, wanted))
+
+
+def _item(rubric: Rubric, call: Call, case: Case) -> tuple[str | View, ...]:
+    images = {role: case.views(role) for role in call.images}
+    return prompts.prompt_parts(rubric, call, images, case.texts)
 
 
 def _score(grade: Graded, reply: Reply, spec: Spec) -> Score:
@@ -58,23 +82,17 @@ def _score(grade: Graded, reply: Reply, spec: Spec) -> Score:
     )
 
 
-def _defects(answers: list[Answer], spec: Spec, case: Case) -> tuple[Defect, ...] | None:
-    """None unless every list is whole: a partial one would understate the defect rates.
+def _defects(answer: Answer, spec: Spec, case: Case) -> tuple[Defect, ...] | None:
+    """None unless the list is whole: a partial one would understate the defect rates.
 
     The scores stand either way, and the raw reply keeps what was written.
     """
+    listed = answer.rest.get("defects")
+    if not isinstance(listed, list):
+        return None
     garments = len(case.pictures.get(prompts.GARMENT, ()))
-    found = []
-    for answer in answers:
-        listed = answer.rest.get("defects")
-        if not isinstance(listed, list):
-            return None
-        for entry in listed:
-            defect = _defect(entry, spec, garments)
-            if defect is None:
-                return None
-            found.append(defect)
-    return tuple(dict.fromkeys(found))
+    found = [defect for entry in listed if (defect := _defect(entry, spec, garments))]
+    return tuple(found) if len(found) == len(listed) else None
 
 
 def _defect(entry: Any, spec: Spec, garments: int) -> Defect | None:
@@ -91,9 +109,7 @@ def _defect(entry: Any, spec: Spec, garments: int) -> Defect | None:
     return Defect(tag=tag, garment=garment or None, region=region, severity=severity, note=note)
 
 
-def _strengths(answers: list[Answer]) -> tuple[str, ...]:
-    lists = [answer.rest.get("strengths") for answer in answers]
-    texts = [text for listed in lists if isinstance(listed, list) for text in listed]
-    return tuple(
-        dict.fromkeys(text.strip() for text in texts if isinstance(text, str) and text.strip())
-    )
+def _strengths(answer: Answer) -> tuple[str, ...]:
+    listed = answer.rest.get("strengths")
+    texts = listed if isinstance(listed, list) else []
+    return tuple(text.strip() for text in texts if isinstance(text, str) and text.strip())

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from judgekit.rubric.prompts import GARMENT
 from judgekit.rubric.spec import Check, Spec
 from judgekit.runs.records import Defect, Readout, Score, Verdict
+from judgekit.scoring.protocols.computed import MARK, across_images
 
-MARK = "[From checklist answers]"
 # Small models hover around even odds when they cannot tell, so only a clear answer is reported.
 FAILS_BELOW = 0.35
 PASSES_FROM = 0.75
@@ -60,9 +60,14 @@ class Finding:
 def verdict_of(
     spec: Spec, findings: Sequence[Finding], seen: Mapping[tuple[str, int], str]
 ) -> Verdict:
+    groups: dict[str, dict[int, list[Finding]]] = {}
+    for finding in findings:
+        name = finding.check.dimension
+        image = finding.index if spec.asked[name].each else 0
+        groups.setdefault(name, {}).setdefault(image, []).append(finding)
     scores = {
-        name: _score(spec, name, [f for f in findings if f.check.dimension == name], seen)
-        for name in spec.dimensions
+        name: across_images(spec.asked[name], [_score(spec, name, g, seen) for g in own.values()])
+        for name, own in groups.items()
     }
     return Verdict(scores=scores, defects=tuple(_defects(findings)), strengths=_strengths(findings))
 
@@ -70,14 +75,14 @@ def verdict_of(
 def _score(
     spec: Spec, name: str, findings: Sequence[Finding], seen: Mapping[tuple[str, int], str]
 ) -> Score:
-    share = _combined(spec.dimensions[name].combine, findings)
+    share = _combined(spec.asked[name].combine, findings)
     answers = [a for f in findings for a in (f.answer, f.reference_answer) if a]
     readouts = {answer.readout for answer in answers}
-    roles = {finding.check.reference for finding in findings}
+    images = {(finding.check.reference, finding.index) for finding in findings}
     observed = [
         {"name": what, "image": index + 1, "text": text}
         for (what, index), text in seen.items()
-        if spec.observations[what].image in roles
+        if (spec.observations[what].image, index) in images
     ]
     return Score(
         score=round(spec.scale.min + (spec.scale.max - spec.scale.min) * share, 6),

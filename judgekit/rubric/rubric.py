@@ -1,0 +1,63 @@
+"""A loaded rubric: what it says, the files that say it, and their fingerprint."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from judgekit.data.documents import write_atomic
+from judgekit.data.images import Picture, open_picture
+from judgekit.data.items import Needs, Role
+from judgekit.rubric.spec import Spec
+from judgekit.rubric.templates import Templates
+
+
+@dataclass(frozen=True, eq=False)
+class Rubric:
+    spec: Spec
+    """With its parts added."""
+    files: Mapping[str, str]
+    """The text of every TOML file and template, by name. A part's are under `parts/NAME/`."""
+    places: Mapping[str, str]
+    """Where each of those files lies, for messages."""
+    example_files: Mapping[str, bytes]
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with what the rubric says, but not with the comments or layout of its TOML."""
+        # Defaults are left out, so that a key added in a later release changes no fingerprint.
+        said = self.spec.model_dump(mode="json", exclude_defaults=True)
+        files = [item for item in self.files.items() if not item[0].endswith(".toml")]
+        files += [(name, picture.sha256) for name, picture in self.example_pictures.items()]
+        return hashlib.sha256(json.dumps([said, sorted(files)]).encode()).hexdigest()[:12]
+
+    @property
+    def version(self) -> str:
+        """`name@fingerprint`, as the `rubric` column of a table of scores holds it."""
+        return f"{self.name}@{self.fingerprint}"
+
+    @cached_property
+    def templates(self) -> Templates:
+        return Templates(self.files, self.places)
+
+    @cached_property
+    def example_pictures(self) -> Mapping[str, Picture]:
+        return {name: open_picture(content) for name, content in self.example_files.items()}
+
+    @cached_property
+    def needs(self) -> Needs:
+        roles = {name: Role(role.least, role.most) for name, role in self.spec.images.items()}
+        return Needs(roles, self.spec.texts)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a copy that needs nothing outside its folder, and has the same fingerprint."""
+        for files in (self.files, self.example_files):
+            for name, content in files.items():
+                write_atomic(Path(folder, name), content)
