@@ -16,6 +16,7 @@ _READOUTS = {
     "probabilities": "token probabilities",
     "sampled": "the answer as written",
     "mixed": "both",
+    "computed": "a formula",
 }
 
 
@@ -98,7 +99,7 @@ def _means(row: SystemSummary, judge: JudgeSummary) -> list[str]:
 def _spent(judge: JudgeSummary) -> str:
     spend = judge.spend
     if not spend.calls and not spend.held:
-        return "No call has been answered for this run outside the cache."
+        return "No model has been called for this run."
     tokens = f"{spend.input_tokens:,} tokens in and {spend.output_tokens:,} out"
     text = f"{spend.calls:,} calls so far, {tokens}"
     if not judge.billed:
@@ -126,7 +127,7 @@ def _show_rationales(summary: Summary) -> None:
 
 def show_preview(preview: Preview) -> None:
     for prompt, label in {
-        judge.first_prompt: judge.label for judge in reversed(preview.judges)
+        judge.first_prompt: judge.label for judge in reversed(preview.judges) if judge.first_prompt
     }.items():
         show(f"First prompt for {label}", "bold")
         show(f"{prompt}\n")
@@ -141,8 +142,9 @@ def show_preview(preview: Preview) -> None:
     if any(judge.billed and judge.most_cost for judge in preview.judges):
         show("The lower cost is for the prompts alone; the upper has every reply at its token cap.")
     for judge in preview.judges:
+        images = f"images ({_counts(judge.images)})" if judge.images else "images"
         where = f"go to {judge.host}" if judge.host else "stay on this machine"
-        show(f"{judge.label}: images ({_counts(judge.images) or 'none'}) {where}.")
+        show(f"{judge.label}: {images} {where}.")
         for warning in judge.warnings:
             tell(f"{judge.label}: {warning}", "yellow")
     show(f"See that the right images meet: {preview.contact_sheet}")

@@ -1,9 +1,10 @@
 """`judgekit score`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from judgekit.cli._options import Columns, ConfigFile, Seed, command_app, name_pairs
 from judgekit.errors import InputError
@@ -11,13 +12,26 @@ from judgekit.errors import InputError
 app = command_app()
 
 
-@app.command()
+class _ScoreCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer has no option whose value may be left out, so a bare `--ray` gets an empty one."""
+        if "--ray" in args:
+            at = args.index("--ray")
+            following = args[at + 1] if at + 1 < len(args) else "-"
+            if following.startswith("-") or Path(following).exists():
+                args = [*args[: at + 1], "", *args[at + 1 :]]
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_ScoreCommand)
 def score(
     judge: Annotated[
         list[str],
         typer.Option(help="A preset, BACKEND:MODEL or a name from judgekit.toml. Repeatable."),
     ],
-    rubric: Annotated[str, typer.Option(help="A bundled rubric's name, or a rubric's folder.")],
+    rubric: Annotated[
+        str | None, typer.Option(help="A bundled rubric or a rubric's folder. Metrics need none.")
+    ] = None,
     data: Annotated[
         Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")
     ] = None,
@@ -69,6 +83,16 @@ def score(
     wait: Annotated[
         bool, typer.Option("--wait", help="With --batch: stay until the jobs are done.")
     ] = False,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Score one of N parts, as a Slurm array's task does."),
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="[ADDRESS]", help="Score on a Ray cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="With --ray: actors for each judge.")
+    ] = None,
     config: ConfigFile = None,
 ) -> None:
     """Score images with one or more judges. The same command resumes."""
@@ -100,6 +124,9 @@ def score(
         retry_refusals=retry_refusals,
         batch=batch,
         wait=wait,
+        shard=shard,
+        ray=ray or ray is not None,
+        workers=workers,
         config=config,
     )
     if dry_run:

@@ -1,8 +1,10 @@
 """Files of one JSON object a line, which stay readable wherever their writer is cut off."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,7 +30,10 @@ def read_lines(path: Path, model: type[Line], damaged: Callable[[str], None]) ->
 
 
 def as_line(value: BaseModel) -> bytes:
-    return value.model_dump_json().encode() + b"\n"
+    try:
+        return value.model_dump_json().encode() + b"\n"
+    except ValueError:  # half a character, as in a file name that is not UTF-8
+        return json.dumps(value.model_dump(), ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
 class Appender:
@@ -51,8 +56,8 @@ class Appender:
                 raise cannot_write(self._path, error) from None
 
     def close(self) -> None:
-        with self._lock, self._file:
-            os.fsync(self._file.fileno())
+        with self._lock, closing(self._file), suppress(OSError):
+            os.fsync(self._file.fileno())  # some network file systems have none
 
     def _drop_unfinished_line(self) -> None:
         end = self._file.seek(0, os.SEEK_END)

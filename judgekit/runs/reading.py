@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +11,9 @@ from pydantic import ValidationError
 
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.runs.lines import read_lines
+from judgekit.runs.lines import Line, read_lines
 from judgekit.runs.records import RUN_VERSION, ItemEntry, JudgeInfo, Key, Record, RunInfo
+from judgekit.runs.spend import SPEND_FILE, Entry, Spend, totals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,17 +25,44 @@ RUBRICS_FOLDER = "rubrics"
 
 
 def is_run(path: str | os.PathLike[str]) -> bool:
-    return (Path(path) / INFO_FILE).is_file()
+    """Whether it is a run folder, or the folder that holds a run's shards."""
+    return bool(_parts(Path(path)))
+
+
+def _parts(folder: Path) -> list[Path]:
+    if (folder / INFO_FILE).is_file():
+        return [folder]
+    return sorted(path.parent for path in folder.glob(f"shard-*-of-*/{INFO_FILE}"))
 
 
 def open_run(path: str | os.PathLike[str]) -> "Run":
     """The run in a folder that `score` wrote."""
     folder = Path(path)
-    if not is_run(folder):
+    parts = _parts(folder)
+    if not parts:
         raise InputError(
             f"{folder} is not a run: it has no {INFO_FILE}. "
             "Give a folder that `judgekit score` wrote, by default one under ./runs/."
         )
+    infos = [_read_info(part) for part in parts]
+    settings = {(info.shard and info.shard.count, _judging(info)) for info in infos}
+    if len(settings) > 1:
+        raise InputError(
+            f"The shards in {folder} were not all made with the same judges, settings and "
+            "number of shards. Move the odd ones out, or name the shards' folders one by one."
+        )
+    return Run(folder, infos[0], parts)
+
+
+def _judging(info: RunInfo) -> str:
+    """Each machine may have its own server, so the address does not count."""
+    judges = info.model_dump(mode="json")["judges"]
+    for judge in judges.values():
+        judge["identity"].pop("url", None)
+    return json.dumps(judges, sort_keys=True)
+
+
+def _read_info(folder: Path) -> RunInfo:
     try:
         stored = json.loads((folder / INFO_FILE).read_bytes())
         if stored["version"] > RUN_VERSION:
@@ -42,7 +70,7 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
                 f"{folder} has run format {stored['version']}, and this judgekit reads up to "
                 f"{RUN_VERSION}. Upgrade judgekit."
             )
-        return Run(folder, RunInfo.model_validate(stored))
+        return RunInfo.model_validate(stored)
     except (OSError, ValueError, ValidationError, KeyError, TypeError):
         raise InputError(
             f"{folder / INFO_FILE} is damaged, or is not judgekit's. Restore it, or score into a "
@@ -53,9 +81,11 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
 class Run:
     """The items of a run, and what each judge made of them."""
 
-    def __init__(self, folder: Path, info: RunInfo) -> None:
+    def __init__(self, folder: Path, info: RunInfo, parts: Sequence[Path]) -> None:
         self.folder = folder
         self.info = info
+        self.parts = parts
+        """The folders that hold its files: its own, or its shards'."""
         self._damage: dict[str, None] = {}
         self._answered: int | None = None
 
@@ -80,18 +110,30 @@ class Run:
                 f"{self.folder} is unfinished: {planned - self._answered:,} of {planned:,} "
                 "judgements have not been made. Run its score command again."
             )
+        if (
+            self.info.shard
+            and self.parts != [self.folder]
+            and len(self.parts) < self.info.shard.count
+        ):
+            notes.append(
+                f"{self.folder} has only {len(self.parts)} of {self.info.shard.count} shards."
+            )
         return notes
+
+    def spending(self) -> Mapping[str, Spend]:
+        """By judge, over all sittings. Replies from the cache are not in it."""
+        return totals(self._lines(SPEND_FILE, Entry))
 
     def rubric(self, judge: str) -> Rubric:
         """The rubric as it was when that judge used it."""
-        return load_rubric(self.folder / RUBRICS_FOLDER / self.judges[judge].rubric)
+        return load_rubric(self.parts[0] / RUBRICS_FOLDER / self.judges[judge].rubric)
 
     def read_items(self) -> Iterator[ItemEntry]:
-        return read_lines(self.folder / ITEMS_FILE, ItemEntry, self._damage.setdefault)
+        return self._lines(ITEMS_FILE, ItemEntry)
 
     def history(self) -> Iterator[Record]:
         """Every record in the order written, outdated ones too."""
-        return read_lines(self.folder / RECORDS_FILE, Record, self._damage.setdefault)
+        return self._lines(RECORDS_FILE, Record)
 
     def records(self) -> Iterator[Record]:
         """Records of the items as they are now. A later one replaces an earlier of its key."""
@@ -110,3 +152,7 @@ class Run:
             rows[record.key] = score_rows(record, self.judges[record.judge])
         self._answered = len(rows)
         return score_frame(rows, self.items, self.judges, self.folder.resolve().name)
+
+    def _lines(self, name: str, model: type[Line]) -> Iterator[Line]:
+        for part in self.parts:
+            yield from read_lines(part / name, model, self._damage.setdefault)

@@ -48,6 +48,16 @@ class JudgeInfo(Stored):
     billed: bool = False
 
 
+class Shard(Stored):
+    index: int
+    """From 0."""
+    count: int
+
+    @property
+    def folder_name(self) -> str:
+        return f"shard-{self.index}-of-{self.count}"
+
+
 class RunInfo(Stored):
     """`run.json`."""
 
@@ -60,6 +70,7 @@ class RunInfo(Stored):
     """The manifest or folder that was scored; empty for rows in memory."""
     seed: int = 0
     sample: int | None = None
+    shard: Shard | None = None
     notes: tuple[str, ...] = ()
     """How the data was read."""
     judges: dict[str, JudgeInfo]

@@ -61,7 +61,7 @@ def score_frame(
         slices += [_slices(item)] * len(own)
     frame = pd.DataFrame(ordered, columns=list(_COLUMNS)).astype(_TYPES).assign(run=run)
     extra = pd.DataFrame(slices).fillna("")
-    return frame.join(extra, rsuffix="_data")
+    return frame.join(extra.rename(columns={name: f"data_{name}" for name in frame}))
 
 
 def _slices(item: ItemEntry) -> dict[str, str]:

@@ -28,8 +28,12 @@ LOCK_FILE = ".lock"
 
 def earlier_run(folder: Path) -> Run | None:
     """The run to resume, if the folder holds one."""
-    if is_run(folder):
+    if (folder / INFO_FILE).is_file():
         return open_run(folder)
+    if is_run(folder):
+        raise InputError(
+            f"{folder} holds shards. Resume each with its --shard, or give a new --out."
+        )
     if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder} exists and is not a run. Give a new or empty folder as --out.")
     return None
@@ -87,8 +91,7 @@ def begin(
     """Write what the run is about, and open its records for appending."""
     write_atomic(folder / INFO_FILE, info.model_dump_json(indent=2) + "\n")
     for rubric in rubrics:
-        for name, text in rubric.files.items():
-            write_atomic(folder / RUBRICS_FOLDER / rubric.version / name, text)
+        rubric.save(folder / RUBRICS_FOLDER / rubric.version)
     with replacing(folder / ITEMS_FILE) as scratch, scratch.open("wb") as file:
         file.writelines(map(as_line, items))
     try:

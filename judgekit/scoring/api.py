@@ -19,10 +19,11 @@ log = logging.getLogger(__name__)
 def score(data: DataSource = ".", **options: Any) -> "pd.DataFrame":
     """Score a dataset into a run folder, resuming it if it exists, and return its scores.
 
-    The options are the command's flags: `judge` (one or a list) and `rubric`, then `out`,
-    `protocol`, `base_url`, `concurrency`, `columns`, `pairs`, `results`, `repeats`, `sample`,
-    `seed`, `max_cost`, `retry_refusals`, `batch`, `wait` and `config`. The folder is in
-    `frame.attrs["run"]`. An item that fails has no score, and its `status` says why.
+    The options are the command's flags: `judge` (one or a list), `rubric`, `out`, `protocol`,
+    `base_url`, `concurrency`, `columns`, `pairs`, `results`, `repeats`, `sample`, `seed`,
+    `max_cost`, `retry_refusals`, `batch`, `wait`, `shard`, `ray`, `workers` and `config`.
+
+    An item that fails has no score, and its `status` says why. The folder is `frame.attrs["run"]`.
     """
     summary = run_job(Job(data, **options))
     if isinstance(summary.stopped, OverBudget):

@@ -17,7 +17,7 @@ from judgekit.runs.records import Verdict
 from judgekit.scoring.batch_jobs import Jobs
 from judgekit.scoring.cache import Replies
 from judgekit.scoring.caller import Caller, Pending
-from judgekit.scoring.grader import verdict_on
+from judgekit.scoring.grader import Grader, verdict_on
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.ledger import Ledger, OverBudget
 from judgekit.scoring.resume import Task
@@ -28,9 +28,10 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 30.0
 
 
-def require_batches(graders: Sequence[RubricGrader]) -> None:
+def require_batches(graders: Sequence[Grader]) -> list[RubricGrader]:
+    able = []
     for grader in graders:
-        if not isinstance(grader.judge.backend, Batches):
+        if not (isinstance(grader, RubricGrader) and isinstance(grader.judge.backend, Batches)):
             raise InputError(
                 f"{grader.label} has no batch API; openai, anthropic and gemini do. Drop --batch."
             )
@@ -39,6 +40,8 @@ def require_batches(graders: Sequence[RubricGrader]) -> None:
                 f"--batch needs a protocol of one round, and {grader.protocol} has two. "
                 "Use --protocol direct, or drop --batch."
             )
+        able.append(grader)
+    return able
 
 
 class _BatchSender:
@@ -62,7 +65,7 @@ def run_batches(
     """Collect finished jobs and submit new ones, until only waiting is left."""
     with ExitStack() as stack:
         jobs, grades = {}, {}
-        for grader in prepared.graders:
+        for grader in require_batches(prepared.graders):
             stack.enter_context(closing(grader))
             live = LiveSender(
                 grader.judge, grader.workload(prepared.items), ledger, threading.Event()

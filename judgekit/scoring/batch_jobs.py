@@ -4,12 +4,12 @@ import hashlib
 import logging
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, cast
 
 from judgekit.data.files import write_atomic
-from judgekit.errors import Stopped
+from judgekit.errors import InputError, Stopped
 from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
 from judgekit.runs.records import Stored
 from judgekit.scoring.cache import DiskReplies
@@ -38,11 +38,24 @@ class JobFile(Stored):
     collected: bool = False
 
 
+def _folder_of(run: Path, label: str) -> Path:
+    return run / BATCH_FOLDER / hashlib.sha256(label.encode()).hexdigest()[:12]
+
+
+def refuse_if_pending(run: Path, labels: Iterable[str]) -> None:
+    """Live calls would pay a second time for what a job is about to bring."""
+    for label in labels:
+        if any(_folder_of(run, label).glob("*.json")):
+            raise InputError(
+                f"{label} has batch jobs pending in {run}. Add --batch to collect them."
+            )
+
+
 class Jobs:
     def __init__(self, run: Path, live: LiveSender) -> None:
         self._live, self._label = live, live.judge.label
         self._backend = cast(Batches, live.judge.backend)
-        self._folder = run / BATCH_FOLDER / hashlib.sha256(self._label.encode()).hexdigest()[:12]
+        self._folder = _folder_of(run, self._label)
         # Refusals and failures too, which the shared cache never holds.
         self._replies = DiskReplies(self._folder / "collected")
         self._files = {

@@ -16,9 +16,10 @@ LINE = 22
 
 def write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
     """One item of each of the first inputs, then more of those inputs if there is room."""
+    items = [checked for checked in items if checked.status == "ok"] or items
     firsts = {checked.item.input: checked for checked in reversed(items)}
     shown = sorted(items, key=lambda checked: firsts[checked.item.input] is not checked)[:ROWS]
-    columns = max(sum(map(len, checked.pictures.values())) for checked in shown)
+    columns = max(sum(map(len, checked.pictures.values())) for checked in shown) if shown else 0
     row_height = TILE + 2 * LINE + MARGIN
     sheet = Image.new(
         "RGB", (MARGIN + columns * (TILE + MARGIN), MARGIN + len(shown) * row_height), "white"

@@ -5,20 +5,25 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
+from judgekit.analysis.declared import warn_before_scoring
 from judgekit.config import Config, load_config
 from judgekit.data.check import check_items
 from judgekit.data.datasets import DataSource, load_dataset
-from judgekit.data.items import CheckedItem, Dataset, Item, Needs
+from judgekit.data.items import CheckedItem, Dataset, Item
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
+from judgekit.scoring.grader import Grader
 from judgekit.scoring.prices import require_price
-from judgekit.scoring.rubric_grader import RubricGrader, rubric_grader
+from judgekit.scoring.roster import Roster, all_needs
+from judgekit.scoring.rubric_grader import RubricGrader
+from judgekit.scoring.selection import lot, parse_shard, sampled, sharded
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)
@@ -35,7 +40,7 @@ class Job:
     data: DataSource = "."
     _: KW_ONLY
     judge: str | Sequence[str]
-    rubric: Rubric | StrPath
+    rubric: Rubric | StrPath | None = None
     out: StrPath | None = None
     protocol: str | None = None
     base_url: str | None = None
@@ -50,6 +55,10 @@ class Job:
     retry_refusals: bool = False
     batch: bool = False
     wait: bool = False
+    shard: str | None = None
+    ray: str | bool = False
+    """An address, or True for the cluster that Ray finds, else a new one on this machine."""
+    workers: int | None = None
     config: Config | StrPath | None = None
 
     def __post_init__(self) -> None:
@@ -61,6 +70,13 @@ class Job:
             raise InputError("--max-cost is an amount in US dollars, such as 2.50.")
         if self.wait and not self.batch:
             raise InputError("--wait waits for batch jobs, so it needs --batch.")
+        if self.workers is not None and not (self.ray and self.workers >= 1):
+            raise InputError("--workers is a number of Ray actors, so it needs --ray.")
+        if self.ray and (self.batch or self.max_cost is not None):
+            raise InputError(
+                "--ray cannot go with --batch or --max-cost, which need one process to keep "
+                "count. Use --shard with a cap for each shard."
+            )
 
     @property
     def labels(self) -> list[str]:
@@ -70,7 +86,8 @@ class Job:
 @dataclass(frozen=True)
 class Prepared:
     job: Job
-    graders: Sequence[RubricGrader]
+    roster: Roster
+    graders: Sequence[Grader]
     items: Sequence[CheckedItem]
     """In the data's order."""
     folder: Path
@@ -78,39 +95,36 @@ class Prepared:
 
     def in_work_order(self) -> list[CheckedItem]:
         """Whole inputs in random order, so that a run that stops early is still a fair sample."""
-        return sorted(self.items, key=lambda checked: _lot(self.job.seed, checked.item.input))
-
-    def entries(self) -> Iterator[ItemEntry]:
-        return map(entry_of, self.items)
+        return sorted(self.items, key=lambda checked: lot(self.job.seed, checked.item.input))
 
 
 def prepare(job: Job, progress: Progress) -> Prepared:
-    config = load_config(job.config)
-    graders = _graders(job, config)
-    needs = graders[0].needs
-    dataset = load_dataset(
-        job.data,
-        needs,
-        columns=job.columns,
-        pairs=job.pairs,
-        results=[Path(p) for p in job.results],
-    )
+    flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
+    roster = Roster(load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags)
+    graders = [roster.grader(label) for label in job.labels]
+    needs, shard = all_needs(graders), parse_shard(job.shard)
+    results = [Path(path) for path in job.results]
+    dataset = load_dataset(job.data, needs, columns=job.columns, pairs=job.pairs, results=results)
     for note in dataset.notes:
         log.warning(note)
-    items = _checked(_sampled(dataset.items, job), needs, progress)
-    for grader in graders:
-        grader.workload(items)  # renders its templates
+    items = _checked(
+        sharded(sampled(dataset.items, job.sample, job.seed), shard), graders, progress
+    )
+    _vet_judges(job, roster, graders, items)
     info = RunInfo(
         judgekit=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         data=str(Path(job.data).resolve()) if isinstance(job.data, str | os.PathLike) else "",
         seed=job.seed,
         sample=job.sample,
+        shard=shard,
         notes=dataset.notes,
         judges={g.label: g.info.model_copy(update={"repeats": job.repeats}) for g in graders},
     )
-    folder = Path(job.out) if job.out else _default_folder(job, dataset, graders[0].rubric, items)
-    return Prepared(job, graders, items, folder, info)
+    folder = Path(job.out) if job.out else _default_folder(job, dataset, roster.rubric, items)
+    return Prepared(
+        job, roster, graders, items, folder / shard.folder_name if shard else folder, info
+    )
 
 
 def entry_of(checked: CheckedItem) -> ItemEntry:
@@ -122,34 +136,35 @@ def entry_of(checked: CheckedItem) -> ItemEntry:
     return ItemEntry(input=item.input, system=item.system, images=images, fields=dict(item.fields))
 
 
-def _graders(job: Job, config: Config) -> list[RubricGrader]:
-    rubric = load_rubric(job.rubric)
-    flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
-    graders = [rubric_grader(label, rubric, config, **flags) for label in job.labels]
-    if job.max_cost is not None:
-        for grader in graders:
+def checked_for(grader: Grader, checked: CheckedItem) -> CheckedItem:
+    """An item that lacks what one judge needs may still serve another."""
+    return (
+        check_items([checked.item], grader.needs)[0] if checked.status == "bad_input" else checked
+    )
+
+
+def _vet_judges(
+    job: Job, roster: Roster, graders: Sequence[Grader], items: Sequence[CheckedItem]
+) -> None:
+    """Whatever can be said against a judge before it costs anything."""
+    judges = [grader for grader in graders if isinstance(grader, RubricGrader)]
+    for grader in judges:
+        grader.workload(items)  # renders its templates
+        if job.max_cost is not None:
             require_price(grader.judge)
-    return graders
+    if roster.rubric and roster.config.systems:
+        lineages = {grader.label: grader.judge.lineage for grader in judges}
+        systems = (checked.item.system for checked in items)
+        for warning in warn_before_scoring(lineages, systems, roster.rubric.name, roster.config):
+            log.warning(f"Warning: {warning}")
 
 
-def _lot(seed: int, name: str) -> bytes:
-    """An input's place in a random order that does not depend on the other inputs."""
-    return hashlib.sha256(f"{seed} {name}".encode()).digest()
-
-
-def _sampled(items: Sequence[Item], job: Job) -> Sequence[Item]:
-    if job.sample is None:
-        return items
-    inputs = sorted({item.input for item in items}, key=lambda name: _lot(job.seed, name))
-    chosen = set(inputs[: job.sample])
-    log.warning(f"Sampled {len(chosen):,} of {len(inputs):,} inputs with seed {job.seed}.")
-    return [item for item in items if item.input in chosen]
-
-
-def _checked(items: Sequence[Item], needs: Needs, progress: Progress) -> list[CheckedItem]:
-    count = iter(range(1, len(items) + 1))
+def _checked(
+    items: Sequence[Item], graders: Sequence[Grader], progress: Progress
+) -> list[CheckedItem]:
+    done = count(1)
     checked = check_items(
-        items, needs, lambda: progress("Checking images", next(count), len(items))
+        items, all_needs(graders), lambda: progress("Checking images", next(done), len(items))
     )
     bad = [one for one in checked if one.status == "bad_input"]
     lines = [
@@ -157,15 +172,11 @@ def _checked(items: Sequence[Item], needs: Needs, progress: Progress) -> list[Ch
     ]
     if len(bad) > LISTED_PROBLEMS:
         lines.append(f"  and {len(bad) - LISTED_PROBLEMS:,} more.")
-    if not any(one.status == "ok" for one in checked):
-        fix = (
-            "Fix these:"
-            if bad
-            else "No item has a result image; check the result column or folders."
-        )
-        raise InputError(
-            "\n".join([f"None of the {len(checked):,} items can be scored. {fix}", *lines])
-        )
+    usable = (checked_for(grader, one).status == "ok" for one in checked for grader in graders)
+    if checked and not any(usable):
+        fix = "Fix these:" if bad else "None has a result; check the result column or folders."
+        heading = f"None of the {len(checked):,} items can be scored. {fix}"
+        raise InputError("\n".join([heading, *lines]))
     if bad:
         heading = (
             f"{len(bad):,} of {len(checked):,} items cannot be used, and get status bad_input:"
@@ -175,7 +186,7 @@ def _checked(items: Sequence[Item], needs: Needs, progress: Progress) -> list[Ch
 
 
 def _default_folder(
-    job: Job, dataset: Dataset, rubric: Rubric, items: Sequence[CheckedItem]
+    job: Job, dataset: Dataset, rubric: Rubric | None, items: Sequence[CheckedItem]
 ) -> Path:
     """The same for the same command, so that running it again resumes."""
     if isinstance(job.data, str | os.PathLike):
@@ -192,7 +203,12 @@ def _default_folder(
         columns,
         sample,
     ]
-    words = [dataset.name[:30], "+".join(sorted(job.labels))[:60], rubric.name, job.protocol]
+    words = [
+        dataset.name[:30],
+        "+".join(sorted(job.labels))[:60],
+        rubric.name if rubric else "",
+        job.protocol,
+    ]
     name = re.sub(r"[^\w+.-]+", "_", "-".join(filter(None, words)), flags=re.ASCII).lstrip(".")
     return Path("runs") / f"{name}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from judgekit.scoring.batch import require_batches
 from judgekit.scoring.cache import DiskReplies, Replies
 from judgekit.scoring.caller import Caller, Pending, shown_prompt
 from judgekit.scoring.contact_sheet import write_contact_sheet
-from judgekit.scoring.job import Job, Prepared, Progress, prepare
+from judgekit.scoring.grader import Grader
+from judgekit.scoring.job import Job, Prepared, Progress, checked_for, prepare
 from judgekit.scoring.prices import cost_of, is_billed
 from judgekit.scoring.protocols.base import Ask
 from judgekit.scoring.rehearsal import rehearse
@@ -29,19 +30,19 @@ class JudgePreview:
     label: str
     model: str
     protocol: str
-    host: str | None
+    host: str | None = None
     """None where the images stay on this machine."""
-    images: Mapping[str, int]
+    images: Mapping[str, int] = field(default_factory=dict)
     """How many different images of each role are sent."""
-    calls: int
-    cache_hits: int
-    billed: bool
-    input_cost: float | None
+    calls: int = 0
+    cache_hits: int = 0
+    billed: bool = False
+    input_cost: float | None = None
     """US dollars for the prompts, estimated from above. None where the price is unknown."""
-    most_cost: float | None
+    most_cost: float | None = None
     """With every reply as long as its cap, and no re-ask."""
-    first_prompt: str
-    warnings: tuple[str, ...]
+    first_prompt: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,15 @@ def preview_job(job: Job, progress: Progress = lambda stage, done, total: None) 
         require_batches(prepared.graders)
     remaining = remaining_work(prepared)
     with closing(DiskReplies(cache_folder())) as cache:
-        judges = tuple(_judge(prepared, g, remaining.tasks, cache) for g in prepared.graders)
+        judges = tuple(
+            _judge(prepared, grader, remaining.tasks, cache)
+            if isinstance(grader, RubricGrader)
+            else _metric(grader)
+            for grader in prepared.graders
+        )
     folder = prepared.folder
     sheet = folder.resolve().with_name(f"{folder.resolve().name}-preview.png")
-    write_contact_sheet([c for c in prepared.in_work_order() if c.status == "ok"], sheet)
+    write_contact_sheet(prepared.in_work_order(), sheet)
     return Preview(folder, Counter(c.status for c in prepared.items), remaining.done, judges, sheet)
 
 
@@ -116,6 +122,10 @@ def _judge(
     )
 
 
+def _metric(grader: Grader) -> JudgePreview:
+    return JudgePreview(grader.label, grader.info.model, grader.info.protocol)
+
+
 def _cached(caller: Caller, repeat: int, ask: Ask) -> Reply | None:
     found = caller.cached(ask, repeat)
     return found[1] if found else None
@@ -133,7 +143,10 @@ def _total(grader: RubricGrader, usages: Mapping[Usage, int], batch: bool) -> fl
 
 
 def _first_prompt(prepared: Prepared, grader: RubricGrader) -> str:
-    first = next(checked for checked in prepared.in_work_order() if checked.status == "ok")
+    own = (checked_for(grader, checked) for checked in prepared.in_work_order())
+    first = next((checked for checked in own if checked.status == "ok"), None)
+    if first is None:
+        return ""
     request = next(rehearse(grader.dialogue(first)))[0].request
     instructions = request.instructions if isinstance(request, Request) else ""
     return f"{instructions}\n\n{' '.join(shown_prompt(request))}".strip()

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from judgekit.data.items import CheckedItem
+from judgekit.runs import Run
 from judgekit.runs.records import ItemEntry, Key, RunInfo
 from judgekit.runs.writing import continued, earlier_run
 from judgekit.scoring.grader import Grader
-from judgekit.scoring.job import Prepared, entry_of
+from judgekit.scoring.job import Prepared, checked_for, entry_of
 
 log = logging.getLogger(__name__)
 REFUSALS = ("refused", "blocked")
@@ -33,8 +34,8 @@ class Remaining:
     info: RunInfo
     tasks: list[Task]
     done: int
-    kept: list[ItemEntry]
-    """Items of an earlier sitting that this data does not have."""
+    entries: Iterator[ItemEntry]
+    """What `items.jsonl` is to hold. It reads the old file as it goes."""
 
 
 def remaining_work(prepared: Prepared) -> Remaining:
@@ -42,7 +43,7 @@ def remaining_work(prepared: Prepared) -> Remaining:
     earlier = earlier_run(prepared.folder)
     tasks = list(_all_tasks(prepared))
     if earlier is None:
-        return Remaining(prepared.info, tasks, 0, [])
+        return Remaining(prepared.info, tasks, 0, map(entry_of, prepared.items))
     statuses = {(record.key, record.content): record.status for record in earlier.history()}
     answered = {key.judge for (key, _), status in statuses.items() if status in ("ok", *REFUSALS)}
     info = continued(earlier, prepared.info, answered)
@@ -54,36 +55,45 @@ def remaining_work(prepared: Prepared) -> Remaining:
             fresh.append(task)
         elif status not in (settled if task.checked.status == "ok" else (task.checked.status,)):
             again.append(task)
-    known = {key for key, _ in statuses}
-    _tell_changes(
-        [task for task in fresh if task.key in known], len(tasks) - len(fresh), len(again), prepared
-    )
-    present = {(checked.item.input, checked.item.system) for checked in prepared.items}
-    scored = {key[:2] for key in known} - present
-    kept = (
-        [entry for entry in earlier.read_items() if (entry.input, entry.system) in scored]
-        if scored
-        else []
-    )
-    if kept:
-        log.warning(f"{len(kept):,} items scored earlier are not in this data; the run keeps them.")
+    done, known = len(tasks) - len(fresh) - len(again), {key for key, _ in statuses}
+    retrying = f", and {len(again):,} that failed are tried again" if again else ""
+    log.warning(f"Resuming {prepared.folder}: {done:,} of {len(tasks):,} are done{retrying}.")
+    _tell_changes([task for task in fresh if task.key in known])
     # New work first: items that fail every time must not keep the rest from being reached.
-    return Remaining(info, fresh + again, len(tasks) - len(fresh) - len(again), kept)
+    return Remaining(
+        info, fresh + again, done, _entries(prepared, earlier, {key[:2] for key in known})
+    )
+
+
+def _entries(
+    prepared: Prepared, earlier: Run, recorded: set[tuple[str, str]]
+) -> Iterator[ItemEntry]:
+    """This data's items, and from the earlier sitting whatever its records still rest on."""
+    others = earlier.judges.keys() - prepared.info.judges.keys()
+    for checked in prepared.items:
+        entry = entry_of(checked)
+        name = (entry.input, entry.system)
+        recorded.discard(name)
+        if others and (old := earlier.items.get(name)):
+            merged = {"images": old.images | entry.images, "fields": old.fields | entry.fields}
+            entry = entry.model_copy(update=merged)
+        yield entry
+    if recorded:
+        log.warning(
+            f"{len(recorded):,} items from earlier are not in this data; the run keeps them."
+        )
+        yield from (old for old in earlier.read_items() if (old.input, old.system) in recorded)
 
 
 def _all_tasks(prepared: Prepared) -> Iterator[Task]:
     for checked in prepared.in_work_order():
         entry = entry_of(checked)
         for grader in prepared.graders:
-            content = entry.content(grader.info)
-            yield from (Task(grader, checked, n, content) for n in range(prepared.job.repeats))
+            content, own = entry.content(grader.info), checked_for(grader, checked)
+            yield from (Task(grader, own, n, content) for n in range(prepared.job.repeats))
 
 
-def _tell_changes(changed: list[Task], recorded: int, retried: int, prepared: Prepared) -> None:
-    retrying = f", and {retried:,} that failed are tried again" if retried else ""
-    log.warning(
-        f"Resuming {prepared.folder}: {recorded - retried:,} judgements are done{retrying}."
-    )
+def _tell_changes(changed: list[Task]) -> None:
     names = list(dict.fromkeys(f"{task.key.input} / {task.key.system}" for task in changed))
     if names:
         listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")

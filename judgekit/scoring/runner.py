@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from itertools import chain, count
+from itertools import count
 
 from judgekit.config import cache_folder
 from judgekit.errors import Stopped
@@ -11,10 +11,12 @@ from judgekit.runs.lines import Appender
 from judgekit.runs.records import Record, Verdict
 from judgekit.runs.writing import begin, locked
 from judgekit.scoring.batch import require_batches, run_batches
+from judgekit.scoring.batch_jobs import refuse_if_pending
 from judgekit.scoring.cache import DiskReplies, Replies
+from judgekit.scoring.cluster import run_on_ray
 from judgekit.scoring.grader import Grader, verdict_on
-from judgekit.scoring.job import Job, Progress, prepare
-from judgekit.scoring.ledger import Ledger, OverBudget
+from judgekit.scoring.job import Job, Prepared, Progress, prepare
+from judgekit.scoring.ledger import Ledger, OverBudget, ledger_in
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.resume import Remaining, Task, remaining_work
 from judgekit.scoring.summary import Summary, summarise
@@ -27,24 +29,31 @@ def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> S
     prepared = prepare(job, progress)
     if job.batch:
         require_batches(prepared.graders)
-    with locked(prepared.folder), closing(DiskReplies(cache_folder())) as cache:
-        stopped: BaseException | None = None
+    stopped: BaseException | None = None
+    with locked(prepared.folder):
+        if not job.batch:
+            refuse_if_pending(prepared.folder, job.labels)
         remaining = remaining_work(prepared)
-        rubrics = [grader.rubric for grader in prepared.graders]
-        records = begin(
-            prepared.folder, remaining.info, rubrics, chain(prepared.entries(), remaining.kept)
-        )
-        with closing(records), closing(Ledger(prepared.folder, job.max_cost)) as ledger:
-            deliver = _recorder(records, remaining, progress)
+        rubrics = filter(None, [prepared.roster.rubric])
+        records = begin(prepared.folder, remaining.info, rubrics, remaining.entries)
+        with closing(records), ledger_in(prepared.folder, job.max_cost) as ledger:
             try:
-                if job.batch:
-                    run_batches(prepared, remaining.tasks, cache, ledger, deliver)
-                else:
-                    for group in _groups(prepared.graders):
-                        _run_live(group, remaining.tasks, cache, ledger, deliver)
+                _work(prepared, remaining.tasks, ledger, _recorder(records, remaining, progress))
             except (Stopped, OverBudget, KeyboardInterrupt) as cause:
                 stopped = cause
-        return summarise(prepared.folder, ledger, stopped)
+        return summarise(prepared.folder, stopped)
+
+
+def _work(prepared: Prepared, tasks: Sequence[Task], ledger: Ledger, deliver: Deliver) -> None:
+    if prepared.job.ray:
+        run_on_ray(prepared, tasks, ledger, deliver)
+        return
+    with closing(DiskReplies(cache_folder())) as cache:
+        if prepared.job.batch:
+            run_batches(prepared, tasks, cache, ledger, deliver)
+            return
+        for group in _groups(prepared.graders):
+            _run_live(group, tasks, cache, ledger, deliver)
 
 
 def _recorder(records: Appender, remaining: Remaining, progress: Progress) -> Deliver:

@@ -17,7 +17,7 @@ from judgekit.scoring.grader import Grade, verdict_on
 from judgekit.scoring.job import StrPath, entry_of
 from judgekit.scoring.ledger import Ledger
 from judgekit.scoring.pool import run_all
-from judgekit.scoring.rubric_grader import rubric_grader
+from judgekit.scoring.roster import Roster
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,15 +33,14 @@ class Scorer:
     def __init__(
         self,
         judge: str,
-        rubric: Rubric | StrPath,
+        rubric: Rubric | StrPath | None = None,
         *,
         cache: bool = True,
         config: Config | StrPath | None = None,
         **settings: Any,
     ) -> None:
-        self._grader = rubric_grader(
-            judge, load_rubric(rubric), load_config(config), open_ended=True, **settings
-        )
+        roster = Roster(load_rubric(rubric) if rubric else None, load_config(config), settings)
+        self._grader = roster.grader(judge, open_ended=True)
         self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
         self._halt = threading.Event()
         self._grade: Grade | None = None

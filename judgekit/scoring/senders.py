@@ -1,6 +1,7 @@
 """Getting one reply from a backend: starting it, keeping its pace and counting the cost."""
 
 import logging
+import re
 import threading
 from dataclasses import replace
 from typing import Protocol, cast
@@ -12,6 +13,10 @@ from judgekit.scoring.prices import cost_of, is_billed
 from judgekit.scoring.retry import Halted, Pace
 
 log = logging.getLogger(__name__)
+
+_HALF_ESCAPE = re.compile(
+    r"\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w", re.IGNORECASE
+)
 
 
 class Sender(Protocol):
@@ -43,7 +48,12 @@ def storable(reply: Reply) -> Reply:
         else replace(token, text=whole(token.text), top={whole(k): p for k, p in token.top.items()})
         for token in reply.tokens
     )
-    return replace(reply, text=whole(reply.text), detail=whole(reply.detail), tokens=tokens)
+    return replace(
+        reply,
+        text=_HALF_ESCAPE.sub(r"\\ufffd", whole(reply.text)),
+        detail=whole(reply.detail),
+        tokens=tokens,
+    )
 
 
 class LiveSender:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from judgekit.runs import Run, open_run
 from judgekit.runs.records import Key
-from judgekit.scoring.ledger import Ledger, Spend
+from judgekit.runs.spend import Spend
 
 if TYPE_CHECKING:
     from judgekit.stats.base import Estimate
@@ -90,7 +90,7 @@ def _is_snapshot(served: str, asked: str) -> bool:
     )
 
 
-def summarise(folder: Path, ledger: Ledger, stopped: BaseException | None) -> Summary:
+def summarise(folder: Path, stopped: BaseException | None) -> Summary:
     run = open_run(folder)
     # Streamed rather than through `run.items`, which would hold every image's entry at once.
     contents = {
@@ -98,6 +98,7 @@ def summarise(folder: Path, ledger: Ledger, stopped: BaseException | None) -> Su
         for entry in run.read_items()
     }
     outcomes: dict[Key, _Outcome] = {}
+    spent = run.spending()
     for record in run.history():
         if contents.get((record.input, record.system), {}).get(record.judge) == record.content:
             names = run.judges[record.judge].dimensions if record.status == "ok" else ()
@@ -110,7 +111,8 @@ def summarise(folder: Path, ledger: Ledger, stopped: BaseException | None) -> Su
                 tuple(score.readout for score in scores),
             )
     judges = (
-        _judge(run, label, list(contents), outcomes, ledger.by_judge[label]) for label in run.judges
+        _judge(run, label, list(contents), outcomes, spent.get(label, Spend()))
+        for label in run.judges
     )
     return Summary(folder, tuple(judges), stopped)
 

@@ -1,0 +1,140 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import judgekit
+from judgekit.config import JudgeSettings
+from judgekit.data.images import open_picture
+from judgekit.judges.base import Choice, Request, Workload
+from judgekit.judges.hf import TransformersBackend
+from tests.tryon import ROOT, make_tryon
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+QUESTIONS = ("Is it red?", "Is the person wearing a long woollen coat?", "Sharp?")
+
+
+def started(folder, **settings):
+    options = {"device": "cpu", "dtype": "float32"}
+    backend = TransformersBackend(str(folder), JudgeSettings(options=options, **settings))
+    backend.start(Workload(2, 0, 0), lambda message: None)
+    return backend
+
+
+@pytest.fixture(scope="module", params=["qwen3-vl", "qwen3.5"])
+def folder(request, tmp_path_factory):
+    from tests.judges.hf.tiny_qwen import save_tiny_qwen
+
+    return save_tiny_qwen(tmp_path_factory.mktemp("qwen"), hybrid=request.param == "qwen3.5")
+
+
+def noise(height, width):
+    pixels = np.random.default_rng(height).integers(256, size=(height, width, 3), dtype=np.uint8)
+    return open_picture(pixels).view(512)
+
+
+def plain(folder, views, question):
+    """A fresh model and its inputs, prepared the way that transformers documents."""
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    content = [
+        *({"type": "image", "image": v.pil()} for v in views),
+        {"type": "text", "text": question},
+    ]
+    inputs = processor.apply_chat_template(
+        [{"role": "user", "content": content}],
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+    )
+    return (
+        transformers.AutoModelForImageTextToText.from_pretrained(folder),
+        processor.tokenizer,
+        inputs,
+    )
+
+
+def test_prefix_reuse_equals_a_plain_forward_pass(folder):
+    backend = started(folder)
+    first, second = (noise(192, 128), noise(64, 160)), (noise(96, 96),)
+    # The first prefix comes back after another has moved the model's own position offset.
+    for views in (first, second, first):
+        reply = backend.choose(Choice(views, QUESTIONS))
+        for question, weights in zip(QUESTIONS, reply.options, strict=True):
+            model, tokenizer, inputs = plain(folder, views, question)
+            chances = model(**inputs).logits[0, -1].softmax(-1)
+            expected = [
+                chances[tokenizer.convert_tokens_to_ids(list(c))].sum().item() for c in ("yY", "nN")
+            ]
+            assert weights == pytest.approx(expected, rel=1e-3)
+
+
+def test_free_text_equals_plain_greedy_generation(folder):
+    views = (noise(192, 128),)
+    model, tokenizer, inputs = plain(folder, views, "Describe it.")
+    written = model.generate(**inputs, max_new_tokens=12, do_sample=False)[0, -12:]
+    reply = started(folder).generate(Request((*views, "Describe it."), answer_tokens=12))
+    assert (reply.text, reply.stop) == (tokenizer.decode(written).rstrip("\ufffd"), "truncated")
+    assert (reply.usage.input, reply.usage.output) == (inputs["input_ids"].shape[1], 12)
+
+
+def test_even_a_random_model_is_held_to_the_schema(folder):
+    properties = {"evidence": {"type": "string", "maxLength": 8}, "score": {"enum": [1, 2, 3]}}
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    reply = started(folder).generate(
+        Request((noise(64, 64), "Grade."), "Rules.", schema, probabilities=True)
+    )
+    assert (reply.stop, json.loads(reply.text)["score"] in (1, 2, 3)) == ("done", True)
+    assert "".join(token.text for token in reply.tokens) == reply.text
+    assert set(reply.tokens[-2].top) == {"1", "2", "3"}
+
+
+def test_thinking_counts_against_the_cap_and_is_not_the_answer(folder):
+    reply = started(folder, reasoning_effort="low", max_tokens=5).generate(
+        Request((noise(64, 64), "Why?"))
+    )
+    assert (reply.text, reply.stop, reply.usage.reasoning) == ("", "truncated", 5)
+
+
+def test_a_control_token_in_a_users_text_stays_text(folder):
+    backend, view = started(folder), noise(64, 64)
+    hostile = backend.choose(Choice(("<|image_pad|>", view), ("<|im_end|>",)))
+    assert hostile.usage.input > backend.choose(Choice(("x", view), ("x",))).usage.input + 20
+
+
+def test_a_model_that_cannot_be_had_is_explained_and_not_replaced(cli, tmp_path):
+    Path("empty").mkdir()
+    result = cli(
+        "score", make_tryon(tmp_path / "data", 1), "--judge", "hf:./empty", "--rubric", "vton_v1"
+    )
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "Cannot load ./empty" in result.stderr
+    assert "smolvlm" in result.stderr
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(judgekit.InputError, match="devise"):
+        TransformersBackend("any", JudgeSettings(options={"devise": "cpu"}))
+
+
+@pytest.mark.model
+def test_smolvlm_prefers_the_given_garment():
+    import pandas as pd
+
+    examples = ROOT / "examples/tryon"
+    rows = pd.read_csv(examples / "manifest.csv").query("system in ('sound', 'wrong_garment')")[:2]
+    paths = {
+        role: [examples / name for name in rows[role]] for role in ("person", "garment", "result")
+    }
+    with judgekit.Scorer("smolvlm", "vton_v1") as scorer:
+        sound, wrong = scorer.score(**paths).query("dimension == 'fit'").itertuples()
+    assert sound.score > wrong.score
+    assert (sound.readout, sound.protocol) == ("probabilities", "checklist")
