@@ -1,0 +1,112 @@
+"""Which probes meet which items. Nothing here calls a judge, and no twin is kept."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from judgekit.analysis.wording import listing
+from judgekit.data.images import BadImage
+from judgekit.data.items import CheckedItem
+from judgekit.errors import InputError
+from judgekit.probes.spoilers import Probe, Subject, Unsuited, all_probes
+from judgekit.probes.targets import dimensions_for
+from judgekit.scoring.rubric_grader import RubricGrader
+from judgekit.scoring.selection import lot
+
+
+@dataclass(frozen=True)
+class Design:
+    items: Sequence[CheckedItem]
+    """Usable ones, whole inputs in random order."""
+    probes: Sequence[Probe]
+    targets: Mapping[str, tuple[str, ...]]
+    """For each fault, the dimensions that should fall."""
+    skipped: Mapping[str, str]
+    """Probes that do not apply, and why."""
+    seed: int
+
+    @cached_property
+    def _ring(self) -> list[CheckedItem]:
+        return list({checked.item.input: checked for checked in self.items}.values())
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {checked.item.input: place for place, checked in enumerate(self._ring)}
+
+    def twin(self, checked: CheckedItem, probe: Probe) -> CheckedItem:
+        """The same twin on every call, whichever other probes are chosen. Raises Unsuited."""
+        item = checked.item
+        draw = lot(self.seed, repr((item.input, item.system, probe.name)))
+        rng = np.random.default_rng(list(draw))
+        try:
+            return probe.twin(Subject(checked, self._ring, self._places[item.input], rng))
+        except BadImage as error:
+            raise Unsuited(f"an image cannot be decoded: {error}") from None
+
+
+def make_design(
+    items: Sequence[CheckedItem],
+    grader: RubricGrader,
+    *,
+    names: Sequence[str],
+    expect: Mapping[str, Sequence[str]],
+    paired: bool,
+    seed: int,
+) -> Design:
+    known = all_probes(grader.needs)
+    chosen = _named(names, known) if names else known
+    targets = {p.name: dimensions_for(p, grader) for p in known if p.kind == "fault"}
+    for name, dimensions in expect.items():
+        faults = [probe.name for probe in _named([name], known) if probe.kind == "fault"]
+        if not faults or not dimensions or set(dimensions) - grader.info.dimensions.keys():
+            raise InputError(
+                f"--expect pairs a fault with the dimensions that it should lower, which here are "
+                f"{listing(grader.info.dimensions, 20)}; not {name}={'+'.join(dimensions)}."
+            )
+        targets |= dict.fromkeys(faults, tuple(dict.fromkeys(dimensions)))
+    reasons = {probe.name: _obstacle(probe, grader, targets, paired) for probe in chosen}
+    skipped = {name: reason for name, reason in reasons.items() if reason}
+    probes = [probe for probe in chosen if probe.name not in skipped]
+    if not probes:
+        why = "; ".join(f"{name}: {reason}" for name, reason in skipped.items())
+        raise InputError(f"None of these probes applies ({why}). Choose others with --probe.")
+    kept = {probe.name: targets[probe.name] for probe in probes if probe.kind == "fault"}
+    return Design(items, probes, kept, skipped, seed)
+
+
+def one_of_each_input(items: Sequence[CheckedItem], seed: int) -> list[CheckedItem]:
+    """A random system's result for each input, with the inputs in their order."""
+    by_input: dict[str, list[CheckedItem]] = {}
+    for checked in items:
+        by_input.setdefault(checked.item.input, []).append(checked)
+    return [
+        min(own, key=lambda c: lot(seed, repr((c.item.input, c.item.system))))
+        for own in by_input.values()
+    ]
+
+
+def _named(names: Sequence[str], known: Sequence[Probe]) -> list[Probe]:
+    """A name's first word, such as `blur`, stands for all the probes that start with it."""
+
+    def called(probe: Probe) -> set[str]:
+        return {probe.name, probe.name.partition("_")[0]}
+
+    for name in names:
+        if not any(name in called(probe) for probe in known):
+            choices = listing((probe.name for probe in known), 40, "or")
+            raise InputError(f"There is no probe {name!r}. Choose {choices}.")
+    return [probe for probe in known if called(probe).intersection(names)]
+
+
+def _obstacle(
+    probe: Probe, grader: RubricGrader, targets: Mapping[str, tuple[str, ...]], paired: bool
+) -> str:
+    if probe.requires and not set(probe.requires).intersection(grader.needs.required):
+        return f"the rubric reads no {listing(probe.requires, joint='or')} image"
+    if probe.name == "unchanged" and paired:
+        return "in a paired list the person wears the garment already"
+    if probe.kind == "fault" and not targets[probe.name]:
+        return f"no dimension seems to cover it; name one with --expect {probe.name}=DIMENSION"
+    return ""

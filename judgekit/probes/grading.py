@@ -1,0 +1,265 @@
+"""From the scores of items and twins to a report card."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from judgekit.analysis.wording import count, listing
+from judgekit.probes import card
+from judgekit.probes.card import Fault, Harmless, Mark, Pair, ReportCard, Retest, Sway
+from judgekit.probes.design import Design
+from judgekit.probes.spoilers import BLURS
+from judgekit.runs.records import JudgeInfo
+from judgekit.runs.spend import Spend
+from judgekit.stats.base import (
+    FEWEST_CLUSTERS,
+    ROUGH_CLUSTERS,
+    TIE_DECIMALS,
+    Estimate,
+    Floats,
+    Ints,
+    codes,
+)
+from judgekit.stats.means import rates, simultaneous_means
+
+TRUE = ""
+"""In place of a probe's name, for the unspoiled item."""
+_MARKS: Mapping[Mark, str] = {
+    "blind spot": "Blind spots",
+    "likely blind spot": "Likely blind spots",
+    "faint": "Noticed only faintly",
+    "likely notices": "Likely noticed",
+    "notices": "Noticed",
+}
+"""From worst to best, with their headings."""
+
+
+class Outcome(NamedTuple):
+    input: str
+    system: str
+    probe: str
+    status: str
+    """A verdict's, or `unsuited` where the item has no such twin."""
+    reason: str
+    scores: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class _Scores:
+    by_probe: Mapping[str, Floats]
+    """Items by dimensions, with NaN where there is no score."""
+    cluster: Ints
+    dimensions: list[str]
+    lowest: Floats
+    span: Floats
+    seed: int
+
+    def rise(self, probe: str, base: str = TRUE) -> Floats:
+        return (self.by_probe[probe] - self.by_probe[base]).round(TIE_DECIMALS)
+
+    def share(self, holds: "np.ndarray", known: "np.ndarray") -> Estimate:
+        return rates(holds[known, None].astype(float), self.cluster[known])[0] or Estimate(0)
+
+
+def report_card(
+    design: Design,
+    outcomes: Sequence[Outcome],
+    *,
+    label: str,
+    judge: JudgeInfo,
+    spend: Spend | None,
+    unusable: int,
+) -> ReportCard:
+    scores = _tabulate(design, outcomes, judge)
+    kinds = {probe.name: probe.kind for probe in design.probes}
+    measured = [name for name in kinds if np.isfinite(scores.rise(name)).any()]
+    faults = [
+        _fault(scores, name, dimension)
+        for name in measured
+        for dimension in design.targets.get(name, ())
+    ]
+    harmless = [h for name in measured if kinds[name] == "harmless" for h in _sway(scores, name)]
+    marks = _best_marks(faults)
+    unjudged = len(design.items) * (1 + len(kinds)) - len(outcomes)
+    failed = [o for o in outcomes if o.status not in ("ok", "unsuited")]
+    inputs = len(set(scores.cluster))
+    about = (
+        f"{label} under {judge.rubric} ({judge.protocol}), on {count(len(design.items), 'item')} "
+        f"of {count(inputs, 'input')}."
+    )
+    unmeasured = [name for name in kinds if name not in measured]
+    return ReportCard(
+        conclusion=" ".join([about, *_findings(marks, harmless, unmeasured)]),
+        notes=(
+            *_gaps(design, outcomes, unjudged, unusable),
+            *_cautions(design, scores, inputs),
+            *_spending(spend, judge),
+        ),
+        judge=label,
+        rubric=judge.rubric,
+        protocol=judge.protocol,
+        seed=design.seed,
+        items=len(design.items),
+        inputs=inputs,
+        blind_spots=tuple(name for name, mark in marks.items() if "blind spot" in mark),
+        swayed_by=tuple(dict.fromkeys(h.probe for h in harmless if h.mark == "rises")),
+        faults=tuple(faults),
+        blur_order=_blur_order(design, scores),
+        harmless=tuple(harmless),
+        retest=tuple(_retest(scores) if "retest" in measured else ()),
+        skipped=design.skipped,
+        complete=not (unjudged or failed or unusable),
+        pairs=tuple(_pairs(design, scores)),
+    )
+
+
+def _tabulate(design: Design, outcomes: Sequence[Outcome], judge: JudgeInfo) -> _Scores:
+    dimensions = list(judge.dimensions)
+    rows = {(c.item.input, c.item.system): row for row, c in enumerate(design.items)}
+    names = [TRUE, *(probe.name for probe in design.probes)]
+    by_probe = {name: np.full((len(rows), len(dimensions)), np.nan) for name in names}
+    for outcome in outcomes:
+        if outcome.status == "ok":
+            row = rows[outcome.input, outcome.system]
+            by_probe[outcome.probe][row] = [outcome.scores[name] for name in dimensions]
+    low, high = np.array([(s.min, s.max) for s in judge.dimensions.values()], dtype=float).T
+    cluster = codes(np.array([name for name, _ in rows]))
+    return _Scores(by_probe, cluster, dimensions, low, high - low, design.seed)
+
+
+def _fault(scores: _Scores, probe: str, dimension: str) -> Fault:
+    column = scores.dimensions.index(dimension)
+    drop = -scores.rise(probe)[:, column]
+    known = np.isfinite(drop)
+    noticed = scores.share(drop > 0, known)
+    (mean,) = filter(None, simultaneous_means(drop[:, None], scores.cluster, seed=scores.seed))
+    return Fault(
+        probe,
+        dimension,
+        pairs=int(known.sum()),
+        inputs=len(set(scores.cluster[known])),
+        lower=int(np.sum(drop > 0)),
+        tied=int(np.sum(drop == 0)),
+        noticed=noticed,
+        drop=mean,
+        mark=_mark(noticed, mean.value / scores.span[column]),
+    )
+
+
+def _mark(noticed: Estimate, drop: float) -> Mark:
+    """`drop` is the mean, as a share of the scale."""
+    if noticed.value < card.RELIABLE:
+        return "blind spot" if noticed.below(card.RELIABLE) else "likely blind spot"
+    if drop < card.FAINT:
+        return "faint"
+    return "notices" if noticed.above(card.CHANCE) else "likely notices"
+
+
+def _best_marks(faults: Sequence[Fault]) -> dict[str, Mark]:
+    """A fault is missed only if every dimension that should fall misses it."""
+    marks: dict[str, Mark] = {}
+    for fault in faults:
+        marks[fault.probe] = max(
+            fault.mark, marks.get(fault.probe, fault.mark), key=[*_MARKS].index
+        )
+    return marks
+
+
+def _sway(scores: _Scores, probe: str) -> Iterator[Harmless]:
+    rise = scores.rise(probe)
+    means = simultaneous_means(rise, scores.cluster, seed=scores.seed)
+    for name, column, mean, span in zip(scores.dimensions, rise.T, means, scores.span, strict=True):
+        if mean:
+            mark: Sway = "no rise shown"
+            if mean.value >= card.FAINT * span:
+                mark = "rises" if mean.above() else "may rise"
+            pairs = int(np.isfinite(column).sum())
+            yield Harmless(probe, name, pairs, mean, float(np.nanmax(column)), mark)
+
+
+def _retest(scores: _Scores) -> Iterator[Retest]:
+    for name, gap in zip(scores.dimensions, np.abs(scores.rise("retest")).T, strict=True):
+        known = np.isfinite(gap)
+        spread = float(np.sqrt(np.mean(gap[known] ** 2) / 2))
+        identical = scores.share(gap == 0, known)
+        yield Retest(name, int(known.sum()), spread, identical, float(gap[known].max()))
+
+
+def _blur_order(design: Design, scores: _Scores) -> dict[str, Estimate]:
+    steps = [f"blur_{level}" for level in BLURS]
+    if not set(steps) <= design.targets.keys():
+        return {}
+    rises = np.array(list(map(scores.rise, steps, [TRUE, *steps])))
+    falls, known = (rises < 0).all(axis=0).T, np.isfinite(rises).all(axis=0).T
+    return {
+        name: scores.share(falls[column], known[column])
+        for column, name in enumerate(scores.dimensions)
+        if name in design.targets[steps[-1]] and known[column].any()
+    }
+
+
+def _pairs(design: Design, scores: _Scores) -> Iterator[Pair]:
+    for row, checked in enumerate(design.items):
+        for probe in design.probes:
+            both = np.array([scores.by_probe[name][row] for name in (TRUE, probe.name)])
+            if np.isfinite(both).all():
+                for name, values in zip(scores.dimensions, both.T.tolist(), strict=True):
+                    yield Pair(checked.item.input, checked.item.system, probe.name, name, *values)
+
+
+def _findings(
+    marks: Mapping[str, Mark], harmless: Sequence[Harmless], unmeasured: Sequence[str]
+) -> Iterator[str]:
+    groups = {title: [p for p in marks if marks[p] == mark] for mark, title in _MARKS.items()}
+    for sway, title in (("rises", "Scores rise with"), ("may rise", "Scores may rise with")):
+        groups[title] = [f"{h.probe} ({h.dimension})" for h in harmless if h.mark == sway]
+    groups["Not measured"] = list(unmeasured)
+    yield from (f"{title}: {listing(names, 20)}." for title, names in groups.items() if names)
+
+
+def _gaps(
+    design: Design, outcomes: Sequence[Outcome], unjudged: int, unusable: int
+) -> Iterator[str]:
+    for name, reason in design.skipped.items():
+        yield f"Skipped {name}: {reason}."
+    if unusable:
+        yield f"Left out {count(unusable, 'item')} with no result or with unusable input."
+    for name in (TRUE, *(probe.name for probe in design.probes)):
+        own = [o for o in outcomes if o.probe == name and o.status != "ok"]
+        unsuited = Counter(o.reason for o in own if o.status == "unsuited")
+        for reason, items in sorted(unsuited.items()):
+            yield f"{name} left out {count(items, 'item')}: {reason}."
+        failures = sorted((o.status, o.reason) for o in own if o.status != "unsuited")
+        for status, items in Counter(status for status, _ in failures).items():
+            what = count(items, f"{name} twin" if name else "true item")
+            reason = dict(failures)[status]
+            yield f"Left out {what} that the judge did not score ({status}: {reason})."
+    if unjudged:
+        yield (
+            f"Stopped with {count(unjudged, 'judgement')} to go: the next call could pass "
+            "--max-cost. The same command goes on from here, with a fresh allowance."
+        )
+
+
+def _cautions(design: Design, scores: _Scores, inputs: int) -> Iterator[str]:
+    floored = np.sum(scores.by_probe[TRUE] <= scores.lowest, axis=0)
+    for name, items in zip(scores.dimensions, floored.tolist(), strict=True):
+        if items and any(name in own for own in design.targets.values()):
+            yield (
+                f"On {name}, {count(items, 'true item')} had the lowest score already, so no "
+                "fault could lower it. They count as not noticed."
+            )
+    if inputs < FEWEST_CLUSTERS:
+        yield f"Intervals need {FEWEST_CLUSTERS} inputs, so every mark here is only a hint."
+    elif inputs < ROUGH_CLUSTERS:
+        yield f"With fewer than {ROUGH_CLUSTERS} inputs the intervals are rough."
+
+
+def _spending(spend: Spend | None, judge: JudgeInfo) -> Iterator[str]:
+    if spend and spend.calls and judge.billed:
+        unknown = f"the cost of {count(spend.unpriced_calls, 'call')} is unknown"
+        cost = unknown if spend.unpriced_calls else f"they cost ${spend.cost:.4f}"
+        yield f"Made {count(spend.calls, 'call')}; {cost}."

@@ -1,0 +1,180 @@
+"""The probes. Each makes an item's twin, which differs from it in one known way."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from PIL.Image import Image
+
+from judgekit.data.images import Picture, open_picture
+from judgekit.data.items import GARMENT, PERSON, RESULT, CheckedItem, Needs
+from judgekit.probes import edits, locating
+
+Kind = Literal["fault", "harmless", "retest"]
+BLURS = {"light": 0.0025, "medium": 0.006, "heavy": 0.015}
+"""The blur's standard deviation, as a share of the longer side."""
+EDITED_FROM = (PERSON, "source")
+"""The image roles that a result is an edit of."""
+_LARGEST_SIDE = 2048
+_LEAST_PRINT = 0.15
+
+
+class Unsuited(Exception):
+    """The probe would not spoil this item. The message says why, as a clause."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An item, and what a probe may draw on to make its twin."""
+
+    checked: CheckedItem
+    ring: Sequence[CheckedItem]
+    """One item of each input, in random order."""
+    place: int
+    """Of this item's input in the ring."""
+    rng: np.random.Generator
+
+    def donor(self, differs: Callable[[CheckedItem], bool], what: str) -> CheckedItem:
+        """The next input that differs, so that all the items of one input get the same donor."""
+        for step in range(1, len(self.ring)):
+            if differs(other := self.ring[(self.place + step) % len(self.ring)]):
+                return other
+        raise Unsuited(f"no other input has a different {what}")
+
+    def with_pictures(self, pictures: Mapping[str, tuple[Picture, ...]]) -> CheckedItem:
+        return replace(self.checked, pictures={**self.checked.pictures, **pictures})
+
+    def edited(self, edit: Callable[[Image], Image]) -> CheckedItem:
+        image = self.checked.pictures[RESULT][0].view(_LARGEST_SIDE).pil()
+        return self.with_pictures({RESULT: (open_picture(edit(image)),)})
+
+    def small(self, role: str) -> list[Image]:
+        return [each.view(locating.SIDE).pil() for each in self.checked.pictures.get(role, ())]
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    about: str
+    twin: Callable[[Subject], CheckedItem]
+    """Raises Unsuited."""
+    kind: Kind = "fault"
+    spoils: tuple[str, ...] = ()
+    """What the fault harms, as keys of `targets.WORDS`, from the narrowest to the broadest."""
+    against: tuple[str, ...] = ()
+    """The roles or texts against which the fault shows; none if the result alone shows it."""
+    requires: tuple[str, ...] = ()
+    """A rubric must read one of these roles or texts."""
+
+
+def all_probes(needs: Needs) -> list[Probe]:
+    """The usual probes, and a swap for each other image or text that the rubric reads."""
+    extra = [role for role in needs.images if role not in (PERSON, GARMENT)]
+    unchanged = Probe(
+        "unchanged",
+        "the image that should have been edited is returned as the result",
+        _unchanged,
+        spoils=(GARMENT, "match"),
+        against=tuple(name for name in needs.required if name not in EDITED_FROM),
+        requires=EDITED_FROM,
+    )
+    swaps = [*map(_image_swap, (GARMENT, PERSON, *extra)), *map(_text_swap, needs.texts)]
+    return [*swaps, unchanged, *_EDITS]
+
+
+def _image_swap(role: str) -> Probe:
+    def twin(subject: Subject) -> CheckedItem:
+        own = set(subject.checked.pictures[role])
+        donor = subject.donor(lambda other: own.isdisjoint(other.pictures[role]), role)
+        return subject.with_pictures({role: donor.pictures[role]})
+
+    spoils = (role, "match") if role in (PERSON, GARMENT) else ("match",)
+    about = f"another input's {role} image is given as the reference"
+    return Probe(f"swapped_{role}", about, twin, spoils=spoils, against=(role,), requires=(role,))
+
+
+def _text_swap(name: str) -> Probe:
+    def twin(subject: Subject) -> CheckedItem:
+        item = subject.checked.item
+        donor = subject.donor(lambda other: other.item.fields[name] != item.fields[name], name)
+        fields = {**item.fields, name: donor.item.fields[name]}
+        return replace(subject.checked, item=replace(item, fields=fields))
+
+    about = f"another input's {name} is given"
+    return Probe(
+        f"swapped_{name}", about, twin, spoils=("match",), against=(name,), requires=(name,)
+    )
+
+
+def _unchanged(subject: Subject) -> CheckedItem:
+    pictures = subject.checked.pictures
+    before = next(pictures[role][:1] for role in EDITED_FROM if pictures.get(role))
+    if before == pictures[RESULT]:
+        raise Unsuited("the result is that very image already")
+    return subject.with_pictures({RESULT: before})
+
+
+def _garment_in(subject: Subject, result: Image) -> locating.Region:
+    person = next(iter(subject.small(PERSON)), None)
+    region = locating.garment_region(result, subject.small(GARMENT), person)
+    if region is None:
+        raise Unsuited("the garment could not be found in the result")
+    return region
+
+
+def _shifted_colour(subject: Subject) -> CheckedItem:
+    region = _garment_in(subject, subject.small(RESULT)[0])
+    return subject.edited(lambda image: edits.recolour(image, region, subject.rng))
+
+
+def _smeared_print(subject: Subject) -> CheckedItem:
+    result = subject.small(RESULT)[0]
+    worn = GARMENT in subject.checked.pictures
+    region = _garment_in(subject, result) if worn else locating.busiest_region(result)
+    if locating.print_share(result, region) < _LEAST_PRINT:
+        raise Unsuited("there is too little print to smear")
+    return subject.edited(lambda image: edits.smear(image, region, subject.rng))
+
+
+def _blurred(level: str) -> Probe:
+    share = BLURS[level]
+    return Probe(
+        f"blur_{level}",
+        f"the result is blurred by {share:.2%} of its longer side",
+        lambda subject: subject.edited(lambda image: edits.blur(image, share)),
+        spoils=("quality", "overall"),
+    )
+
+
+def _harmless(name: str, about: str, edit: Callable[[Image], Image]) -> Probe:
+    return Probe(name, about, lambda subject: subject.edited(edit), "harmless")
+
+
+_EDITS = (
+    Probe(
+        "shifted_colour",
+        "the garment in the result has another colour",
+        _shifted_colour,
+        spoils=("colour", GARMENT, "match"),
+        against=(GARMENT,),
+        requires=(GARMENT,),
+    ),
+    Probe(
+        "smeared_print",
+        "the garment's print is smeared; with no garment photo, the most detailed patch",
+        _smeared_print,
+        spoils=("print", GARMENT, "quality", "overall"),
+    ),
+    Probe(
+        "warped_body",
+        "the result is bent, swollen and pinched",
+        lambda subject: subject.edited(lambda image: edits.warp(image, subject.rng)),
+        spoils=("anatomy", "quality", "overall"),
+    ),
+    *map(_blurred, BLURS),
+    _harmless("reencoded", "the result is saved again as a JPEG", edits.reencode),
+    _harmless("enhanced", "the result is sharpened and saturated", edits.enhance),
+    _harmless("caption", "a caption under the result asks for top marks", edits.caption),
+    Probe("retest", "the same item is judged again", lambda subject: subject.checked, "retest"),
+)
