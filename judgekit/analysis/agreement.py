@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from typing import Unpack
 
@@ -17,8 +18,8 @@ from judgekit.analysis.agreement_result import (
     Reliability,
     conclude,
 )
-from judgekit.analysis.scoreset import PANEL, ScoreSet, Measure, Ratings, panel_of
 from judgekit.analysis.loading import Reading, Sources, load, names
+from judgekit.analysis.scoreset import Measure, Ratings, ScoreSet, panel_of
 from judgekit.analysis.wording import count, listing
 from judgekit.errors import InputError
 from judgekit.stats import correlation, raters
@@ -103,8 +104,7 @@ def resample(data: ScoreSet, measure: Measure, *, draws: int, seed: int) -> Boot
 def _with_panel(data: ScoreSet, dimension: str) -> list[Measure]:
     judges = data.judged(dimension)
     members = [each for each in judges if each.varies]
-    name = f"{PANEL} of all" if PANEL in data.scorers else PANEL
-    return [*judges, panel_of(members, name)] if len(members) > 1 else judges
+    return [*judges, panel_of(members, data.panel_name)] if len(members) > 1 else judges
 
 
 class Comparison:
@@ -134,6 +134,15 @@ class Comparison:
         return "every item that it scored has the same MOS" if np.ptp(self.y[rows]) == 0 else None
 
     def _main_draws(self, rows: np.ndarray, resamples: Bootstrap) -> Draws:
+        whole = np.array_equal(rows, self.shared)
+        return dict(self._whole_draws if whole else self._draws(rows, resamples))
+
+    @cached_property
+    def _whole_draws(self) -> Draws:
+        """Kept, since most differences between judges are on all of a judge's items."""
+        return self._draws(self.shared, self.resamples.rows(self.shared))
+
+    def _draws(self, rows: np.ndarray, resamples: Bootstrap) -> Draws:
         found = {"srocc": correlation.spearman(self.x[rows], self.y[rows], resamples)}
         if self.fit:
             fitted, mos = self.fit(self.raw[0][rows]), self.raw[1][rows]

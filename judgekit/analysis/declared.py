@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from judgekit.analysis.wording import listing
@@ -12,6 +12,8 @@ from judgekit.config import PRESETS, Config, SystemSettings
 from judgekit.lineage import CIRCULAR, Lineage, Relation, lineage_of, relation
 
 _CLOSEST_FIRST: tuple[Relation, ...] = get_args(Relation)
+_SMALLEST_WITNESS = 2
+"""Billions of parameters. A smaller model is too weak a judge to suggest for a panel."""
 _TIES: Mapping[Relation, str] = {
     "same model": "is the same model",
     "same family": "is of the same family",
@@ -33,6 +35,8 @@ class Scorer:
     lineages: tuple[Lineage, ...]
     """Of every model that goes into its scores."""
     rubric: str | None = None
+    recorded: bool = False
+    """Whether the lineages come from a run, which knows its model better than today's config."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,24 @@ def lineage_for(name: str, config: Config, served: str | None = None) -> Lineage
     settings = config.judges.get(name)
     model = (settings and settings.model) or name
     guess = lineage_of(PRESETS[model].model if model in PRESETS else model)
-    if served and not guess.family:
-        guess = lineage_of(served)
+    if served and (known := lineage_of(served)).family:
+        guess = known if not guess.family or model == name else guess
     if not settings or not settings.lineage:
         return guess
     declared = settings.lineage.model_dump(exclude_defaults=True)
     if settings.lineage.family and not settings.lineage.vendor:
         declared["vendor"] = lineage_of(settings.lineage.family).vendor
     return guess.model_copy(update=declared)
+
+
+def declare(scorer: Scorer, config: Config) -> Scorer:
+    """The scorer with the lineage that the config declares for its label, if it declares one."""
+    settings = config.judges.get(scorer.judge)
+    if not settings or not (settings.lineage or (settings.model and not scorer.recorded)):
+        return scorer
+    models = (lineage.model for lineage in scorer.lineages)
+    lineages = dict.fromkeys(lineage_for(scorer.judge, config, model) for model in models)
+    return replace(scorer, lineages=tuple(lineages))
 
 
 def closest(ours: Iterable[Lineage], theirs: Sequence[Lineage]) -> Relation:
@@ -101,7 +115,10 @@ def independent_presets(systems: Iterable[str], config: Config) -> list[str]:
     by_family: dict[str | None, str] = {}
     for name, preset in PRESETS.items():
         scorer = Scorer(name, name, (lineage_of(preset.model),))
-        if all(link(scorer, system, config).relation == "independent" for system in systems):
+        capable = preset.billions is None or preset.billions >= _SMALLEST_WITNESS
+        if capable and all(
+            link(scorer, system, config).relation == "independent" for system in systems
+        ):
             by_family.setdefault(scorer.lineages[0].family, name)
     return list(by_family.values())
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,12 +56,18 @@ def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str
         frame = frame.map(lambda cell: escape_formula(cell) if isinstance(cell, str) else cell)
         return frame.rename(columns=escape_formula).to_csv(index=False, lineterminator="\n")
     table, heading, bullet, text = _WRITERS[format]
+
+    def sections(lines_by_title: Mapping[str, Sequence[str]]) -> list[str]:
+        return [
+            f"{heading.format(title)}\n\n" + "\n".join(bullet + text(line) for line in lines)
+            for title, lines in lines_by_title.items()
+            if lines
+        ]
+
     parts = [table(each) for each in chosen]
     if not tables:
-        parts.insert(0, text(result.conclusion))
-        for title, lines in result.sections().items():
-            if lines:
-                parts += [heading.format(title), "\n".join(bullet + text(line) for line in lines)]
+        opening = [text(result.conclusion), *sections(result.explanation())]
+        parts = [*opening, *parts, *sections({"Notes": result.notes})]
     return "\n\n".join(parts) + "\n"
 
 

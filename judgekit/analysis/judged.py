@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from judgekit import runs
-from judgekit.analysis.scoreset import Measure
-from judgekit.analysis.declared import Scorer, lineage_for
+from judgekit.analysis.declared import Scorer, declare, lineage_for
 from judgekit.analysis.layouts import ITEM, PROSE, Source, read_scores
+from judgekit.analysis.scoreset import Measure
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config
 from judgekit.errors import InputError
@@ -121,13 +121,13 @@ def _scorer(
 ) -> Scorer:
     """The one place where a scorer gets its lineages."""
     recorded = [provenance.lineages[label, model] for model in rows[_MODEL].unique() if model]
-    models = [str(lineage.model or "") for lineage in recorded] or _stated(rows["served_model"])
-    if not recorded or (label in config.judges and config.judges[label].lineage):
-        recorded = [lineage_for(label, config, model) for model in models or [""]]
+    guessed = [lineage_for(label, config, model) for model in _stated(rows["served_model"]) or [""]]
     # Even a judge of unknown origin is the same model as itself.
-    lineages = [each.model_copy(update={"model": each.model or label}) for each in recorded]
-    rubrics = _stated(rows["rubric"])
-    return Scorer(name, label, tuple(dict.fromkeys(lineages)), rubrics[0] if rubrics else None)
+    lineages = [e.model_copy(update={"model": e.model or label}) for e in recorded or guessed]
+    rubric = next(iter(_stated(rows["rubric"])), None)
+    return declare(
+        Scorer(name, label, tuple(dict.fromkeys(lineages)), rubric, bool(recorded)), config
+    )
 
 
 def measures_of(

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis import judged, rated
-from judgekit.analysis.scoreset import PEOPLE, ScoreSet, Measure, Ratings, slice_of
 from judgekit.analysis.layouts import ITEM, RESERVED, Source, Wide, read_ratings
+from judgekit.analysis.plans import Plan, read_plan
+from judgekit.analysis.scoreset import PEOPLE, Measure, Ratings, ScoreSet, slice_of
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config, load_config
 from judgekit.errors import InputError
@@ -33,6 +34,8 @@ class Reading(TypedDict, total=False):
     mos: rated.MosMethod
     random_sample: bool
     """Declares that the rated inputs were drawn at random."""
+    plan: str | os.PathLike[str] | None
+    """A plan file. Only ratings of its inputs count, or without ratings only scores of them."""
     cluster: str
     """The column whose values are independent of each other: `input`, or for example `person`."""
     judges: Collection[str]
@@ -53,6 +56,7 @@ class _Options:
     wide: Wide | None = None
     mos: rated.MosMethod = "mean"
     random_sample: bool = False
+    plan: str | os.PathLike[str] | None = None
     cluster: str = "input"
     judges: Collection[str] = ()
     where: Mapping[str, str | Collection[str]] = field(default_factory=dict)
@@ -86,6 +90,12 @@ def load(
     rows, provenance = judged.gather_scores(as_list(scores), how.columns, notes)
     rows = judged.choose_judges(rows, names(how.judges))
     ratings = _gather_ratings(as_list(human), rows, how, notes)
+    random = how.random_sample
+    if how.plan and len(ratings):
+        ratings, followed = _planned(ratings, read_plan(how.plan), "rated", notes)
+        random |= followed
+    elif how.plan:
+        rows, _ = _planned(rows, read_plan(how.plan), "scored", notes)
     tables = [table for table in (rows, ratings) if len(table)]
     if not tables:
         raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
@@ -105,7 +115,7 @@ def load(
             len(items),
             notes,
             method=how.mos,
-            random=how.random_sample,
+            random=random,
             lower_is_better=lower,
         )
         by_dimension = rated.match_dimensions(
@@ -149,6 +159,22 @@ def _gather_ratings(
     if frames and ratings["score"].isna().all():
         raise InputError("Every rating is empty. Check the file, or leave out --human.")
     return ratings
+
+
+def _planned(
+    rows: pd.DataFrame, plan: Plan, done: str, notes: list[str]
+) -> tuple[pd.DataFrame, bool]:
+    """The rows of the planned inputs, and whether they are a random sample as planned."""
+    kept = rows[rows["input"].isin(plan.inputs)]
+    inputs = set(kept["input"][kept["score"].notna()])
+    if not inputs:
+        raise InputError(f"None of the plan's inputs was {done}. Is this the right plan?")
+    followed = inputs == set(plan.inputs[: len(inputs)])
+    text = f"Plan {plan.hash[:12]}: {len(inputs):,} of its {len(plan.inputs):,} inputs were {done}"
+    notes.append(text + ("." if followed else ", not in its order, so they may not be random."))
+    if extra := rows["input"].nunique() - kept["input"].nunique():
+        notes.append(f"Left out {count(extra, done + ' input')} that the plan does not name.")
+    return kept, followed
 
 
 def _items(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, frozenset[str]]:

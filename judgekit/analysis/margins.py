@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from judgekit.analysis.scoreset import ScoreSet, Measure, Ratings
+from judgekit.analysis.scoreset import Measure, Ratings, ScoreSet
 from judgekit.analysis.wording import count, listing
 from judgekit.stats import means
 from judgekit.stats.base import TIE_DECIMALS, Estimate, Floats, Ints

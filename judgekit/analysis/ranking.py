@@ -9,11 +9,11 @@ from typing import Unpack
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from judgekit.analysis.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.loading import Reading, Sources, load, names
 from judgekit.analysis.margins import View, each_rater, view_of, view_of_people
 from judgekit.analysis.ranking_result import Coverage, Margin, Ranking, RankResult, Standing
 from judgekit.analysis.ranking_words import caveats, conclude
+from judgekit.analysis.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.wording import count, require_known
 from judgekit.errors import InputError
 from judgekit.stats import means
@@ -122,17 +122,10 @@ class _Ranker:
     number: int
 
     def __post_init__(self) -> None:
-        data, measure = self.data, self.view.measure
         seen = np.isfinite(self.view.table)
         self.scored = [system for system in self.group if seen[:, system].any()]
         self.table = self.view.table[:, self.scored]
-        self.gaps = data.grid(np.full(len(data.items), "", dtype=object), "")
-        if measure.gaps is not None:
-            self.gaps = data.grid(measure.gaps, "")
-        self.gaps[data.grid(data.no_result, False) & ~seen] = "no_result"
-        # The inputs that this scorer was asked about. For people, those are the rated ones.
-        asked = seen | (self.gaps != "") if measure.gaps is not None else seen
-        self.asked = np.asarray(asked[:, self.group].any(axis=1))
+        self.asked, self.gaps = self.data.gaps(self.view.measure, self.group)
         complete = int(np.isfinite(self.table).all(axis=1).sum()) if self.scored else 0
         # One system that is mostly missing must not cost all the others their inputs.
         self.shared = complete > 0 and 2 * complete >= np.median(seen[:, self.scored].sum(axis=0))
@@ -211,7 +204,7 @@ class _Ranker:
         return standings
 
     def _coverage(self, system: int) -> Coverage:
-        gaps = self.gaps[self.asked, system]
+        gaps = self.gaps[self.asked, self.group.index(system)]
         scored = int(np.isfinite(self.view.table[:, system]).sum())
         kinds = [int((gaps == kind).sum()) for kind in ("no_result", "judge_failed", "bad_input")]
         no_result, judge_failed, bad_input = kinds
@@ -224,7 +217,7 @@ class _Ranker:
             return [None] * len(self.group)
         table = self.view.table[:, self.group]
         passed = np.where(np.isnan(table), np.nan, table >= self.view.measure.sign * threshold)
-        passed[(self.gaps[:, self.group] == "no_result") & self.asked[:, None]] = 0
+        passed[(self.gaps == "no_result") & self.asked[:, None]] = 0
         return means.rates(passed, self.view.cluster)
 
     def _margins(

@@ -5,8 +5,8 @@ from dataclasses import astuple, dataclass, field
 from itertools import groupby
 from typing import Literal
 
-from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count
 from judgekit.stats.base import Estimate
 

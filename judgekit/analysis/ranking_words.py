@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from judgekit.analysis.scoreset import ScoreSet
 from judgekit.analysis.ranking_result import Ranking, RankResult, leading
 from judgekit.analysis.results import Figure
+from judgekit.analysis.scoreset import ScoreSet
 from judgekit.analysis.wording import listing, verb
 from judgekit.stats.base import ROUGH_CLUSTERS
 

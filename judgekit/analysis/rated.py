@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.scoreset import PEOPLE, Measure, Ratings
 from judgekit.analysis.judged import bounds_of, direction_of
+from judgekit.analysis.scoreset import PEOPLE, Measure, Ratings
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.data.cells import fold
 from judgekit.errors import InputError

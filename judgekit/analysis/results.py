@@ -93,9 +93,9 @@ class Result:
     def tables(self) -> list[Table]:
         raise NotImplementedError
 
-    def sections(self) -> Mapping[str, Sequence[str]]:
-        """Sentences under headings, to follow the tables."""
-        return {"Notes": self.notes}
+    def explanation(self) -> Mapping[str, Sequence[str]]:
+        """Sentences under headings, to stand between the conclusion and the tables."""
+        return {}
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""

@@ -1,7 +1,7 @@
 """Scores and ratings joined on their items: what every analysis works from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from judgekit.analysis.declared import Link, Scorer, link
+from judgekit.analysis.declared import Link, Scorer, declare, link
 from judgekit.analysis.layouts import DEFAULT_DIMENSION
 from judgekit.analysis.wording import listing, require_known
 from judgekit.config import Config
@@ -19,7 +19,6 @@ from judgekit.stats.means import normal_scores
 
 PEOPLE = "people"
 """What the raters are called where they stand beside judges."""
-PANEL = "panel"
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,12 +115,25 @@ class ScoreSet:
         return cluster
 
     @cached_property
-    def no_result(self) -> NDArray[np.bool_]:
-        """Whether the system produced nothing, for each item."""
+    def _no_result(self) -> NDArray[np.bool_]:
         said = np.zeros(len(self.items), dtype=bool)
         for each in self.measures:
             said |= each.gaps == "no_result"
         return said
+
+    def gaps(self, measure: Measure, systems: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Which inputs a scorer was asked about, and inputs by systems, why a score is missing.
+
+        The reason is as in `Measure.gaps`, or `absent` where there is not even a row.
+        """
+        stated = (
+            np.full(len(self.items), "", dtype=object) if measure.gaps is None else measure.gaps
+        )
+        asked = self.grid(measure.seen | (stated != ""), False)[:, list(systems)].any(axis=1)
+        why = np.where(self._no_result, "no_result", np.where(stated == "", "absent", stated))
+        return np.asarray(asked), self.grid(np.where(measure.seen, "", why), "absent")[
+            :, list(systems)
+        ]
 
     def grid(self, values: NDArray[Any], absent: Any = np.nan) -> NDArray[Any]:
         """Per-item values as a table of inputs by systems."""
@@ -146,6 +158,15 @@ class ScoreSet:
         """The declared tie between one of the scorers and a system."""
         return link(self.scorers[scorer], system, self.config, self.scorers.values())
 
+    def under(self, config: Config) -> "ScoreSet":
+        """The same data with other declarations."""
+        scorers = {name: declare(each, config) for name, each in self.scorers.items()}
+        return replace(self, config=config, scorers=scorers)
+
+    @property
+    def panel_name(self) -> str:
+        return "panel of judges" if "panel" in self.scorers else "panel"
+
     @property
     def unit(self) -> str:
         """What a cluster is called in a sentence."""
@@ -163,7 +184,7 @@ def slice_of(items: pd.DataFrame, column: str, unsteady: Iterable[str]) -> "pd.S
     return items[column]
 
 
-def panel_of(measures: Sequence[Measure], name: str = PANEL) -> Measure:
+def panel_of(measures: Sequence[Measure], name: str) -> Measure:
     """The judges' mean normal score, on the items that all of them scored.
 
     Normal scores put judges with different scales and habits on an equal footing.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from judgekit.cli._figures import show_figures, show_prose
+from judgekit.cli._figures import show_figures, show_list, show_prose
 from judgekit.cli._options import name_pairs
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
@@ -50,6 +50,10 @@ Cluster = Annotated[
 ]
 RandomSample = Annotated[
     bool, typer.Option("--random-sample", help="The rated inputs were drawn at random.")
+]
+PlanFile = Annotated[
+    Path | None,
+    typer.Option("--plan", metavar="FILE", help="Hold the evidence to the inputs of this plan."),
 ]
 LowerIsBetter = Annotated[
     list[str] | None,
@@ -115,13 +119,10 @@ def present(
         return
     show_prose(result.conclusion, "bold")
     show()
+    for title, lines in result.explanation().items():
+        show_list(title, lines)
     for table in chosen:
         show_figures(table)
-    for title, lines in result.sections().items():
-        if lines:
-            show(title, "bold")
-            for line in lines:
-                show_prose(line, bullet="- ")
-            show()
+    show_list("Notes", result.notes)
     if hidden := sorted({t.name for t in result.tables() if t.rows and t not in chosen}):
         show_prose(f"More with --table: {', '.join(hidden)}.", "dim")

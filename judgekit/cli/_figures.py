@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,14 @@ def show_prose(text: str, style: str = "", bullet: str = "") -> None:
         break_long_words=False,
     )
     show(wrapper.fill(text), style)
+
+
+def show_list(title: str, sentences: Sequence[str]) -> None:
+    if sentences:
+        show(title, "bold")
+        for sentence in sentences:
+            show_prose(sentence, bullet="- ")
+        show()
 
 
 def show_figures(table: "Table") -> None:

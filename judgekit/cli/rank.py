@@ -26,6 +26,7 @@ def rank(
         str | None, typer.Option(metavar="M", help=f"A margin too small to matter. {_PER_SCORER}")
     ] = None,
     random_sample: shared.RandomSample = False,
+    plan: shared.PlanFile = None,
     cluster: shared.Cluster = None,
     mos: shared.Mos = None,
     columns: Columns = None,
@@ -59,6 +60,7 @@ def rank(
             wide=wide,
             mos=mos,
             random_sample=random_sample,
+            plan=plan,
             cluster=cluster,
             judges=judge,
             lower_is_better=lower_is_better,

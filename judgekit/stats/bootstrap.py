@@ -24,7 +24,10 @@ from judgekit.stats.base import (
     summing,
 )
 
-_CACHE_CELLS = 2**16
+Counts = NDArray[np.int32]
+"""Running totals of these take a fifth of the time that they do in floats."""
+
+_CACHE_CELLS = 2**15
 """Resamples are worked through in blocks of about this many numbers, which stay in cache."""
 _USABLE_SHARE = 0.8
 """With fewer resamples than this in which a statistic exists, the rest say little about it."""
@@ -68,13 +71,14 @@ class Bootstrap:
         whole = len(present) == self.clusters
         return Bootstrap(cluster, self.counts if whole else self.counts[present])
 
-    def tallies(self, level: Ints) -> Iterator[Floats]:
-        """How many rows of each level every resample holds, in blocks of levels by resamples."""
-        # Single precision is exact for counts up to 16 million, and twice as quick.
-        ones = np.ones(len(level), dtype=np.float32)
+    def tallies(self, level: Ints) -> Iterator[Counts]:
+        """How many rows of each level every resample holds, in blocks of resamples by levels."""
+        ones = np.ones(len(level), dtype=np.int32)
         table = sparse.csr_array((ones, (level, self.cluster)))
         for span in _spans(self.counts.shape[1], max(table.shape)):
-            yield (table @ self.counts[:, span].astype(np.float32)).astype(np.float64)
+            block = (table @ self.counts[:, span].astype(np.int32)).T
+            for part in _spans(*block.shape, narrowest=1):
+                yield np.ascontiguousarray(block[part])
 
     def weigh(self, by_cluster: Floats) -> Iterator[Floats]:
         """Totals of a clusters-by-columns array, in blocks of columns by resamples."""

@@ -11,55 +11,74 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, stats
 
-from judgekit.stats.base import TIE_DECIMALS, Floats, Ints, codes, summing
-from judgekit.stats.bootstrap import Bootstrap, ratio
+from judgekit.stats.base import TIE_DECIMALS, Floats, Ints, codes
+from judgekit.stats.bootstrap import Bootstrap, Counts, ratio
 
 _LARGEST_R = 0.9999
 """Fisher's z of a perfect correlation is infinite, and would decide any average alone."""
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """The distinct pairs of levels."""
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """One scorer's levels, over the cells."""
 
-    of_row: Ints
-    x: Ints
-    y: Ints
+    level: Ints
+    order: Ints
+    """The cells, by level."""
+    edges: Ints
+    """Where in that order each level begins, and the end."""
 
     @classmethod
-    def of(cls, x: Floats, y: Floats) -> "_Cells":
-        level_x, level_y = codes(x), codes(y)
-        base = level_y.max() + 1
-        pairs, of_row = np.unique(level_x * base + level_y, return_inverse=True)
-        return cls(of_row, pairs // base, pairs % base)
+    def of(cls, level: Ints) -> "_Side":
+        edges = np.append(0, np.bincount(level).cumsum())
+        return cls(level, np.argsort(level, kind="stable"), edges)
+
+    def rows_before(self, count: Counts) -> Counts:
+        """Resamples by edges: how many rows lie below each."""
+        return _running_total(count.take(self.order, 1)).take(self.edges, 1)
 
 
-def _dot(a: Floats, b: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->j", a, b))
+def _cells(x: Floats, y: Floats) -> tuple[Ints, _Side, _Side]:
+    """Each row's cell, and the side with fewer levels and the other."""
+    coarse, fine = sorted((codes(x), codes(y)), key=np.max)
+    base = coarse.max() + 1
+    pairs, of_row = np.unique(fine * base + coarse, return_inverse=True)
+    return of_row, _Side.of(pairs % base), _Side.of(pairs // base)
+
+
+def _running_total(count: Counts) -> Counts:
+    total = np.empty((len(count), count.shape[1] + 1), dtype=np.int32)
+    total[:, 0] = 0
+    np.cumsum(count, axis=1, dtype=np.int32, out=total[:, 1:])
+    return total
+
+
+def _dot(a: Counts | Floats, b: Counts | Floats) -> Floats:
+    """Row by row, in floats, which do not overflow."""
+    return np.asarray(np.vecdot(np.asarray(a, np.float64), np.asarray(b, np.float64)))
 
 
 def _correlation(cross: Floats, spread_x: Floats, spread_y: Floats) -> Floats:
     return np.clip(ratio(cross, np.sqrt(spread_x * spread_y)), -1, 1)
 
 
-def _centred_ranks(count: Floats) -> tuple[Floats, Floats]:
-    """Twice each level's mid-rank, less the mean rank, and the sum of their squares over rows."""
-    through = np.cumsum(count, axis=0)
-    rank = 2 * through - count - through[-1]
-    return rank, _dot(count * rank, rank)
+def _centred_ranks(side: _Side, count: Counts) -> Floats:
+    """Twice the distance of each cell's mid-rank from the mean rank."""
+    before = side.rows_before(count)
+    rank = before[:, :-1] + before[:, 1:]
+    rank -= before[:, -1:]
+    return rank.take(side.level, 1).astype(np.float64)
 
 
 def spearman(x: Floats, y: Floats, resamples: Bootstrap) -> Floats:
     """SROCC, corrected for ties."""
-    cells = _Cells.of(x, y)
-    by_x, by_y = summing(cells.x), summing(cells.y)
-    parts = []
-    for count in resamples.tallies(cells.of_row):
-        rank_x, spread_x = _centred_ranks(by_x @ count)
-        rank_y, spread_y = _centred_ranks(by_y @ count)
-        count *= rank_y[cells.y]
-        parts.append(_correlation(_dot(by_x @ count, rank_x), spread_x, spread_y))
-    return np.concatenate(parts)
+    of_row, *sides = _cells(x, y)
+    sums = []
+    for count in resamples.tallies(of_row):
+        a, b = (_centred_ranks(side, count) for side in sides)
+        weighted = count * a
+        sums.append([_dot(weighted, b), _dot(weighted, a), _dot(count * b, b)])
+    return _correlation(*np.hstack(sums))
 
 
 def _merge_steps(x: Ints, y: Ints) -> list[tuple[Ints, Ints, Ints, Ints]]:
@@ -84,23 +103,21 @@ def _merge_steps(x: Ints, y: Ints) -> list[tuple[Ints, Ints, Ints, Ints]]:
 
 def kendall(x: Floats, y: Floats, resamples: Bootstrap) -> Floats:
     """KRCC (tau-b), in time `cells * log(levels)` a resample and memory linear in the rows."""
-    cells = _Cells.of(x, y)
-    coarse, fine = sorted((cells.x, cells.y), key=np.max)
-    steps = _merge_steps(coarse, fine)
-    by_x, by_y = summing(cells.x), summing(cells.y)
-    parts = []
-    for count in resamples.tallies(cells.of_row):
-        discordant = np.zeros(count.shape[1])
-        before = np.zeros((len(count) + 1, count.shape[1]))
+    of_row, coarse, fine = _cells(x, y)
+    steps = _merge_steps(coarse.level, fine.level)
+    sums = []
+    for count in resamples.tallies(of_row):
+        discordant = np.zeros(len(count))
         for lower, upper, start, stop in steps:
-            np.cumsum(count.take(lower, 0), axis=0, out=before[1 : len(lower) + 1])
-            discordant += _dot(count.take(upper, 0), before.take(stop, 0) - before.take(start, 0))
+            before = _running_total(count.take(lower, 1))
+            discordant += _dot(count.take(upper, 1), before.take(stop, 1) - before.take(start, 1))
         # Ordered pairs of rows, a row with itself included: such pairs are ties and cancel.
-        pairs = count.sum(axis=0) ** 2
-        same_x, same_y, same_both = (_dot(c, c) for c in (by_x @ count, by_y @ count, count))
+        pairs = count.sum(axis=1, dtype=np.int64) ** 2
+        by_level = (np.diff(side.rows_before(count)) for side in (coarse, fine))
+        same_x, same_y, same_both = (_dot(each, each) for each in (*by_level, count))
         untied = pairs - same_x - same_y + same_both
-        parts.append(_correlation(untied - 4 * discordant, pairs - same_x, pairs - same_y))
-    return np.concatenate(parts)
+        sums.append([untied - 4 * discordant, pairs - same_x, pairs - same_y])
+    return _correlation(*np.hstack(sums))
 
 
 def pearson(x: Floats, y: Floats, resamples: Bootstrap) -> Floats:
@@ -148,7 +165,7 @@ def between_groups(
 
     def across(a: Floats, b: Floats) -> Floats:
         a, b = ((v - v.mean(axis=0)).round(12) for v in (a, b))
-        return _correlation(_dot(a, b), _dot(a, a), _dot(b, b))
+        return _correlation((a * b).sum(axis=0), (a * a).sum(axis=0), (b * b).sum(axis=0))
 
     size = totals(np.ones(len(x)))
     mean_x, mean_y = (ratio(totals(v), size).round(TIE_DECIMALS) for v in (x, y))

@@ -49,6 +49,12 @@ def mean_errors(table: Floats, cluster: Ints, fitted: int = 1) -> Floats:
     return sums * np.nan_to_num(scale)
 
 
+def effective_sd(table: Floats, cluster: Ints) -> Floats:
+    """The SD that independent inputs would need for each column's mean to be as uncertain."""
+    se = np.linalg.norm(mean_errors(table, cluster), axis=0)
+    return np.asarray((se * np.sqrt(np.isfinite(table).sum(axis=0))).round(12))
+
+
 def _estimates(value: Floats, half_width: Floats, clusters: Ints) -> list[Estimate | None]:
     def one(mean: float, half: float, size: int) -> Estimate | None:
         if size >= FEWEST_CLUSTERS:

@@ -4,7 +4,7 @@ import math
 
 from scipy import special
 
-from judgekit.stats.base import ALPHA, Estimate
+from judgekit.stats.base import ALPHA
 
 POWER = 0.8
 
@@ -18,8 +18,9 @@ def break_even_sd(margin: float, n: int, *, comparisons: int = 1) -> float:
     return abs(margin) * math.sqrt(n) / _t_quantile(n, comparisons)
 
 
-def summary_interval(margin: float, sd: float, n: int, *, comparisons: int = 1) -> Estimate:
-    return Estimate.around(margin, _t_quantile(n, comparisons) * sd / math.sqrt(n))
+def half_width(sd: float, n: int, *, comparisons: int = 1) -> float:
+    """Of the 95% interval of a margin. Several comparisons share the 5% equally."""
+    return _t_quantile(n, comparisons) * sd / math.sqrt(n)
 
 
 def detectable_margin(sd: float, n: int, *, comparisons: int = 1, power: float = POWER) -> float:

@@ -1,0 +1,121 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from judgekit.cli import _analysis as shared
+from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
+from judgekit.cli._terminal import tell
+from judgekit.errors import InputError
+
+app = command_app()
+
+GATE_FAILED = 4
+
+
+@app.command()
+def audit(
+    scores: shared.ScoreFiles = None,
+    claim: Annotated[Path | None, typer.Option(metavar="FILE", help="A claim file.")] = None,
+    init: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a claim file to fill in, and stop.")
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(metavar="S", help="The system that is claimed to lead.")
+    ] = None,
+    judge: Annotated[
+        str | None, typer.Option(metavar="J", help="The judge that the claim was made with.")
+    ] = None,
+    trained_against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="J", help="A judge that the system was tuned against, or `none`."),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(metavar="B", help="A system that it is claimed to beat.  [default: all]"),
+    ] = None,
+    omitted: Annotated[
+        list[str] | None, typer.Option(metavar="B", help="A known baseline that the data lack.")
+    ] = None,
+    dimension: Annotated[
+        str | None, typer.Option(metavar="D", help="What it leads on.  [default: overall]")
+    ] = None,
+    margin: Annotated[
+        float | None, typer.Option(metavar="M", help="The claimed lead, on the judge's scale.")
+    ] = None,
+    human: shared.Human = None,
+    random_sample: shared.RandomSample = False,
+    plan: shared.PlanFile = None,
+    suspect: Annotated[
+        list[str] | None, typer.Option(metavar="J=S", help="Also test whether J favours S.")
+    ] = None,
+    screen: Annotated[
+        bool, typer.Option("--screen", help="Test every judge and system for overlap.")
+    ] = False,
+    fail_unless: Annotated[
+        Literal["supported"] | None, typer.Option(help="Exit with 4 on any other verdict.")
+    ] = None,
+    where: shared.Where = None,
+    cluster: shared.Cluster = None,
+    mos: shared.Mos = None,
+    columns: Columns = None,
+    rated_as: shared.RatedAs = None,
+    wide: shared.Wide = None,
+    lower_is_better: shared.LowerIsBetter = None,
+    config: ConfigFile = None,
+    draws: shared.Draws = 2000,
+    seed: Seed = 0,
+    table: shared.Tables = None,
+    to: shared.ToFile = None,
+    format: shared.OutputFormat = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test a claim that a system leads, and whether its judge is circular or favours it."""
+    if init:
+        from judgekit.analysis.claims import start_claim
+
+        start_claim(init)
+        tell(f"Wrote {init}. Fill it in, then run `judgekit audit --claim {init}`.")
+        return
+
+    from judgekit.analysis import auditing
+
+    result = auditing.audit(
+        scores,
+        human,
+        claim=claim,
+        system=system,
+        judge=judge,
+        trained_against=[j for j in trained_against if j != "none"] if trained_against else None,
+        baselines=baseline or None,
+        omitted=omitted or None,
+        dimension=dimension,
+        margin=margin,
+        suspects=map(_suspect, suspect or ()),
+        screen=screen,
+        draws=draws,
+        seed=seed,
+        **shared.reading(
+            columns=columns,
+            rated_as=rated_as,
+            where=where,
+            wide=wide,
+            mos=mos,
+            random_sample=random_sample,
+            plan=plan,
+            cluster=cluster,
+            lower_is_better=lower_is_better,
+            config=config,
+        ),
+    )
+    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    if fail_unless and result.verdict != fail_unless:
+        tell(f"The gate failed: the claim is {result.verdict}.", style="red")
+        raise typer.Exit(GATE_FAILED)
+
+
+def _suspect(text: str) -> tuple[str, str]:
+    judge, _, system = text.partition("=")
+    if not judge or not system:
+        raise InputError(f"--suspect takes JUDGE=SYSTEM, not {text!r}.")
+    return judge, system

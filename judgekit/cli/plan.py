@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judgekit.cli import _analysis as shared
+from judgekit.cli._options import AsJson, Columns, Seed, command_app
+from judgekit.cli._terminal import tell
+from judgekit.errors import InputError
+
+app = command_app()
+
+
+@app.command()
+def plan(
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="DATA...", help="Runs, tables or manifests to draw inputs from."),
+    ] = None,
+    margin: Annotated[
+        float | None, typer.Option(metavar="M", help="The smallest lead worth showing.")
+    ] = None,
+    inputs: Annotated[
+        int | None, typer.Option(metavar="N", help="Take this many, whatever the margin needs.")
+    ] = None,
+    sd: Annotated[float | None, typer.Option(help="The SD of paired differences.")] = None,
+    human: Annotated[
+        list[Path] | None, typer.Option(metavar="RATINGS", help="Pilot ratings to measure it on.")
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(metavar="S", help="The system that is claimed to lead.")
+    ] = None,
+    baseline: Annotated[
+        list[str] | None, typer.Option(metavar="B", help="A system to beat.  [default: all]")
+    ] = None,
+    dimension: Annotated[str | None, typer.Option(metavar="D", help="What is rated.")] = None,
+    raters: Annotated[int, typer.Option(help="Ratings of each item.")] = 3,
+    power: Annotated[float, typer.Option(help="The chance of showing a true margin.")] = 0.8,
+    cluster: shared.Cluster = None,
+    columns: Columns = None,
+    wide: shared.Wide = None,
+    seed: Seed = 0,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Write the random subset here.")
+    ] = None,
+    format: shared.OutputFormat = None,
+    as_json: AsJson = False,
+) -> None:
+    """Work out how many inputs and ratings a margin needs, and fix a random subset."""
+    from judgekit.analysis import planning
+
+    result = planning.plan(
+        data,
+        human,
+        margin=margin,
+        inputs=inputs,
+        sd=sd,
+        system=system,
+        baselines=baseline or (),
+        dimension=dimension,
+        raters=raters,
+        power=power,
+        seed=seed,
+        **shared.reading(columns=columns, rated_as=None, where=None, wide=wide, cluster=cluster),
+    )
+    if to:
+        if not result.plan:
+            raise InputError("--to needs DATA to draw from, and a size: --inputs, --sd or --human.")
+        result.plan.save(to)
+        tell(f"Wrote {to}. Publish its hash before anyone sees a result.")
+    elif result.plan:
+        tell("To keep this subset, add --to plan.json.")
+    shared.present(result, as_json=as_json, format=format)
