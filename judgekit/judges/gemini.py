@@ -185,7 +185,7 @@ class GeminiBackend(NetworkBackend):
                 self._client.batches.cancel(name=job["id"])
             if batch.dest and batch.dest.file_name:
                 # Results hold no images, and the Files API may refuse to delete what it generated.
-                with contextlib.suppress(ItemFailed):
+                with contextlib.suppress(ItemFailed, Stopped):
                     self._delete(batch.dest.file_name)
             self._client.batches.delete(name=job["id"])
 

@@ -208,7 +208,8 @@ def _named_executable(options: VllmOptions) -> str | None:
 
 def _executable(options: VllmOptions) -> Path | None:
     if named := _named_executable(options):
-        found = shutil.which(Path(named).expanduser())
+        # A Path would drop the "./" that tells a file here from a name on PATH.
+        found = shutil.which(Path(named).expanduser() if named.startswith("~") else named)
     else:
         # judgekit may have been run by its full path, from an environment that is not active.
         found = shutil.which("vllm") or shutil.which("vllm", path=Path(sys.executable).parent)

@@ -28,7 +28,8 @@ def guard(parent: int, command: list[str]) -> None:
                 server.wait(0.2)
         server.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            os.write(2, f"The server ended with exit code {server.wait(GRACE_SECONDS)}.\n".encode())
+            code = server.wait(GRACE_SECONDS)
+            os.write(2, f"\nThe server ended with exit code {code}.\n".encode())
     finally:
         # Workers can outlive their server, and they hold the GPU's memory.
         os.killpg(os.getpid(), signal.SIGKILL)

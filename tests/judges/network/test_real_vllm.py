@@ -63,5 +63,5 @@ def test_self_started(score_one):
     program = json.dumps(required("JUDGEKIT_TEST_VLLM"))
     arguments = json.dumps(shlex.split(os.environ.get("JUDGEKIT_TEST_VLLM_ARGS", "")))
     score_one("vllm", f"options = {{ executable = {program}, args = {arguments} }}")
-    [log] = (cache_folder() / "logs").iterdir()
-    assert "The server ended" in log.read_text()
+    # A model with a short context takes a second start, and so has two logs.
+    assert "The server ended" in max((cache_folder() / "logs").iterdir()).read_text()
