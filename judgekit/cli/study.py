@@ -1,0 +1,150 @@
+"""`judgekit study`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from judgekit.cli._analysis import listed, present
+from judgekit.cli._options import AsJson, Columns, Seed, command_app, name_pairs
+from judgekit.cli._terminal import show, tell
+
+app = command_app("Collect blind ratings from people.")
+
+Folder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+
+
+@app.command()
+def create(
+    data: Annotated[Path, typer.Argument(help="A manifest or a data folder, as for `score`.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the study.")],
+    rubric: Annotated[
+        str | None, typer.Option(help="Whose questions to ask: a name or a folder.")
+    ] = None,
+    design: Annotated[
+        Literal["ratings", "preference", "real"],
+        typer.Option(help="Anchored ratings, side by side, or real or generated."),
+    ] = "ratings",
+    raters: Annotated[
+        str, typer.Option(metavar="N|LABEL,...", help="How many raters, or their labels.")
+    ] = "3",
+    per_input: Annotated[
+        int | None, typer.Option(help="Raters who see each input.  [default: up to 3]")
+    ] = None,
+    inputs: Annotated[
+        int | None, typer.Option(help="Draw this many inputs at random.  [default: all]")
+    ] = None,
+    plan: Annotated[Path | None, typer.Option(help="Take the inputs of `judgekit plan`.")] = None,
+    picked: Annotated[
+        bool, typer.Option("--picked", help="DATA is a chosen few, so do not call it random.")
+    ] = False,
+    system: Annotated[list[str] | None, typer.Option(help="Only this system. Repeatable.")] = None,
+    dimension: Annotated[
+        list[str] | None, typer.Option(help="Only this dimension. Repeatable.")
+    ] = None,
+    checks: Annotated[float, typer.Option(help="Attention checks added per screen.")] = 0.05,
+    repeats: Annotated[float, typer.Option(help="Hidden repeats added per screen.")] = 0.05,
+    title: Annotated[str, typer.Option(help="What raters see the study called.")] = "Image study",
+    consent: Annotated[Path | None, typer.Option(help="Your own consent text, in a file.")] = None,
+    instructions: Annotated[
+        Path | None, typer.Option(help="A file of text to add to the instructions.")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="The time a screen takes, for the estimate.")
+    ] = None,
+    fit: Annotated[
+        Literal["crop", "pad"], typer.Option(help="How results of different shapes are matched.")
+    ] = "crop",
+    max_side: Annotated[int, typer.Option(help="The longest side of a picture, in pixels.")] = 1280,
+    columns: Columns = None,
+    pairs: Annotated[
+        str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
+    ] = None,
+    results: Annotated[
+        list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
+    ] = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Draw the inputs, blind their pictures, and share them out among raters."""
+    from judgekit.cli._progress import showing_progress
+    from judgekit.data.files import read_text
+    from judgekit.study.create import create_study
+    from judgekit.study.design import CONSENT
+
+    with showing_progress() as progress:
+        made = create_study(
+            data,
+            out=out,
+            rubric=rubric,
+            design=design,
+            raters=int(raters) if raters.removeprefix("-").isdecimal() else listed([raters]),
+            per_input=per_input,
+            inputs=inputs,
+            plan=plan,
+            picked=picked,
+            systems=system or (),
+            dimensions=listed(dimension),
+            checks=checks,
+            repeats=repeats,
+            title=title,
+            consent=read_text(consent) if consent else CONSENT,
+            instructions=read_text(instructions) if instructions else "",
+            seconds=seconds,
+            fit=fit,
+            max_side=max_side,
+            seed=seed,
+            columns=name_pairs(columns, "--columns"),
+            pairs=pairs,
+            results=results or (),
+            progress=progress,
+        )
+    present(made, as_json=as_json)
+    tell(f"Next: judgekit study serve {out}")
+
+
+@app.command()
+def serve(
+    study: Folder,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8750,
+    url: Annotated[
+        str | None, typer.Option(help="Where raters reach the server, if through a proxy.")
+    ] = None,
+) -> None:
+    """Serve the study, and print each rater's private link."""
+    from judgekit.study.server import serve_study
+
+    def ready(links: Mapping[str, str]) -> None:
+        width = max(map(len, links))
+        for rater, link in links.items():
+            show(f"{rater:{width}}  {link}")
+        tell("Send each rater their own link. Ctrl-C stops the server; the links stay the same.")
+
+    serve_study(study, host=host, port=port, url=url, ready=ready)
+
+
+@app.command()
+def status(study: Folder, as_json: AsJson = False) -> None:
+    """Show each rater's progress and reliability."""
+    from judgekit.study.status import study_status
+
+    present(study_status(study), as_json=as_json)
+
+
+@app.command()
+def export(
+    study: Folder,
+    to: Annotated[Path, typer.Option(help="A .csv, .tsv, .jsonl, .parquet or .xlsx file.")],
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="RATER", help="Leave this rater out. Repeatable.")
+    ] = None,
+) -> None:
+    """Write the answers as a table for agree, rank, audit or compare."""
+    from judgekit.analysis.wording import count
+    from judgekit.study.export import export_study
+
+    table = export_study(study, to, exclude=exclude or ())
+    raters, inputs = (count(table[name].nunique(), name) for name in ("rater", "input"))
+    show(f"Wrote {count(len(table), 'answer')} from {raters} on {inputs} to {to}.")

@@ -1,0 +1,224 @@
+"""From a dataset to a study that is ready to serve."""
+
+import math
+import os
+import random
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import get_args
+
+from judgekit.analysis.loading import names
+from judgekit.analysis.plans import Plan, read_plan
+from judgekit.analysis.wording import count, listing
+from judgekit.data.datasets import DataSource, load_dataset
+from judgekit.data.items import Dataset
+from judgekit.errors import InputError, Stopped
+from judgekit.rubric import Rubric, load_rubric
+from judgekit.study import design as designs
+from judgekit.study import sampling, schedule, stimuli
+from judgekit.study.design import Design, Setup
+from judgekit.study.status import StudyStatus, study_status
+from judgekit.study.stimuli import Fit, Material, Stimuli
+from judgekit.study.store import IMAGES, write_study
+
+Progress = Callable[[str, int, int], None]
+
+_USUAL_RATINGS = 3
+_SEEN_TRIM = 0.02
+
+
+def create_study(
+    data: DataSource,
+    *,
+    out: str | os.PathLike[str],
+    rubric: Rubric | str | os.PathLike[str] | None = None,
+    design: Design = "ratings",
+    raters: int | Sequence[str] = _USUAL_RATINGS,
+    per_input: int | None = None,
+    inputs: int | None = None,
+    plan: str | os.PathLike[str] | None = None,
+    picked: bool = False,
+    systems: Sequence[str] = (),
+    dimensions: Sequence[str] = (),
+    checks: float = 0.05,
+    repeats: float = 0.05,
+    title: str = "Image study",
+    consent: str = designs.CONSENT,
+    instructions: str = "",
+    seconds: float | None = None,
+    fit: Fit = "crop",
+    max_side: int = 1280,
+    seed: int = 0,
+    columns: Mapping[str, str] | None = None,
+    pairs: str | None = None,
+    results: Sequence[Path] = (),
+    progress: Progress | None = None,
+) -> StudyStatus:
+    """Draw the inputs, prepare their pictures and share them out, in the new folder `out`.
+
+    `raters` is a number or their labels, and `per_input` how many of them see each input.
+    `inputs` is the size of the random sample, unless a `plan` file names the inputs. `picked`
+    says that the data are themselves a chosen few, so the export will not call them random.
+    `checks` and `repeats` are the attention checks and hidden repeats added per screen.
+    """
+    people = _rater_names(raters)
+    per_input = min(_USUAL_RATINGS, len(people)) if per_input is None else per_input
+    _require_one_of(design=(design, Design), fit=(fit, Fit))
+    _require_within(
+        per_input=(per_input, 1, len(people)),
+        inputs=(inputs, 1, 10**9),
+        checks=(checks, 0, 1),
+        repeats=(repeats, 0, 1),
+        seconds=(seconds, 0.1, 3600),
+        max_side=(max_side, 64, 8192),
+    )
+    if plan and inputs:
+        raise InputError("A plan names the inputs already. Give --plan or --inputs, not both.")
+    if not consent.strip():
+        raise InputError("The consent text is empty. Write one, or leave out --consent.")
+    asked = _rubric_for(design, rubric, names(dimensions))
+    needs = asked.needs if asked else sampling.PHOTOGRAPHS
+    questions = (
+        designs.questions_of(asked, design, names(dimensions))
+        if asked
+        else designs.real_or_generated()
+    )
+    planned = read_plan(plan) if plan else None
+    with _building(Path(out)) as folder:
+        dataset = load_dataset(data, needs, columns=columns, pairs=pairs, results=results)
+        notes = list(dataset.notes)
+        drawn = sampling.draw(
+            dataset.items,
+            needs,
+            design,
+            notes,
+            size=inputs,
+            planned=planned.inputs if planned else None,
+            systems=names(systems),
+            seed=seed,
+        )
+        if len(drawn) * per_input < len(people):
+            raise InputError(
+                f"{count(len(drawn), 'input')}, each seen by {per_input}, leave some of the "
+                f"{len(people)} raters nothing to do. Raise --per-input, or lower --raters."
+            )
+        prepared = _prepare(drawn, folder / IMAGES, max_side, fit, progress)
+        rng = random.Random(seed)
+        shares = schedule.share_out(prepared, people, per_input, rng, paired=design == "preference")
+        card = cache(partial(stimuli.card, folder=folder / IMAGES))
+        frames = {each.input: each.frame for each in prepared}
+        for rater, screens in shares.items():
+            number = math.ceil(checks * len(screens))
+            screens = schedule.with_repeats(screens, repeats, rng)
+            options = questions[0].options
+            shares[rater] = schedule.with_checks(screens, number, options, card, frames, rng)
+        setup = Setup(
+            design=design,
+            title=title,
+            consent=consent,
+            instructions=designs.instructions_for(design, instructions, checks=checks > 0),
+            questions=questions,
+            rubric=asked.version if asked else "",
+            plan=planned.hash if planned else "",
+            random=not picked and _covers(planned, dataset, notes),
+            seed=seed,
+            seconds=seconds or designs.usual_seconds(questions, design),
+        )
+        write_study(folder, setup, shares)
+    return study_status(out, notes=[*notes, *_shape_notes(drawn, fit)])
+
+
+def _rater_names(raters: int | Sequence[str]) -> list[str]:
+    if isinstance(raters, int):
+        _require_within(raters=(raters, 1, 10_000))
+        return [f"rater{number:0{len(str(raters))}}" for number in range(1, raters + 1)]
+    people = [name.strip() for name in names(raters)]
+    if not people or not all(people) or len(set(people)) < len(people):
+        raise InputError("--raters takes a number, or labels that differ, as in --raters a,b,c.")
+    return people
+
+
+def _require_one_of(**settings: tuple[str, object]) -> None:
+    for name, (value, choices) in settings.items():
+        if value not in get_args(choices):
+            raise InputError(f"{name} is {listing(get_args(choices), joint='or')}, not {value!r}.")
+
+
+def _require_within(**settings: tuple[float | None, float, float]) -> None:
+    for name, (value, low, high) in settings.items():
+        if value is not None and not low <= value <= high:
+            why = ", the number of raters" if name == "per_input" else ""
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} must be from {low:,} to {high:,}{why}, not {value}.")
+
+
+def _rubric_for(
+    design: Design, rubric: Rubric | str | os.PathLike[str] | None, dimensions: Sequence[str]
+) -> Rubric | None:
+    if design == "real":
+        if rubric or dimensions:
+            raise InputError("The real design has one question. Drop --rubric and --dimension.")
+        return None
+    if rubric is None:
+        raise InputError(f"The {design} design asks a rubric's questions. Add --rubric vton_v1.")
+    return load_rubric(rubric)
+
+
+def _covers(plan: Plan | None, dataset: Dataset, notes: list[str]) -> bool:
+    """Whether every input had its chance of being drawn."""
+    inputs = len({item.input for item in dataset.items})
+    if plan and plan.population < inputs:
+        notes.append(
+            f"The plan drew from {plan.population:,} of these {inputs:,} inputs, so the export "
+            "will not call the sample random. To analyse just that part, add --random-sample."
+        )
+    return not plan or plan.population >= inputs
+
+
+@contextmanager
+def _building(out: Path) -> Iterator[Path]:
+    """A private scratch folder that becomes `out` once it is whole."""
+    try:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out} exists, and a study is never overwritten. Choose a new --out.")
+        out.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".study", dir=out.absolute().parent) as scratch:
+            folder = Path(scratch, "study")
+            folder.mkdir(mode=0o700)
+            (folder / IMAGES).mkdir()
+            yield folder
+            folder.replace(out)
+    except (OSError, sqlite3.Error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise Stopped(f"Cannot write {out}: {cause}. Check the path and the free space.") from None
+
+
+def _prepare(
+    drawn: list[Material], folder: Path, max_side: int, fit: Fit, progress: Progress | None
+) -> list[Stimuli]:
+    largest = max(max(picture.size) for each in drawn for picture in each.results.values())
+    prepare = partial(stimuli.prepare, folder=folder, side=min(max_side, largest), fit=fit)
+    prepared = []
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        for each in pool.map(prepare, drawn):
+            prepared.append(each)
+            if progress:
+                progress("Preparing pictures", len(prepared), len(drawn))
+    return prepared
+
+
+def _shape_notes(drawn: list[Material], fit: Fit) -> list[str]:
+    trims = [each.trimmed for each in drawn if each.trimmed > _SEEN_TRIM]
+    if not trims:
+        return []
+    outcome = {
+        "crop": f"So that shape gives no system away, the wider ones lose up to {max(trims):.0%} "
+        "of their width at the sides. --fit pad shows them whole, but is less blind.",
+        "pad": "The wider ones have grey bars, by which raters may learn to tell a system.",
+    }
+    return [f"The results of {count(len(trims), 'input')} differ in shape. {outcome[fit]}"]

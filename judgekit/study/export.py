@@ -1,0 +1,81 @@
+"""A study's answers as a table that the analyses take unchanged."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.loading import names
+from judgekit.analysis.wording import count, listing, require_known
+from judgekit.data.tables import write_table
+from judgekit.errors import InputError
+from judgekit.study.answers import answers_of, failed_check, finished
+from judgekit.study.design import LEFT, RIGHT, Setup
+from judgekit.study.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def export_study(
+    folder: str | os.PathLike[str],
+    to: str | os.PathLike[str] | None = None,
+    *,
+    exclude: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Ratings, or comparisons in the `preference` design, without the `exclude`d raters.
+
+    A rater's answers about an input count once they cover all its systems. Attention checks and
+    hidden repeats never count.
+    """
+    with closing(Store(folder)) as store:
+        require_known("rater", names(exclude), (each.name for each in store.raters()))
+        responses = [each for each in store.responses() if each.rater not in names(exclude)]
+    done = finished(responses)
+    answered = [each for each in responses if each.answer and each.screen.kind == "item"]
+    kept = [each for each in answered if done[each.rater, each.screen.input]]
+    if not kept:
+        raise InputError(
+            f"No rater has finished an input yet. See `judgekit study status {folder}`."
+        )
+    if waiting := sum(not each for each in done.values()):
+        log.warning(
+            f"The study is unfinished: {waiting:,} of {len(done):,} rater-input pairs are open. "
+            f"Held back {count(len(answered) - len(kept), 'answered screen')} of theirs."
+        )
+    if careless := list(dict.fromkeys(each.rater for each in responses if failed_check(each))):
+        log.warning(
+            f"{listing(careless)} failed an attention check. To leave a rater out, use --exclude."
+        )
+    answers = answers_of(kept).sort_values(["input", "systems", "rater"], ignore_index=True)
+    setup = store.setup
+    table = _comparisons(answers) if setup.design == "preference" else _ratings(answers, setup)
+    if to is not None:
+        write_table(table, to)
+    return table
+
+
+def _ratings(answers: pd.DataFrame, setup: Setup) -> pd.DataFrame:
+    levels = [option.value for option in setup.questions[0].options]
+    table = answers.assign(
+        system=answers["systems"].str[0],
+        score=answers["value"],
+        sample="random" if setup.random else "",
+        scale_min=min(levels),
+        scale_max=max(levels),
+    )
+    columns = ["input", "system", "rater", "dimension", "score", "sample", "scale_min", "scale_max"]
+    return table[columns]
+
+
+def _comparisons(answers: pd.DataFrame) -> pd.DataFrame:
+    first, second, value = answers["systems"].str[0], answers["systems"].str[1], answers["value"]
+    table = answers.assign(
+        system_a=first,
+        system_b=second,
+        order=np.where(answers["swapped"], "ba", "ab"),
+        winner=np.select([value == LEFT, value == RIGHT], [first, second], "tie"),
+    )
+    return table[["input", "system_a", "system_b", "rater", "dimension", "order", "winner"]]

@@ -1,0 +1,100 @@
+"""Which inputs a study shows, and which of their pictures can be used."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from judgekit.analysis.plans import draw_plan
+from judgekit.analysis.wording import count, listing, require_known
+from judgekit.data.check import check_items
+from judgekit.data.items import PERSON, REFERENCE, RESULT, CheckedItem, Item, Needs, Role
+from judgekit.errors import InputError
+from judgekit.study.design import REAL, Design, label_of
+from judgekit.study.stimuli import Material
+
+PHOTOGRAPHS = Needs({REFERENCE: Role(0, 1), PERSON: Role(0, 1)})
+"""Where the `real` design finds its real pictures, in order of preference."""
+
+
+def draw(
+    items: Sequence[Item],
+    needs: Needs,
+    design: Design,
+    notes: list[str],
+    *,
+    size: int | None,
+    planned: Sequence[str] | None,
+    systems: Sequence[str],
+    seed: int,
+) -> list[Material]:
+    """`size` usable inputs at random, or the planned ones. Only those drawn are opened."""
+    require_known("system", systems, dict.fromkeys(item.system for item in items))
+    by_input = defaultdict(list)
+    for item in items:
+        if item.system in systems or not systems:
+            by_input[item.input].append(item)
+    if design == "preference" and any(i.system == "tie" for v in by_input.values() for i in v):
+        raise InputError("A system is called 'tie', which is what a draw is called. Rename it.")
+    if absent := [name for name in planned or () if name not in by_input]:
+        raise InputError(
+            f"The plan has {count(len(absent), 'input')} that the data lack ({listing(absent)}). "
+            "Give the data that the plan was made for."
+        )
+    order = planned or draw_plan(by_input, len(by_input), seed=seed, design={}).inputs
+    drawn, unusable, passed_over = list[Material](), list[CheckedItem](), list[str]()
+    for name in order:
+        if len(drawn) == size:
+            break
+        checked = check_items(sorted(by_input[name], key=lambda item: item.system), needs)
+        unusable += [each for each in checked if each.status != "ok"]
+        if material := _material([each for each in checked if each.status == "ok"], needs, design):
+            drawn.append(material)
+        else:
+            passed_over.append(name)
+    left_out = _left_out(unusable, passed_over, design)
+    if not drawn:
+        raise InputError(f"No input can be shown. {' '.join(left_out)}")
+    if size and len(drawn) < size:
+        notes.append(f"The data have only {count(len(drawn), 'usable input')}, so all are shown.")
+    notes += left_out
+    return drawn
+
+
+def _material(usable: list[CheckedItem], needs: Needs, design: Design) -> Material | None:
+    if len(usable) < (2 if design == "preference" else 1):
+        return None
+    first = usable[0]
+    results = {each.item.system: each.pictures[RESULT][0] for each in usable}
+    if design == "real":
+        photographs = [picture for role in needs.images for picture in first.pictures[role]]
+        if photographs:
+            results.setdefault(REAL, photographs[0])
+        return Material(first.item.input, results, (), ()) if REAL in results else None
+    given = [
+        (label_of(role) + (f" {number}" if len(first.pictures[role]) > 1 else ""), picture)
+        for role in needs.images
+        for number, picture in enumerate(first.pictures[role], 1)
+    ]
+    texts = [(label_of(name), first.item.fields[name]) for name in needs.texts]
+    return Material(first.item.input, results, given, texts)
+
+
+def _left_out(unusable: list[CheckedItem], passed_over: list[str], design: Design) -> list[str]:
+    notes = []
+    for status in ("no_result", "bad_input"):
+        if found := [each for each in unusable if each.status == status]:
+            item = found[0].item
+            notes.append(
+                f"Left out {count(len(found), 'item')} ({status}), such as input {item.input!r} "
+                f"of system {item.system!r}: {found[0].reason}."
+            )
+    if passed_over:
+        wanted = {
+            "ratings": "a usable result",
+            "preference": "usable results from two systems",
+            "real": f"a usable result and a photograph (a {REFERENCE} or {PERSON} column)",
+        }
+        notes.append(
+            f"Passed over {count(len(passed_over), 'input')} ({listing(passed_over, most=3)}): "
+            f"each needs {wanted[design]}."
+        )
+    return notes

@@ -1,0 +1,284 @@
+// The rater's page. The server says where the rater is; a screen moves on only once it has
+// acknowledged the answer. All text goes in as text, never as markup.
+
+const $ = (id) => document.getElementById(id);
+const RETRY_MS = 1500;
+const PATIENCE_MS = 15000;
+
+let study, state, view, shownAt, zoomed = 0;
+let answer = {}, active = 0, busy = false;
+const earlier = new Map(); // Answers by position, to show again after an undo.
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function notify(text) {
+  $("notice").textContent = text;
+  $("notice").hidden = !text;
+}
+
+const pause = () => new Promise((resume) => setTimeout(resume, RETRY_MS));
+
+// Sending a request again is safe: it carries its step, and a step is stored once.
+async function ask(path, body) {
+  for (;;) {
+    try {
+      const sending = body && { method: "POST", body: JSON.stringify(body) };
+      const reply = await fetch(path, { ...sending, signal: AbortSignal.timeout(PATIENCE_MS) });
+      if (reply.ok) {
+        const found = await reply.json();
+        notify("");
+        return found;
+      }
+      if (reply.status === 409) {
+        const found = await ask("state");
+        notify("That was not saved, because you had gone on in another window. This is your place.");
+        return found;
+      }
+      notify(`${await reply.text()} Trying again…`);
+    } catch {
+      notify("The server cannot be reached. Earlier answers are saved. Trying again…");
+    }
+    await pause();
+  }
+}
+
+function show(name) {
+  view = name;
+  for (const main of document.querySelectorAll("main")) main.hidden = main.id !== name;
+  $("help").hidden = name !== "screen";
+  scrollTo(0, 0);
+}
+
+// Building what stays the same
+
+const paragraphs = (text) => text.split(/\n\s*\n/).map((part) => element("p", {}, part));
+
+function describe(question) {
+  const anchored = question.options.filter((option) => option.anchor).reverse();
+  const rows = anchored.flatMap((o) => [element("dt", {}, o.label), element("dd", {}, o.anchor)]);
+  return [element("h2", {}, question.heading), element("p", {}, question.text), element("dl", {}, ...rows)];
+}
+
+function questionBox(question, at) {
+  const buttons = question.options.map((option) =>
+    element(
+      "button",
+      {
+        onclick: () => choose(at, option),
+        onpointerenter: () => explain(at, option),
+        onpointerleave: () => explain(at),
+      },
+      option.label,
+      option.key && !/^\d+$/.test(option.label) ? element("kbd", {}, option.key) : "",
+    ),
+  );
+  return element(
+    "section",
+    { className: "question" },
+    element("h2", {}, question.heading),
+    element("p", {}, question.text),
+    element("div", { className: "options", role: "group", ariaLabel: question.heading }, ...buttons),
+    element("p", { className: "anchor" }),
+  );
+}
+
+function build() {
+  document.title = $("title").textContent = study.title;
+  $("rater").textContent = study.rater;
+  $("progress").max = study.screens;
+  const minutes = `${study.minutes} minute${study.minutes === 1 ? "" : "s"}`;
+  $("length").textContent = `There are ${study.screens} screens. Allow about ${minutes}.`;
+  $("consent-text").append(...paragraphs(study.consent));
+  $("instructions-text").append(...paragraphs(study.instructions));
+  $("anchors").append(...study.questions.flatMap(describe));
+  const keys = study.questions[0].options.filter((option) => option.key);
+  $("answer-keys").append(...keys.map((option) => element("kbd", {}, option.key)));
+  $("answer-keys").hidden = $("answer-keys").nextElementSibling.hidden = !keys.length;
+  $("questions").append(...study.questions.map(questionBox));
+}
+
+// One screen
+
+const complete = () => study.questions.every((question) => question.dimension in answer);
+
+function explain(at, hovered) {
+  const { options, dimension } = study.questions[at];
+  const option = hovered ?? options.find((each) => each.value === answer[dimension]);
+  const anchored = options.some((each) => each.anchor);
+  const hint = anchored ? `${options[0].label} is the worst and ${options.at(-1).label} the best.` : "";
+  const text = option?.anchor ? `${option.label}: ${option.anchor}` : hint;
+  $("questions").children[at].querySelector(".anchor").textContent = text;
+}
+
+function refresh() {
+  study.questions.forEach((question, at) => {
+    const box = $("questions").children[at];
+    box.classList.toggle("active", at === active);
+    box.querySelectorAll("button").forEach((button, place) => {
+      button.ariaPressed = question.options[place].value === answer[question.dimension];
+    });
+    explain(at);
+  });
+  $("next").disabled = busy || !complete();
+  $("undo").disabled = $("undo-last").disabled = busy || !state.can_undo;
+}
+
+function activate(at) {
+  active = Math.max(0, Math.min(at, study.questions.length - 1));
+  refresh();
+}
+
+function choose(at, option, advance = 1) {
+  if (busy || !option) return;
+  answer[study.questions[at].dimension] = option.value;
+  activate(at + advance);
+}
+
+function pictures() {
+  const labels = state.screen.results.length === 2 ? ["Left", "Right"] : ["Result"];
+  if (!state.screen.given.length && labels.length === 1) labels[0] = "Picture";
+  return [...state.screen.results.map((url, at) => [labels[at], url]), ...state.screen.given];
+}
+
+async function loaded(image) {
+  for (;;) {
+    try {
+      return await image.decode();
+    } catch {
+      notify("A picture has not arrived. Trying again…");
+      await pause();
+      image.src = image.getAttribute("src");
+      notify("");
+    }
+  }
+}
+
+async function render() {
+  $("progress").value = state.position;
+  $("count").textContent = `${state.position} of ${study.screens}`;
+  delete $("screen").dataset.position;
+  if (!state.screen) return show("done");
+  const figures = pictures().map(([label, src], at) =>
+    element("figure", {}, element("figcaption", {}, label), element("img", { src, alt: label, onclick: () => zoom(at) })),
+  );
+  $("results").replaceChildren(...figures.slice(0, state.screen.results.length));
+  $("given").replaceChildren(...figures.slice(state.screen.results.length));
+  $("texts").replaceChildren(
+    ...state.screen.texts.map(([label, text]) => element("p", {}, element("strong", {}, label), text)),
+  );
+  answer = { ...earlier.get(state.position) };
+  activate(0);
+  show("screen");
+  $("questions").scrollTop = 0;
+  // The pictures appear together, and nothing can be answered before they have.
+  await Promise.all(figures.map((figure) => loaded(figure.lastChild)));
+  $("screen").dataset.position = state.position;
+  shownAt = performance.now();
+  for (const src of state.coming ?? []) element("img", { src });
+}
+
+async function moveOn(path, body) {
+  if (busy) return;
+  busy = true;
+  refresh();
+  if (path) state = await ask(path, { step: state.step, ...body });
+  await render();
+  busy = false;
+  refresh();
+}
+
+function submit() {
+  if (busy || !complete()) return;
+  earlier.set(state.position, answer);
+  moveOn("answer", { answer, seconds: (performance.now() - shownAt) / 1000 });
+}
+
+const undo = () => state.can_undo && moveOn("undo");
+
+// Zoom. Switching pictures keeps the place, so that one detail can be compared.
+
+function zoom(at) {
+  const all = pictures();
+  zoomed = (at + all.length) % all.length;
+  [$("zoom-image").alt, $("zoom-image").src] = all[zoomed];
+  $("zoom-tabs").replaceChildren(
+    ...all.map(([label], each) => element("button", { ariaPressed: each === zoomed, onclick: () => zoom(each) }, label)),
+  );
+  if ($("zoom").open) return;
+  $("zoom-image").className = "";
+  $("zoom").showModal();
+}
+
+function closeUp(x = 0.5, y = 0.5) {
+  const pane = $("zoom-pane");
+  $("zoom-image").classList.toggle("close-up");
+  pane.scrollTo(x * (pane.scrollWidth - pane.clientWidth), y * pane.scrollHeight - pane.clientHeight / 2);
+}
+
+// Keys
+
+function shift(by) {
+  const { options, dimension } = study.questions[active];
+  const at = options.findIndex((option) => option.value === answer[dimension]);
+  choose(active, at < 0 ? options.at(by > 0 ? -1 : 0) : options[at + by], 0);
+}
+
+function explainAgain() {
+  $("start").textContent = "Continue";
+  show("instructions");
+}
+
+const KEYS = {
+  zoom: { arrowleft: () => zoom(zoomed - 1), arrowright: () => zoom(zoomed + 1), z: () => closeUp() },
+  instructions: { enter: () => moveOn(), escape: () => moveOn() },
+  done: { u: undo },
+  screen: {
+    enter: submit,
+    u: undo,
+    z: () => zoom(0),
+    "?": explainAgain,
+    arrowleft: () => shift(-1),
+    arrowright: () => shift(1),
+    arrowup: () => activate(active - 1),
+    arrowdown: () => activate(active + 1),
+  },
+};
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  const key = event.key.toLowerCase();
+  // Enter on a button that was reached with Tab presses that button.
+  if (key === "enter" && event.target.matches("button") && event.target.offsetParent) return;
+  const place = $("zoom").open ? "zoom" : view;
+  const option = place === "screen" && study.questions[active].options.find((each) => each.key === key);
+  const action = option ? () => choose(active, option) : KEYS[place]?.[key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+  if (place === "screen") $("questions").children[active].scrollIntoView({ block: "nearest" });
+}
+
+study = await ask("study");
+state = await ask("state");
+build();
+addEventListener("keydown", onKey);
+addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+$("agree").onclick = async () => {
+  state = await ask("consent", {});
+  show("instructions");
+};
+$("decline").onclick = () => show("declined");
+$("start").onclick = () => moveOn();
+$("help").onclick = explainAgain;
+$("next").onclick = submit;
+$("undo").onclick = $("undo-last").onclick = undo;
+$("zoom-close").onclick = () => $("zoom").close();
+$("zoom-image").onclick = ({ offsetX, offsetY, target }) =>
+  closeUp(offsetX / target.clientWidth, offsetY / target.clientHeight);
+if (!state.consented) show("consent");
+else if (state.step === 0) show("instructions");
+else moveOn();

@@ -1,0 +1,181 @@
+"""How far a study has come, and how far each rater can be relied on."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.results import Figure, Result, Table
+from judgekit.analysis.wording import count
+from judgekit.stats.base import Estimate, Floats
+from judgekit.stats.bootstrap import Bootstrap, ratio
+from judgekit.stats.correlation import spearman
+from judgekit.study.answers import answers_of, failed_check, finished
+from judgekit.study.design import Design
+from judgekit.study.store import Rater, Response, Store
+
+HURRIED_SECONDS = 1.0
+"""For each question. A rater whose median is below this is pointed out."""
+_ENOUGH = 10
+"""Screens, before a rater's pace or habits mean anything."""
+_SHOWN = ["input", "systems", "dimension"]
+
+
+@dataclass(frozen=True)
+class RaterStatus:
+    rater: str
+    consented: str | None
+    """When, in UTC."""
+    done: int
+    screens: int
+    """With attention checks and repeats."""
+    seconds: float | None
+    """The median for a screen."""
+    hours_left: float
+    checks_passed: int
+    checks_seen: int
+    repeat_gap: Estimate | None
+    """The mean distance between an answer and its hidden repeat, in steps of the scale."""
+    with_others: Estimate | None
+    """SROCC with the mean of the other raters' answers to the same questions."""
+    concerns: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyStatus(Result):
+    design: Design
+    inputs: int
+    inputs_finished: int
+    """By every rater they were given to."""
+    hours_left: float
+    """Of all raters together."""
+    raters: tuple[RaterStatus, ...]
+
+    def tables(self) -> list[Table]:
+        if not any(each.done for each in self.raters):
+            shares = [(each.rater, each.screens, _time(each.hours_left)) for each in self.raters]
+            return [Table("raters", "Raters", ["Rater", "Screens", "Time"], shares)]
+        header = ["Rater", "Done", "Time left", "Seconds", "Checks passed", "Repeat gap ↓"]
+        rows = [
+            (
+                each.rater,
+                f"{each.done}/{each.screens}",
+                _time(each.hours_left) if each.done < each.screens else "finished",
+                each.seconds,
+                f"{each.checks_passed}/{each.checks_seen}",
+                Figure(each.repeat_gap, 2),
+                Figure(each.with_others, 2),
+                "; ".join(each.concerns),
+            )
+            for each in self.raters
+        ]
+        footnote = (
+            "Seconds: the median for a screen. Repeat gap: the mean distance between an answer and "
+            "its hidden repeat, in steps. With others: SROCC with the other raters' mean. 95% "
+            "intervals over inputs, from 5 inputs on."
+        )
+        return [Table("raters", "Raters", [*header, "With others ↑", "Concerns"], rows, footnote)]
+
+
+def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -> StudyStatus:
+    """Each rater's progress and reliability. It can be asked while the study is served."""
+    with closing(Store(folder)) as store:
+        setup, people, responses = store.setup, store.raters(), store.responses()
+    by_rater = defaultdict(list)
+    for each in responses:
+        by_rater[each.rater].append(each)
+    answers = _beside_others(answers_of(responses))
+    times = [each.seconds for each in responses if each.seconds is not None]
+    measured = len(times) >= _ENOUGH
+    pace = median(times) if measured else setup.seconds
+    raters = tuple(
+        _rater_status(each, by_rater[each.name], answers[answers["rater"] == each.name], pace)
+        for each in people
+    )
+    shares = finished(responses)
+    inputs = {name for _, name in shares}
+    complete = inputs - {name for (_, name), done in shares.items() if not done}
+    hours = sum(each.hours_left for each in raters)
+    conclusion = (
+        f"{count(len(inputs), 'input')}, each seen by {len(shares) // len(inputs)} of "
+        f"{count(len(raters), 'rater')} ({setup.design} design). "
+        f"{sum(each.done for each in raters):,} of {len(responses):,} screens are answered."
+    )
+    if hours:
+        basis = "the measured" if measured else "an assumed"
+        conclusion += f" About {_time(hours)} of work to go, at {basis} {pace:.3g} s a screen."
+    return StudyStatus(
+        conclusion=conclusion,
+        notes=tuple(notes),
+        design=setup.design,
+        inputs=len(inputs),
+        inputs_finished=len(complete),
+        hours_left=hours,
+        raters=raters,
+    )
+
+
+def _beside_others(answers: pd.DataFrame) -> pd.DataFrame:
+    """First answers, each with its `repeat` and the mean of the `others`, where there are any."""
+    first = answers[answers["kind"] == "item"]
+    again = answers[answers["kind"] == "repeat"].rename(columns={"value": "repeat"})
+    first = first.merge(again[["rater", *_SHOWN, "repeat"]], how="left", on=["rater", *_SHOWN])
+    alike = first.groupby(_SHOWN)["value"]
+    rest = alike.transform("count") - 1
+    return first.assign(others=(alike.transform("sum") - first["value"]) / rest.where(rest > 0))
+
+
+def _rater_status(
+    rater: Rater, responses: list[Response], answers: pd.DataFrame, pace: float
+) -> RaterStatus:
+    done = [each for each in responses if each.answer]
+    times = [each.seconds for each in done if each.seconds is not None]
+    seconds = median(times) if times else None
+    checks = [each for each in done if each.screen.kind == "check"]
+    failed = sum(map(failed_check, checks))
+    with_others = _estimate(spearman, answers, "others")
+    settled = len(done) >= _ENOUGH
+    hurried = seconds is not None and seconds < HURRIED_SECONDS * answers["dimension"].nunique()
+    concerns = {
+        f"failed {count(failed, 'attention check')}": failed,
+        "very fast": settled and hurried,
+        "always the same answer": settled and answers["chosen"].nunique() == 1,
+        "opposite to the others": with_others and with_others.below(0),
+    }
+    return RaterStatus(
+        rater=rater.name,
+        consented=rater.consented,
+        done=len(done),
+        screens=rater.screens,
+        seconds=seconds,
+        hours_left=(rater.screens - len(done)) * (seconds if seconds and settled else pace) / 3600,
+        checks_passed=len(checks) - failed,
+        checks_seen=len(checks),
+        repeat_gap=_estimate(_mean_gap, answers, "repeat"),
+        with_others=with_others,
+        concerns=tuple(concern for concern, holds in concerns.items() if holds),
+    )
+
+
+def _estimate(
+    statistic: Callable[[Floats, Floats, Bootstrap], Floats], answers: pd.DataFrame, against: str
+) -> Estimate | None:
+    both = answers.dropna(subset=[against])
+    if both.empty:
+        return None
+    resamples = Bootstrap.draw(both["input"].to_numpy())
+    own, other = (both[name].to_numpy(dtype=np.float64) for name in ("value", against))
+    return resamples.estimate(statistic(own, other, resamples))
+
+
+def _mean_gap(first: Floats, second: Floats, resamples: Bootstrap) -> Floats:
+    return ratio(*resamples.totals(np.abs(first - second), np.ones(len(first))))
+
+
+def _time(hours: float) -> str:
+    return f"{hours:,.1f} h" if hours >= 1 else f"{max(1, round(hours * 60))} min"

@@ -1,0 +1,82 @@
+import pytest
+
+from judgekit.analysis.loading import load
+from judgekit.errors import InputError
+from judgekit.study.export import export_study
+from judgekit.study.status import study_status
+from tests.study.serving import careful, fill_in
+
+
+def test_ratings_load_unchanged_and_are_known_to_be_random(make, cli):
+    fill_in(make(), careful)
+    said = cli("study", "export", "study", "--to", "ratings.csv").stdout
+    assert "162 answers from 3 raters on 6 inputs" in said
+    loaded = load(None, "ratings.csv")
+    fit = loaded.ratings["fit"]
+    assert loaded.notes == ()
+    assert loaded.inputs[0] == "000"
+    assert (fit.random, fit.mos.bounds, list(fit.mos.values[:3])) == (True, (1, 5), [1, 3, 5])
+
+
+def test_picked_data_are_not_called_random(make):
+    fill_in(make(picked=True, raters=1), careful)
+    assert not load(None, export_study("study")).ratings["fit"].random
+
+
+def test_an_input_counts_only_once_all_its_systems_are_rated(make, caplog):
+    study = make(raters=1, checks=0, repeats=0)
+    with pytest.raises(InputError, match="No rater has finished"):
+        export_study(study)
+    fill_in(study, careful, upto=17)
+    table = export_study(study)
+    assert list(table.groupby("input")["system"].nunique()) == [3] * 5
+    assert "Held back 2 answered screens" in caplog.text
+    assert study_status(study).inputs_finished == 5
+
+
+def test_preferences_name_the_winner_whichever_side_it_stood_on(make):
+    study = make(design="preference", dimensions=["fit"], raters=["keen", "lefty", "tied"])
+    habits = {"lefty": -1, "tied": 0}
+    fill_in(study, lambda rater, screen: habits.get(rater, careful(rater, screen)))
+    keen, lefty, tied = (rows for _, rows in export_study(study).groupby("rater"))
+    assert " ".join(keen) == "input system_a system_b rater dimension order winner"
+    assert (len(keen), set(keen["order"])) == (18, {"ab", "ba"})
+    assert (keen["winner"] == keen["system_b"]).all()
+    assert ((lefty["winner"] == lefty["system_a"]) == (lefty["order"] == "ab")).all()
+    assert set(tied["winner"]) == {"tie"}
+    assert [each.repeat_gap.value for each in study_status(study).raters] == [0, 2, 0]
+
+
+def test_photographs_join_the_results_in_the_real_design(make):
+    study = make(design="real", raters=1)
+    fill_in(study, lambda rater, screen: int(screen.systems == ["real"]))
+    shares = export_study(study).groupby(["dimension", "system"])["score"].mean()["looks_real"]
+    assert shares.to_dict() == {"real": 1, "sys_alpha": 0, "sys_beta": 0, "sys_gamma": 0}
+
+
+def test_status_points_out_careless_raters(make, cli):
+    study = make(raters=["a", "b", "c", "flat", "upside"], per_input=5, checks=0.1, repeats=0.4)
+
+    def choose(rater, screen):
+        value = careful(rater, screen)
+        return {"flat": 3, "upside": 6 - value}.get(rater, value)
+
+    fill_in(study, choose)
+    good, *_, flat, upside = study_status(study).raters
+    assert (good.concerns, good.checks_passed, good.hours_left) == ((), 2, 0)
+    assert (good.repeat_gap.value, good.with_others.value) == (0, pytest.approx(1))
+    assert (flat.with_others, flat.concerns[1]) == (None, "always the same answer")
+    assert "opposite to the others" in upside.concerns
+    assert "always the same answer" in cli("study", "status", study).stdout
+    exported = cli("study", "export", study, "--to", "r.csv", "--exclude", "flat")
+    assert "upside failed an attention check" in exported.stderr
+    assert "from 4 raters" in exported.stdout
+
+
+def test_time_left_turns_from_assumed_to_measured(make):
+    study = make(raters=1, seconds=60)
+    assert "20 min of work to go, at an assumed 60 s" in study_status(study).conclusion
+    fill_in(study, careful, upto=10, seconds=0.36)
+    status = study_status(study)
+    assert status.hours_left == pytest.approx(0.001)
+    assert status.raters[0].concerns == ("very fast",)
