@@ -1,0 +1,126 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from judgekit.cli import _analysis as shared
+from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.cli._terminal import tell
+from judgekit.errors import InputError
+
+if TYPE_CHECKING:
+    from judgekit.analysis.calibration.evidence import ImageFeatures
+
+app = command_app()
+
+
+@app.command()
+def calibrate(
+    scores: shared.ScoreFiles,
+    human: shared.Human = None,
+    to: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the calibration as .json; with --apply, a table."),
+    ] = None,
+    dimension: shared.Dimensions = None,
+    name: Annotated[str, typer.Option(help="The calibrated judge's label.")] = "calibrated",
+    features: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Also fit on image features, such as dinov2-small."),
+    ] = None,
+    images: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DATA", help="Where the results are.  [default: as the runs record]"),
+    ] = None,
+    apply: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Fit nothing; write this calibration's scores."),
+    ] = None,
+    judge: shared.Judges = None,
+    where: shared.Where = None,
+    cluster: shared.Cluster = None,
+    mos: shared.Mos = None,
+    columns: Columns = None,
+    rated_as: shared.RatedAs = None,
+    wide: shared.Wide = None,
+    lower_is_better: shared.LowerIsBetter = None,
+    config: ConfigFile = None,
+    draws: shared.Draws = 2000,
+    seed: Seed = 0,
+    format: shared.OutputFormat = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a judge to your raters from other judges' scores, or apply one."""
+    from judgekit.analysis.calibration import api
+    from judgekit.analysis.calibration.stored import require_json_name
+
+    scores = scores or []
+    read = [*scores, *(human or ()), *(images or ()), *([apply] if apply else ())]
+    if to and to.resolve() in {path.resolve() for path in read}:
+        raise InputError(f"{to} is one of the files to read. Give another name as --to.")
+    if apply:
+        fitting = (human, dimension, features, judge, where, mos, rated_as, format, as_json)
+        if not to or any(fitting) or name != "calibrated":
+            raise InputError(
+                "--apply takes SCORES, --to TABLE, and at most --images and --columns."
+            )
+        _apply(apply, scores, images, name_pairs(columns, "--columns"), to)
+        return
+    if not human:
+        raise InputError("Give ratings to fit to with --human, or a calibration with --apply.")
+    if images and not features:
+        raise InputError("--images is read only for --features, as in --features dinov2-small.")
+    if to:
+        require_json_name(to)
+    result = api.calibrate(
+        scores,
+        human,
+        dimensions=dimension or (),
+        features=_features(features, scores, images),
+        name=name,
+        draws=draws,
+        seed=seed,
+        **shared.reading(
+            columns=columns,
+            rated_as=rated_as,
+            where=where,
+            wide=wide,
+            mos=mos,
+            cluster=cluster,
+            judges=judge,
+            lower_is_better=lower_is_better,
+            config=config,
+        ),
+    )
+    if to:
+        result.calibration.save(to)
+    shared.present(result, as_json=as_json, format=format)
+    tell(f"Wrote {to}" if to else "Nothing was saved; add --to FILE.json to keep it.")
+
+
+def _apply(
+    file: Path, scores: list[Path], images: list[Path] | None, columns: dict[str, str], to: Path
+) -> None:
+    from judgekit.analysis.calibration.api import apply_calibration
+    from judgekit.analysis.calibration.stored import load_calibration
+    from judgekit.data.writing import write_table
+
+    calibration = load_calibration(file)
+    features = _features(calibration.extractor, scores, images)
+    table = apply_calibration(calibration, scores, features=features, columns=columns)
+    write_table(table, to)
+    tell(f"Wrote {table['score'].count():,} scores in {len(table):,} rows to {to}")
+
+
+def _features(
+    extractor: str | None, scores: list[Path], images: list[Path] | None
+) -> "ImageFeatures | None":
+    if not extractor:
+        return None
+    from judgekit.cli._progress import showing_progress
+    from judgekit.runs import is_run
+    from judgekit.scoring.features import image_features
+
+    with showing_progress() as progress:
+        sources = images or filter(is_run, scores)
+        return image_features(*sources, extractor=extractor, progress=progress)

@@ -1,0 +1,65 @@
+"""Distances between two sets of feature vectors, with jackknife intervals."""
+
+import numpy as np
+from scipy import special
+
+from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate, Floats, Ints, summing
+
+_KERNEL_ROWS = 1024
+"""The kernel matrix is made this many rows at a time, so that memory stays linear."""
+
+
+def frechet(a: Floats, b: Floats) -> float:
+    """The squared Fréchet distance between Gaussians fitted to the rows (Heusel et al., 2017).
+
+    With covariances written as R'R, the trace of the square root of their product is the sum of
+    the singular values of Ra Rb'. That stays exact with fewer rows than columns.
+    """
+    ra, rb = _covariance_root(a), _covariance_root(b)
+    shift = ((a.mean(axis=0) - b.mean(axis=0)) ** 2).sum()
+    shared = np.linalg.svd(ra @ rb.T, compute_uv=False).sum()
+    return max(0.0, float(shift + (ra**2).sum() + (rb**2).sum() - 2 * shared))
+
+
+def _covariance_root(x: Floats) -> Floats:
+    return np.asarray(np.linalg.qr((x - x.mean(axis=0)) / np.sqrt(len(x) - 1), mode="r"))
+
+
+def frechet_jackknife(a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int) -> Floats:
+    """The distance, and then the distance without each of the parts that the rows are dealt to."""
+    return np.array([frechet(a[part_a != p], b[part_b != p]) for p in range(-1, parts)])
+
+
+def kernel_jackknife(a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int) -> Floats:
+    """Likewise for the unbiased squared MMD under the cubic kernel (Bińkowski et al., 2018)."""
+    within_a, within_b = (
+        _mean_kernel(x, x, part, part, parts, same=True) for x, part in ((a, part_a), (b, part_b))
+    )
+    return within_a + within_b - 2 * _mean_kernel(a, b, part_a, part_b, parts, same=False)
+
+
+def _mean_kernel(
+    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, same: bool
+) -> Floats:
+    size = int(max(part_a.max(), part_b.max())) + 1
+    by_a, by_b = summing(part_a, size), summing(part_b, size)
+    totals = np.zeros((size, size))
+    for start in range(0, len(a), _KERNEL_ROWS):
+        rows = slice(start, start + _KERNEL_ROWS)
+        kernel = (a[rows] @ b.T / a.shape[1] + 1) ** 3
+        if same:
+            np.fill_diagonal(kernel[:, start:], 0)
+        totals += by_a[:, rows] @ (by_b @ kernel.T).T
+    count_a, count_b = (np.bincount(part, minlength=size) for part in (part_a, part_b))
+    pairs = np.outer(count_a, count_b) - same * np.diag(count_a)
+    kept = (np.arange(size) != np.arange(-1, parts)[:, None]).astype(float)
+    return np.asarray(((kept @ totals) * kept).sum(axis=1) / ((kept @ pairs) * kept).sum(axis=1))
+
+
+def jackknife_estimate(values: Floats) -> Estimate:
+    """From a statistic and its value without each part. Subtract two for a paired interval."""
+    parts = len(values) - 1
+    if parts < FEWEST_CLUSTERS:
+        return Estimate(float(values[0]))
+    error = np.sqrt((parts - 1) * np.var(values[1:]))
+    return Estimate.around(values[0], float(special.stdtrit(parts - 1, 1 - ALPHA / 2) * error))
