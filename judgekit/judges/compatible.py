@@ -141,6 +141,8 @@ class ChatBackend(NetworkBackend):
 
 
 class CompatibleBackend(ChatBackend):
+    billed = True  # even on loopback, which may be a gateway to a paid model
+
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         options = read_options(ChatOptions, settings, "compatible")
         if not settings.base_url:
@@ -150,7 +152,6 @@ class CompatibleBackend(ChatBackend):
             )
         address = chat_address(settings.base_url)
         super().__init__(model, settings, address, options, choose_sampling(model, settings, PLAIN))
-        self.billed = not address.loopback
 
     def image_tokens(self, width: int, height: int) -> int:
         """The model is unknown, and many charge a flat 1,000 or so for even a small image."""

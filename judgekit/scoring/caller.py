@@ -137,7 +137,7 @@ def _verify(ask: Ask, reply: Reply) -> None:
     cut = Unanswered(
         "truncated",
         "the reply reached its token cap; raise max_tokens or lower reasoning_effort for this "
-        "judge in judgekit.toml",
+        f"judge in judgekit.toml. {reply.detail}".strip(),
     )
     if reply.stop == "truncated" and not ask.may_be_cut:
         raise cut

@@ -22,8 +22,7 @@ def cost_of(judge: Judge, usage: Usage, batch: bool = False) -> float | None:
 
 
 def is_billed(judge: Judge) -> bool:
-    """Any Chat Completions address may be a gateway to a paid model, even on this machine."""
-    return judge.backend.billed or judge.backend_name == "compatible" or bool(judge.settings.price)
+    return judge.backend.billed or bool(judge.settings.price)
 
 
 def require_price(judge: Judge) -> None:

@@ -39,7 +39,7 @@ class TransformersBackend(Backend):
                 f"Option {first['loc'][0]} of backend hf: {first['msg']}. "
                 f"Its options are {', '.join(Options.model_fields)}."
             ) from None
-        self._reader: Reader | None = None
+        self.reader: Reader | None = None
         self._lock = threading.Lock()
 
     @property
@@ -64,7 +64,7 @@ class TransformersBackend(Backend):
         from judgekit.judges.hf.loading import load_model
         from judgekit.judges.hf.prefixes import Reader
 
-        self._reader = Reader(*load_model(self.model, self.options, notify))
+        self.reader = Reader(*load_model(self.model, self.options, notify))
 
     def generate(self, request: Request) -> Reply:
         from judgekit.judges.hf.decoding import write_reply
@@ -80,17 +80,17 @@ class TransformersBackend(Backend):
             return weigh_options(reader, choice)
 
     def close(self) -> None:
-        self._reader = None
+        self.reader = None
 
     @contextmanager
     def _using_model(self) -> Iterator["Reader"]:
         import torch
 
-        if self._reader is None:
+        if self.reader is None:
             raise Stopped(f"{self.model} is not loaded.")
         with self._lock, torch.inference_mode():
             try:
-                yield self._reader
+                yield self.reader
             except torch.OutOfMemoryError:
                 raise Stopped(
                     f"{self.model} ran out of memory. Lower image_size for this judge in "

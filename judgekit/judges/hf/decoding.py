@@ -24,7 +24,7 @@ def weigh_options(reader: Reader, choice: Choice) -> Reply:
     prompt = reader.open(choice.parts)
     endings = [reader.ending(prompt, question) for question in choice.questions]
     chances = _finite(reader.branch(prompt.state, endings)).softmax(-1)
-    weights = [chances[:, _first_tokens(reader, option)].sum(-1) for option in choice.options]
+    weights = [chances[:, first_tokens(reader, option)].sum(-1) for option in choice.options]
     return Reply(
         "",
         served_model=reader.served_model,
@@ -33,7 +33,7 @@ def weigh_options(reader: Reader, choice: Choice) -> Reply:
     )
 
 
-def _first_tokens(reader: Reader, option: str) -> list[int]:
+def first_tokens(reader: Reader, option: str) -> list[int]:
     spellings = [space + word for word in (option, option.capitalize()) for space in ("", " ")]
     firsts = {reader.tokenizer.encode(word, add_special_tokens=False)[0] for word in spellings}
     return [token for token in sorted(firsts) if reader.tokenizer.decode(token).strip()]

@@ -161,7 +161,8 @@ def test_who_is_billed():
     assert all(make(name).billed for name in VENDORS)
     assert make("compatible", base_url="https://models.example/v1").billed
     for host in ("localhost", "127.0.0.2", "[::1]", "0.0.0.0"):
-        assert not make("compatible", base_url=f"http://{host}:1").billed
+        assert make("compatible", base_url=f"http://{host}:1").billed
+        assert not make("vllm", base_url=f"http://{host}:1").billed
 
 
 def test_pasted_addresses_are_understood():
