@@ -15,7 +15,8 @@ from judgekit.runs.records import Stored
 from judgekit.scoring.cache import DiskReplies
 from judgekit.scoring.ledger import OverBudget
 from judgekit.scoring.prices import cost_of
-from judgekit.scoring.senders import LiveSender, most_cost, storable
+from judgekit.scoring.senders import LiveSender, most_cost
+from judgekit.scoring.tidy import storable
 
 log = logging.getLogger(__name__)
 BATCH_FOLDER = "batches"

@@ -1,9 +1,7 @@
 """Getting one reply from a backend: starting it, keeping its pace and counting the cost."""
 
 import logging
-import re
 import threading
-from dataclasses import replace
 from typing import Protocol, cast
 
 from judgekit.judges.base import Choice, Chooses, Reply, Request, Usage, Workload
@@ -11,12 +9,9 @@ from judgekit.judges.registry import Judge
 from judgekit.scoring.ledger import Ledger
 from judgekit.scoring.prices import cost_of, is_billed
 from judgekit.scoring.retry import Halted, Pace
+from judgekit.scoring.tidy import storable
 
 log = logging.getLogger(__name__)
-
-_HALF_ESCAPE = re.compile(
-    r"\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w", re.IGNORECASE
-)
 
 
 class Sender(Protocol):
@@ -34,26 +29,6 @@ def most_usage(judge: Judge, request: Request | Choice) -> Usage:
 
 def most_cost(judge: Judge, request: Request | Choice, batch: bool = False) -> float | None:
     return cost_of(judge, most_usage(judge, request), batch)
-
-
-def storable(reply: Reply) -> Reply:
-    """Without the half characters that JSON escapes can carry and UTF-8 cannot."""
-
-    def whole(text: str) -> str:
-        return text.encode(errors="replace").decode()
-
-    tokens = tuple(
-        token
-        if "".join([token.text, *token.top]).isascii()
-        else replace(token, text=whole(token.text), top={whole(k): p for k, p in token.top.items()})
-        for token in reply.tokens
-    )
-    return replace(
-        reply,
-        text=_HALF_ESCAPE.sub(r"\\ufffd", whole(reply.text)),
-        detail=whole(reply.detail),
-        tokens=tokens,
-    )
 
 
 class LiveSender:

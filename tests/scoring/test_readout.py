@@ -2,6 +2,7 @@ import pytest
 
 from judgekit.judges.base import Reply, Token
 from judgekit.scoring.protocols.readout import chance_of_yes, level_distribution
+from judgekit.scoring.tidy import storable
 
 OPENING = ('{"evidence": "', ("4", {"4": 0.5, "1": 0.5}), ' buttons", "score"')
 
@@ -12,7 +13,7 @@ def written(*pieces):
 
 
 def distribution(level, *pieces, top=5):
-    reply = written(*OPENING, *pieces)
+    reply = storable(written(*OPENING, *pieces))
     return level_distribution(reply, reply.text.rindex(":"), level, range(1, top + 1))
 
 
@@ -66,3 +67,11 @@ def test_yes_is_weighed_against_no_in_any_spelling():
     assert chance_of_yes(reply, 1) == pytest.approx(0.75)
     assert chance_of_yes(written(("Yes", {"Yes": 0.2, "It": 0.8})), 0) is None
     assert chance_of_yes(Reply("Yes"), 0) is None
+
+
+def test_only_the_tokens_around_an_answer_keep_their_rivals():
+    reply = written(*[" word"] * 200, ":", (" 4", {" 4": 0.5, " 2": 0.5}), *[" word"] * 200)
+    kept = storable(reply)
+    assert len(kept.tokens) < 20
+    assert "".join(token.text for token in kept.tokens) == reply.text
+    assert level_distribution(kept, 1000, 4, range(1, 6)) == {2: 0.5, 4: 0.5}
