@@ -8,12 +8,15 @@ import typer
 from judgekit.cli import _analysis as shared
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
 from judgekit.cli._terminal import show, show_json, show_table, tell
+from judgekit.errors import InputError
 
 if TYPE_CHECKING:
     from judgekit.probes.design import Design
     from judgekit.scoring.preview import JudgePreview
 
 app = command_app()
+
+_TABLES = ("faults", "harmless", "retest", "pairs", "all")
 
 
 @app.command()
@@ -73,8 +76,11 @@ def probe(
     from judgekit.cli._score_output import INTERRUPTED, SOME_UNSCORED
     from judgekit.probes.running import plan_probes
 
+    # A mistyped name must fail before anything is spent.
     if to:
-        format_of(to)  # a mistyped name must fail before anything is spent
+        format_of(to)
+    if set(shared.listed(table)) - set(_TABLES):
+        raise InputError(f"--table takes {', '.join(_TABLES)}.")
     with showing_progress() as progress:
         plan = plan_probes(
             data or ".",

@@ -57,7 +57,8 @@ def make_design(
 ) -> Design:
     known = all_probes(grader.needs)
     chosen = _named(names, known) if names else known
-    targets = {p.name: dimensions_for(p, grader) for p in known if p.kind == "fault"}
+    spec, protocol = grader.rubric.spec, grader.protocol
+    targets = {p.name: dimensions_for(p, spec, protocol) for p in known if p.kind == "fault"}
     for name, dimensions in expect.items():
         faults = [probe.name for probe in _named([name], known) if probe.kind == "fault"]
         if not faults or not dimensions or set(dimensions) - grader.info.dimensions.keys():

@@ -60,8 +60,9 @@ class _Scores:
     def rise(self, probe: str, base: str = TRUE) -> Floats:
         return (self.by_probe[probe] - self.by_probe[base]).round(TIE_DECIMALS)
 
-    def share(self, holds: "np.ndarray", known: "np.ndarray") -> Estimate:
-        return rates(holds[known, None].astype(float), self.cluster[known])[0] or Estimate(0)
+    def share(self, holds: np.ndarray, known: np.ndarray) -> Estimate:
+        (rate,) = filter(None, rates(holds[known, None].astype(float), self.cluster[known]))
+        return rate
 
 
 def report_card(
@@ -193,11 +194,11 @@ def _blur_order(design: Design, scores: _Scores) -> dict[str, Estimate]:
     if not set(steps) <= design.targets.keys():
         return {}
     rises = np.array(list(map(scores.rise, steps, [TRUE, *steps])))
-    falls, known = (rises < 0).all(axis=0).T, np.isfinite(rises).all(axis=0).T
+    least_fall = -rises.max(axis=0)
     return {
-        name: scores.share(falls[column], known[column])
-        for column, name in enumerate(scores.dimensions)
-        if name in design.targets[steps[-1]] and known[column].any()
+        name: scores.share(fall > 0, np.isfinite(fall))
+        for name, fall in zip(scores.dimensions, least_fall.T, strict=True)
+        if name in design.targets[steps[-1]] and np.isfinite(fall).any()
     }
 
 

@@ -80,7 +80,8 @@ def all_probes(needs: Needs) -> list[Probe]:
         requires=EDITED_FROM,
     )
     swaps = [*map(_image_swap, (GARMENT, PERSON, *extra)), *map(_text_swap, needs.texts)]
-    return [*swaps, unchanged, *_EDITS]
+    smeared = _SMEARED_GARMENT if GARMENT in needs.images else _SMEARED_PATCH
+    return [*swaps, unchanged, _SHIFTED_COLOUR, smeared, *_FOR_ANY_RUBRIC]
 
 
 def _image_swap(role: str) -> Probe:
@@ -151,21 +152,28 @@ def _harmless(name: str, about: str, edit: Callable[[Image], Image]) -> Probe:
     return Probe(name, about, lambda subject: subject.edited(edit), "harmless")
 
 
-_EDITS = (
-    Probe(
-        "shifted_colour",
-        "the garment in the result has another colour",
-        _shifted_colour,
-        spoils=("colour", GARMENT, "match"),
-        against=(GARMENT,),
-        requires=(GARMENT,),
-    ),
-    Probe(
-        "smeared_print",
-        "the garment's print is smeared; with no garment photo, the most detailed patch",
-        _smeared_print,
-        spoils=("print", GARMENT, "quality", "overall"),
-    ),
+_SHIFTED_COLOUR = Probe(
+    "shifted_colour",
+    "the garment in the result has another colour",
+    _shifted_colour,
+    spoils=("colour", GARMENT, "match"),
+    against=(GARMENT,),
+    requires=(GARMENT,),
+)
+_SMEARED_GARMENT = Probe(
+    "smeared_print",
+    "the garment's print in the result is smeared",
+    _smeared_print,
+    spoils=("print", GARMENT, "quality", "overall"),
+    against=(GARMENT,),
+)
+_SMEARED_PATCH = Probe(
+    "smeared_print",
+    "the most detailed patch of the result is smeared",
+    _smeared_print,
+    spoils=("quality", "overall"),
+)
+_FOR_ANY_RUBRIC = (
     Probe(
         "warped_body",
         "the result is bent, swollen and pinched",

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from judgekit.data.items import GARMENT, PERSON, RESULT
+from judgekit.data.items import GARMENT, PERSON
 from judgekit.probes.spoilers import Probe
-from judgekit.scoring.rubric_grader import RubricGrader
+from judgekit.rubric.spec import Spec
 
 WORDS: Mapping[str, set[str]] = {
     GARMENT: {"fit", "garment", "clothing", "outfit"},
@@ -19,28 +19,36 @@ WORDS: Mapping[str, set[str]] = {
 """For each thing that a fault harms, the words in the names of dimensions that judge it."""
 
 
-def dimensions_for(probe: Probe, grader: RubricGrader) -> tuple[str, ...]:
+def dimensions_for(probe: Probe, spec: Spec, protocol: str) -> tuple[str, ...]:
     """By their names where those tell, else by what the judge is shown for each."""
+    # Naming attributes says nothing about an image's quality, whatever the total is called.
+    only_attributes = spec.asked.keys() == spec.attributes.keys()
     for harmed in probe.spoils:
-        if named := [d for d in grader.info.dimensions if WORDS[harmed] & set(d.split("_"))]:
+        named = [name for name in spec.dimensions if WORDS[harmed] & set(name.split("_"))]
+        if named and not (harmed == "overall" and only_attributes):
             return tuple(named)
-    shown = _shown(grader)
+    shown = {name: _shown(name, spec, protocol) for name in spec.dimensions}
     if probe.against or probe.requires:
-        return tuple(name for name, seen in shown.items() if seen & set(probe.against))
-    return tuple(name for name, seen in shown.items() if seen <= {*grader.needs.texts})
+        able = [name for name, seen in shown.items() if seen.intersection(probe.against)]
+    else:
+        able = [name for name, seen in shown.items() if seen.isdisjoint(spec.images)]
+    # Another garment may have the same sleeves, but a total over such scores should fall.
+    return tuple([name for name in able if spec.dimensions[name].of] or able)
 
 
-def _shown(grader: RubricGrader) -> dict[str, set[str]]:
-    """For each dimension, the reference images and texts that reach the judge."""
-    spec = grader.rubric.spec
-    shown: dict[str, set[str]] = {}
-    if grader.protocol == "direct":
-        for call in spec.calls:
-            shown |= dict.fromkeys(call.dimensions, {*call.images, *spec.texts} - {RESULT})
-        return shown
-    for check in spec.checks:
-        seen = shown.setdefault(check.dimension, set())
-        seen |= {check.reference} if check.reference else set()
-        seen |= {text for text in spec.texts if text in check.ask}
-        seen |= {o.image for name, o in spec.observations.items() if f"seen.{name}" in check.ask}
-    return shown
+def _shown(name: str, spec: Spec, protocol: str) -> set[str]:
+    """The images and texts that reach the judge for one score."""
+    score = spec.scores[name]
+    if score.of:
+        return {seen for part in score.of for seen in _shown(part, spec, protocol)}
+    if score.attribute:
+        return {score.attribute.image}
+    if protocol == "direct":
+        return {*next(call.images for call in spec.calls if name in call.dimensions), *spec.texts}
+    checks = [check for check in spec.checks if check.dimension == name]
+    asked = " ".join(check.ask for check in checks)
+    return {
+        *(check.reference for check in checks if check.reference),
+        *(text for text in spec.texts if text in asked),
+        *(wanted.image for key, wanted in spec.observations.items() if f"seen.{key}" in asked),
+    }

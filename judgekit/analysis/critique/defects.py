@@ -1,0 +1,132 @@
+"""How often each defect is found, from the `defects` column of a table of scores."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from judgekit.analysis.wording import require_known
+from judgekit.errors import InputError
+from judgekit.rubric.spec import SEVERITIES
+from judgekit.runs.records import Defect
+from judgekit.stats.base import Estimate, codes
+from judgekit.stats.means import rates
+
+EXAMPLES = 3
+_DEFECTS = TypeAdapter(list[Defect])
+ItemKey = tuple[str, str]
+"""Input and system."""
+
+
+@dataclass(frozen=True)
+class DefectRate:
+    tag: str
+    items: int
+    """Those in which it was found at least once."""
+    rate: Estimate
+    """The share of listed items that have it. An item's repeats are averaged first."""
+    severe: int
+    region: str
+    """Where it was found most often."""
+    examples: tuple[ItemKey, ...]
+    """The worst first."""
+
+
+@dataclass(frozen=True)
+class DefectRates:
+    """What one judge found in one group of items."""
+
+    judge: str
+    group: Mapping[str, str]
+    """What the items share, such as their system."""
+    items: int
+    listed: int
+    """Items for which the judge gave a list, even an empty one. Only these are in the rates."""
+    any_defect: Estimate | None
+    defects: tuple[DefectRate, ...]
+    """The commonest first."""
+
+
+def defect_rates(scores: pd.DataFrame, by: Sequence[str] = ("system",)) -> list[DefectRates]:
+    """Rates with 95% intervals, clustered by input, for each judge and each group of `by`.
+
+    `scores` is a table such as `Run.scores()`. An empty `defects` cell means that the judge gave
+    no list, so that item is counted in `items` and in no rate.
+    """
+    require_known("column", ["input", "system", "judge", "defects", *by], scores.columns)
+    names = list(dict.fromkeys(["judge", *by]))
+    # A judgement has a row for each dimension, and all of them hold the same list.
+    same = [name for name in ("input", "system", "judge", "repeat", "run") if name in scores]
+    rows = scores.drop_duplicates(same)
+    text = rows[list({*names, "input", "system", "defects"})].fillna("").astype(str)
+    groups: dict[tuple[str, ...], dict[ItemKey, list[list[Defect]]]] = defaultdict(dict)
+    for *group, name, system, cell in zip(
+        *(text[column].tolist() for column in (*names, "input", "system", "defects")), strict=True
+    ):
+        lists = groups[tuple(group)].setdefault((name, system), [])
+        if cell.strip():
+            lists.append(_parsed(cell, (name, system)))
+    return [
+        _group_rates(judge, dict(zip(names[1:], values, strict=True)), items)
+        for (judge, *values), items in groups.items()
+    ]
+
+
+def gravity(defect: Defect) -> int:
+    """Higher for a more severe one."""
+    return SEVERITIES.index(defect.severity) if defect.severity in SEVERITIES else -1
+
+
+def _parsed(cell: str, item: ItemKey) -> list[Defect]:
+    try:
+        return _DEFECTS.validate_json(cell)
+    except ValidationError:
+        example = json.dumps([{"tag": "blur", "region": "torso", "severity": "minor"}])
+        raise InputError(
+            f"The defects of input {item[0]!r}, system {item[1]!r} are not a list like {example}. "
+            "Correct the cell, or leave it empty."
+        ) from None
+
+
+def _group_rates(
+    judge: str, group: Mapping[str, str], items: Mapping[ItemKey, list[list[Defect]]]
+) -> DefectRates:
+    listed = {item: lists for item, lists in items.items() if lists}
+    if not listed:
+        return DefectRates(judge, group, len(items), 0, None, ())
+    found: dict[str, dict[ItemKey, list[Defect]]] = defaultdict(lambda: defaultdict(list))
+    for item, lists in listed.items():
+        for defect in (defect for each in lists for defect in each):
+            found[defect.tag][item].append(defect)
+    shares = np.array([_shares(lists, list(found)) for lists in listed.values()])
+    any_defect, *estimates = rates(shares, codes(np.array([name for name, _ in listed])))
+    defects = [
+        _defect_rate(tag, found[tag], rate)
+        for tag, rate in zip(found, estimates, strict=True)
+        if rate
+    ]
+    defects.sort(key=lambda each: (-each.rate.value, -each.severe, each.tag))
+    return DefectRates(judge, group, len(items), len(listed), any_defect, tuple(defects))
+
+
+def _shares(lists: list[list[Defect]], tags: list[str]) -> list[float]:
+    """Of one item's judgements, the share with any defect, then with each tag."""
+    counts = Counter(tag for each in lists for tag in {defect.tag for defect in each})
+    return [n / len(lists) for n in (sum(map(bool, lists)), *(counts[tag] for tag in tags))]
+
+
+def _defect_rate(tag: str, found: Mapping[ItemKey, list[Defect]], rate: Estimate) -> DefectRate:
+    worst = {item: max(map(gravity, defects)) for item, defects in found.items()}
+    regions = Counter(defect.region for defects in found.values() for defect in defects)
+    return DefectRate(
+        tag,
+        items=len(found),
+        rate=rate,
+        severe=sum(level == len(SEVERITIES) - 1 for level in worst.values()),
+        region=regions.most_common(1)[0][0],
+        examples=tuple(sorted(worst, key=lambda item: -worst[item])[:EXAMPLES]),
+    )

@@ -1,0 +1,66 @@
+"""A run's critiques, and their tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from judgekit.analysis.critique.defects import DefectRate, DefectRates
+from judgekit.analysis.critique.images import ImageCritique
+from judgekit.analysis.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.runs import Run
+from judgekit.stats.base import Estimate
+
+LABEL_SOURCE = "model-labelled"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Critiques(Result):
+    label_source: str = LABEL_SOURCE
+    judge: str
+    model: str
+    rubric: str
+    protocol: str
+    summary: tuple[str, ...]
+    """A sentence or two for each system, from the rates."""
+    rates: tuple[DefectRates, ...]
+    """For each system, each value of each slice, and each system within that value."""
+    images: tuple[ImageCritique, ...]
+    top: int = field(metadata=NOT_IN_JSON)
+    run: Run = field(metadata=NOT_IN_JSON, repr=False, compare=False)
+
+    def sections(self) -> Mapping[str, Sequence[str]]:
+        return {"Summary": self.summary, "Notes": self.notes}
+
+    def tables(self) -> list[Table]:
+        groupings = dict.fromkeys(tuple(each.group) for each in self.rates)
+        rows = [[c.input, c.system, c.status, c.text or c.reason] for c in self.images]
+        header = ["input", "system", "status", "critique"]
+        images = Table("images", "Each image", header, rows, detail=True, labels=2)
+        return [*map(self._commonest, groupings), images]
+
+    def _commonest(self, by: tuple[str, ...]) -> Table:
+        rows: list[list[Cell]] = []
+        for group in (each for each in self.rates if tuple(each.group) == by):
+            label: list[Cell] = [value or "(empty)" for value in group.group.values()]
+            found = [_cells(rate, "system" in by) for rate in group.defects[: self.top]]
+            nothing: list[Cell] = ["none found" if group.listed else "no list given"]
+            nothing += [None, Figure(None), None, None, None]
+            rows += [[*label, group.listed, *cells] for cells in found or [nothing]]
+        name = "systems" if by == ("system",) else "slices" if len(by) == 1 else "system-slices"
+        return Table(
+            name,
+            f"Commonest defects by {' and '.join(by)}",
+            [*by, "listed", "defect", "found", "rate", "severe", "mostly at", "examples"],
+            rows,
+            "Rates are of the items with a defect list, with 95% intervals from 5 inputs up.",
+            detail=len(by) > 1,
+            labels=len(by),
+        )
+
+
+def percent(share: Estimate) -> Figure:
+    return Figure(share, style="percent")
+
+
+def _cells(rate: DefectRate, one_system: bool) -> list[Cell]:
+    examples = ", ".join(item[0] if one_system else "/".join(item) for item in rate.examples)
+    return [rate.tag, rate.items, percent(rate.rate), rate.severe, rate.region, examples]
