@@ -96,6 +96,8 @@ def name_scorers(
             scorers[name] = _scorer(name, label, part, provenance, config)
             if len(served := _stated(part["served_model"])) > 1:
                 mixed.append(f"The scores of {name} come from several models: {listing(served)}.")
+            if "scale_max" in part and part.groupby("dimension")["scale_max"].nunique().max() > 1:
+                mixed.append(f"The scores of {name} are on more than one scale and do not compare.")
         if differing:
             what = listing(column.strip("_") for column in differing)
             mixed.append(

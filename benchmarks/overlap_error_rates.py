@@ -1,0 +1,116 @@
+"""How often the audit flags a judge: falsely, truly, and on real data with no known overlap.
+
+python -m benchmarks.overlap_error_rates SIMULATOR.py $JUDGEKIT_REFERENCE_DATA/imagenhub
+
+The simulator is a module with `SCENARIOS`, a mapping of names to dataclasses that have an
+`inflation`, and `generate(scenario, inputs, seed)`. A study has `scores` (inputs by systems by
+judges) and `ratings` (inputs by systems by raters). Its last system and first judge are audited.
+"""
+
+import argparse
+import importlib.util
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.auditing import audit
+from judgekit.analysis.favouritism import measure_overlap
+from judgekit.analysis.loading import load
+from judgekit.config import Config
+
+SUSPECT = ("judge0", "target")
+
+
+def import_file(path):
+    sys.dont_write_bytecode = True
+    spec = importlib.util.spec_from_file_location("simulator", path)
+    module = sys.modules["simulator"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def loaded(study):
+    """A study as a user would bring it, with each judge declared to be of its own family."""
+    systems = np.array([*(f"base{at}" for at in range(study.scores.shape[1] - 1)), SUSPECT[1]])
+
+    def table(cube, who):
+        row, column, layer = np.indices(cube.shape).reshape(3, -1)
+        names = {"input": [f"{at:06d}" for at in row], who: [f"{who}{at}" for at in layer]}
+        return pd.DataFrame({**names, "system": systems[column], "score": cube.ravel()})
+
+    judges = [f"judge{at}" for at in range(study.scores.shape[2])]
+    config = Config(judges={name: {"lineage": {"vendor": name, "family": name}} for name in judges})
+    return load(table(study.scores, "judge"), table(study.ratings, "rater"), config=config)
+
+
+def refill(rated, unrated, study):
+    """Put another study's numbers on the same items, which saves parsing 8,000 pairs of tables."""
+    layers = zip(rated.measures, np.moveaxis(study.scores, 2, 0), strict=True)
+    rated.measures[:] = unrated.measures[:] = [replace(m, values=v.ravel()) for m, v in layers]
+    ratings = rated.ratings["overall"]
+    mos = replace(ratings.mos, values=study.ratings.mean(axis=2).ravel().round(9))
+    rated.ratings["overall"] = replace(ratings, mos=mos)
+
+
+def flag_rates(simulator, scenario, inputs, runs):
+    """Percentages flagged against people and against the panel, and how many had no answer."""
+    rated, flags = loaded(simulator.generate(scenario, inputs, 0)), []
+    whole = audit(rated, judge=SUSPECT[0], system=SUSPECT[1], draws=100)
+    unrated = replace(rated, ratings={})
+    for seed in reversed(range(runs)):
+        refill(rated, unrated, simulator.generate(scenario, inputs, seed))
+        tests = [measure_overlap(data, "overall", [SUSPECT])[0] for data in (rated, unrated)]
+        assert tests[0].reference != "panel", "the first column is for people alone"
+        flags.append([test.flagged for test in tests])
+    assert tests[0] == whole.overlap[0], "the shortcut must equal the whole audit"
+    return 100 * np.equal(flags, True).mean(axis=0), int(np.equal(flags, None).sum())
+
+
+def simulated(simulator, runs):
+    def line(name, rates, unanswered):
+        print(f"| {name} | {rates[0]:.1f} | {rates[1]:.1f} | {unanswered} |", flush=True)
+
+    print("| Scenario | Against people | Against a panel | No answer |\n|---|--:|--:|--:|")
+    found = []
+    for name, scenario in simulator.SCENARIOS.items():
+        found.append(flag_rates(simulator, scenario, 1000, runs))
+        line(f"`{name}`", *found[-1])
+    line("Mean", np.mean([rates for rates, _ in found], axis=0), sum(n for _, n in found))
+    for name in ("tied", "ahead", "quirks"):
+        gamed = replace(simulator.SCENARIOS[name], inflation=0.3)
+        line(f"Power: `{name}`", *flag_rates(simulator, gamed, 300, runs))
+
+
+def real(folder):
+    """Every judge, system and dimension of each task, as if each had been named in advance."""
+    scores, ratings = (pd.read_csv(folder / f"{name}.csv") for name in ("scores", "ratings"))
+    single, screens = [], []
+    for task, own in scores.groupby("task"):
+        if own["system"].nunique() < 5:
+            continue
+        data = load(own, ratings[ratings["task"] == task])
+        pairs = [(judge, system) for judge in data.scorers for system in own["system"].unique()]
+        for dimension in data.dimensions():
+            single += [measure_overlap(data, dimension, [pair])[0] for pair in pairs]
+            screens.append(
+                any(t.flagged for t in measure_overlap(data, dimension, [], screen=True))
+            )
+    answered = [test for test in single if test.flagged is not None]
+    flagged = sum(test.flagged for test in answered)
+    print(f"ImagenHub: {len(answered)} of {len(single)} single tests answered,", end=" ")
+    print(f"{flagged} flagged ({flagged / len(answered):.1%}).", end=" ")
+    print(f"References: {pd.Series([t.reference for t in answered]).value_counts().to_dict()}")
+    print(f"Screening raised a flag in {sum(screens)} of {len(screens)} tasks and dimensions.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("simulator", type=Path)
+    parser.add_argument("imagenhub", type=Path)
+    parser.add_argument("--runs", type=int, default=400)
+    arguments = parser.parse_args()
+    real(arguments.imagenhub)
+    simulated(import_file(arguments.simulator), arguments.runs)
