@@ -1,0 +1,163 @@
+"""`judgekit report` and `--html` for Python."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence, Sized
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from judgekit.analysis.agreement import agree
+from judgekit.analysis.auditing import audit
+from judgekit.analysis.claims import Claim, read_claim
+from judgekit.analysis.loading import Reading, Sources, as_list, load, names
+from judgekit.analysis.ranking import rank
+from judgekit.analysis.results import Result
+from judgekit.analysis.scoreset import ScoreSet
+from judgekit.analysis.wording import count
+from judgekit.data.datasets import DataSource
+from judgekit.data.files import write_atomic
+from judgekit.errors import InputError
+from judgekit.report import accounts
+from judgekit.report.canvas import save_plots
+from judgekit.report.evidence import gather
+from judgekit.report.gallery import Progress, build_gallery
+from judgekit.report.page import Page, Section, ending, opening
+from judgekit.report.sections import section_of
+from judgekit.stats.base import DRAWS
+
+StrPath = str | os.PathLike[str]
+_NOTES_BYTES = 4000
+"""Kept free for what the gallery says about itself."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What was written."""
+
+    path: Path
+    size: int
+    """In bytes."""
+    conclusions: tuple[str, ...]
+    notes: tuple[str, ...]
+    plots: tuple[Path, ...]
+    gallery_inputs: int = 0
+
+
+def write_html(
+    result: Result, to: StrPath, *, title: str = "", plots: StrPath | None = None
+) -> Report:
+    """One analysis as a page, without a gallery. `plots` is a folder for SVG and PDF copies."""
+    section = section_of(result)
+    draws, seed = getattr(result, "draws", 0), getattr(result, "seed", 0)
+    facts = _resampling(draws, seed) if draws else []
+    return _write(Page(title or section.title, facts, [section]), html_path(to), plots)
+
+
+def write_report(
+    scores: Sources | None = None,
+    human: Sources | None = None,
+    *,
+    to: StrPath,
+    claim: Claim | StrPath | None = None,
+    data: DataSource | None = None,
+    by: str | Iterable[str] = (),
+    dimensions: str | Iterable[str] = (),
+    images: bool = True,
+    max_mb: float = 20,
+    plots: StrPath | None = None,
+    title: str = "Evaluation report",
+    draws: int = DRAWS,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **reading: Unpack[Reading],
+) -> Report:
+    """Run every analysis that the data allow, and write them with a gallery as one HTML file.
+
+    A `claim` adds its audit. `data` is a manifest or folder with the pictures, for scores that do
+    not come from a run or whose images have moved. The gallery stops before the file passes
+    `max_mb`.
+    """
+    path, by, dimensions = html_path(to), names(by), names(dimensions)
+    if not 0 < max_mb < math.inf:
+        raise InputError(f"--max-mb takes a positive number, not {max_mb}.")
+    sources, ratings = as_list(scores), as_list(human)
+    stated = claim if claim is None or isinstance(claim, Claim) else read_claim(claim)
+    if stated:
+        sources, ratings = sources or list(stated.scores), ratings or list(stated.human)
+        if not sources and not ratings:
+            published = audit(claim=stated, config=reading.get("config"))
+            return write_html(published, path, title=title, plots=plots)
+        own: Reading = {"random_sample": stated.random_sample, "cluster": stated.cluster or "input"}
+        reading = own | reading
+    loaded, sections = load(sources, ratings, **reading), []
+    if stated:
+        # Named as a keyword, a judge must be in the data. One from a claim's file need not be.
+        judge = stated.judge if stated is claim and not stated.published else None
+        audited = audit(loaded, claim=stated, judge=judge, draws=draws, seed=seed)
+        sections.append(section_of(audited))
+        loaded = loaded.under(stated.added_to(loaded.config))
+    ranked = rank(loaded, dimensions=dimensions, draws=draws, seed=seed)
+    sections += [section_of(ranked), *_agreement(loaded, by, dimensions, draws, seed)]
+    evidence = gather(sources, loaded, data, reading.get("columns", {}))
+    sections += filter(None, [accounts.defects_section(evidence)])
+    closing = [
+        accounts.coverage_section(ranked),
+        accounts.provenance_section(evidence, loaded, sources, ratings),
+    ]
+    blank = Section("gallery", "Gallery")
+    page = Page(title, [*_facts(loaded), *_resampling(draws, seed)], [*sections, blank, *closing])
+    room = int(max_mb * 1e6) - len((opening(page) + ending()).encode(errors="replace"))
+    gallery = build_gallery(
+        loaded,
+        evidence,
+        dimensions=dimensions,
+        images=images,
+        room=room - _NOTES_BYTES,
+        seed=seed,
+        progress=progress,
+    )
+    page = replace(page, sections=[*sections, replace(blank, notes=gallery.notes), *closing])
+    return replace(_write(page, path, plots, gallery.json), gallery_inputs=gallery.inputs)
+
+
+def html_path(to: StrPath) -> Path:
+    """The suffix is checked so that a slip of the hand cannot overwrite a table of scores."""
+    if Path(to).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page, so end {to} in .html.")
+    return Path(to)
+
+
+def _agreement(
+    loaded: ScoreSet, by: Sequence[str], dimensions: Sequence[str], draws: int, seed: int
+) -> list[Section]:
+    """Where agreement cannot be measured, that is a finding, and no reason to stop."""
+    for column in by:
+        loaded.slice(column)
+    try:
+        return [section_of(agree(loaded, by=by, dimensions=dimensions, draws=draws, seed=seed))]
+    except InputError as error:
+        if by:
+            raise
+        why = f". {error}" if loaded.ratings else ", since there are no ratings."
+        said = f"No judge was checked against people{why}"
+        return [Section("agreement", "Agreement", conclusion=said)] if loaded.scorers else []
+
+
+def _facts(loaded: ScoreSet) -> list[str]:
+    raters = {name for each in loaded.ratings.values() for name in each.raters}
+    things: dict[str, Sized] = {"input": loaded.inputs, "system": loaded.systems}
+    things |= {"item": loaded.items, "judge": loaded.scorers, "rater": raters}
+    return [count(len(found), noun) for noun, found in things.items() if len(found)]
+
+
+def _resampling(draws: int, seed: int) -> list[str]:
+    return [f"{draws:,} resamples, seed {seed}"]
+
+
+def _write(page: Page, path: Path, plots: StrPath | None, gallery: str = "null") -> Report:
+    content = (opening(page) + ending(gallery)).encode(errors="replace")
+    write_atomic(path, content)
+    saved = save_plots(page.plots, Path(plots)) if plots is not None else []
+    conclusions = tuple(section.conclusion for section in page.conclusions)
+    return Report(path, len(content), conclusions, tuple(page.notes), tuple(saved))

@@ -1,0 +1,201 @@
+"""The gallery's data: whole inputs with their results, as many as there is room for."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.layouts import ITEM
+from judgekit.analysis.scoreset import Measure, ScoreSet
+from judgekit.analysis.wording import count
+from judgekit.data.items import RESULT
+from judgekit.report.evidence import Evidence, ItemKey, Located
+from judgekit.report.page import embedded_json
+from judgekit.report.selection import by_interest, disagreement
+from judgekit.report.thumbnails import Thumbnails, identity, side_for
+from judgekit.stats.base import Floats
+
+Progress = Callable[[str, int, int], None]
+_MOST_VALUES = 40
+"""A slice with more values than this would make a useless menu."""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    json: str
+    inputs: int
+    """How many it shows."""
+    notes: tuple[str, ...]
+
+
+def build_gallery(
+    scores: ScoreSet,
+    evidence: Evidence,
+    *,
+    dimensions: Sequence[str],
+    images: bool,
+    room: int,
+    seed: int,
+    progress: Progress | None,
+) -> Gallery:
+    """`room` is in bytes."""
+    cards = _Cards(scores, evidence, dimensions, images)
+    distinct = {identity(each) for at in range(len(cards.keys)) for each in cards.pictures(at)}
+    shown, used = {}, len(embedded_json(cards.legend()))
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        thumbnails = Thumbnails(side_for(len(distinct), room), pool)
+        for number in by_interest(scores, cards.measures, cards.with_defects(), seed):
+            items, stored = cards.of_input[number], len(thumbnails.urls)
+            thumbnails.add(each for at in items for each in cards.pictures(at))
+            entry = cards.entry(items, thumbnails)
+            used += len(embedded_json([entry, thumbnails.urls[stored:]]).encode(errors="replace"))
+            if used > room:
+                del thumbnails.urls[stored:]
+                break
+            shown[number] = entry
+            if progress:
+                progress("Filling the gallery", len(shown), len(scores.inputs))
+    notes = _notes(scores, len(shown), thumbnails, hidden=bool(evidence.pictures) and not images)
+    entries = [shown[number] for number in sorted(shown)]
+    data = {**cards.legend(), "inputs": entries, "pictures": thumbnails.urls}
+    return Gallery(embedded_json(data), len(shown), notes)
+
+
+class _Cards:
+    """Everything that is said about each item, by its row in the score set."""
+
+    def __init__(
+        self, scores: ScoreSet, evidence: Evidence, dimensions: Sequence[str], images: bool
+    ) -> None:
+        self._pictures, self._texts = evidence.pictures if images else {}, evidence.texts
+        self.keys: list[ItemKey] = list(scores.items[ITEM].itertuples(index=False, name=None))
+        self.of_input = defaultdict(list)
+        for at, number in enumerate(scores.place[0].tolist()):
+            self.of_input[number].append(at)
+        self.measures: list[Measure] = []
+        for name in scores.dimensions(dimensions):
+            self.measures += scores.judged(name)
+            self.measures += [scores.ratings[name].mos] if name in scores.ratings else []
+        self._scores = _rounded([each.values for each in self.measures], 6)
+        self._gaps = _rounded([disagreement(scores, each) for each in self.measures], 0)
+        told = {name for texts in evidence.texts.values() for name in texts}
+        hidden = {*ITEM, "person", *scores.unsteady, *told}
+        self._slices = {
+            str(name): values.tolist()
+            for name, values in scores.items.items()
+            if name not in hidden and 1 < values.nunique() <= _MOST_VALUES
+        }
+        self._said = _rationales(evidence.rows)
+        self._defects = _defects(evidence.rows)
+
+    def legend(self) -> dict[str, Any]:
+        return {"measures": list(map(_described, self.measures)), "slices": list(self._slices)}
+
+    def pictures(self, at: int) -> list[Located]:
+        return [each for own in self._pictures.get(self.keys[at], {}).values() for each in own]
+
+    def with_defects(self) -> list[list[int]]:
+        items = defaultdict(list)
+        for at, key in enumerate(self.keys):
+            for defect in self._defects.get(key, ()):
+                items[defect["tag"]].append(at)
+        return list(items.values())
+
+    def entry(self, items: Sequence[int], thumbnails: Thumbnails) -> dict[str, Any]:
+        roles: dict[str, Sequence[Located]] = {}
+        for at in items:
+            found = self._pictures.get(self.keys[at], {})
+            roles |= {role: own for role, own in found.items() if not roles.get(role)}
+        given = [
+            (role + f" {number}" * (len(own) > 1), thumbnails.places[identity(each)])
+            for role, own in roles.items()
+            for number, each in enumerate(own if role != RESULT else (), 1)
+        ]
+        return {
+            "input": self.keys[items[0]][0],
+            "texts": list(self._texts.get(self.keys[items[0]], {}).items()),
+            "given": given,
+            "results": [self._result(at, thumbnails) for at in items],
+        }
+
+    def _result(self, at: int, thumbnails: Thumbnails) -> dict[str, Any]:
+        key = self.keys[at]
+        picture = next(iter(self._pictures.get(key, {}).get(RESULT, ())), None)
+        said = [self._said.get((*key, m.scorer, m.dimension), "") for m in self.measures]
+        return {
+            "system": key[1],
+            "picture": picture and thumbnails.places[identity(picture)],
+            "slices": [values[at] for values in self._slices.values()],
+            "scores": [values[at] if values else None for values in self._scores],
+            "gaps": [values[at] if values else None for values in self._gaps],
+            "said": said if any(said) else [],
+            "defects": self._defects.get(key, []),
+        }
+
+
+def _described(measure: Measure) -> dict[str, Any]:
+    ends = measure.bounds if len(set(measure.bounds)) > 1 else ()
+    seen = [*ends, *measure.values[measure.seen]] or [0]
+    return {
+        "scorer": measure.scorer,
+        "dimension": measure.dimension,
+        "sign": measure.sign,
+        "digits": min(measure.digits, 2 if np.ptp(seen) >= 1 else 6),
+        "low": float(min(seen)),
+        "high": float(max(seen)),
+    }
+
+
+def _rounded(columns: Sequence[Floats | None], digits: int) -> list[list[float | None]]:
+    return [
+        []
+        if each is None
+        else np.where(np.isnan(each), np.array(None), each.round(digits)).tolist()
+        for each in columns
+    ]
+
+
+def _rationales(rows: pd.DataFrame) -> Mapping[tuple[str, ...], str]:
+    """Of several repeats, the first that gave a score. A failure gives its status and reason."""
+    rows = rows.assign(failed=~rows["status"].isin(["ok", ""]))
+    rows = rows[rows["failed"] | (rows["rationale"] != "")].sort_values("failed", kind="stable")
+    said: dict[tuple[str, ...], str] = {}
+    names = [*ITEM, "judge", "dimension", "failed", "status", "rationale"]
+    for *key, failed, status, text in zip(*(rows[name].tolist() for name in names), strict=True):
+        said.setdefault(tuple(key), f"{status}: {text}".removesuffix(": ") if failed else text)
+    return said
+
+
+def _defects(rows: pd.DataFrame) -> Mapping[ItemKey, list[dict[str, Any]]]:
+    names = [*ITEM, "judge", "defects"]
+    cells = rows.loc[rows["defects"].str.strip() != "", names].drop_duplicates()
+    found = defaultdict(list)
+    for name, system, judge, cell in cells.itertuples(index=False):
+        for defect in json.loads(cell):
+            kept = {key: defect.get(key) for key in ("tag", "region", "severity", "note")}
+            found[name, system].append({**kept, "judge": judge})
+    return found
+
+
+def _notes(scores: ScoreSet, shown: int, thumbnails: Thumbnails, hidden: bool) -> tuple[str, ...]:
+    notes = []
+    if shown < len(scores.inputs):
+        notes.append(
+            f"To keep the file small, the gallery shows a selection: {shown:,} of "
+            f"{count(len(scores.inputs), 'input')}. Random ones take turns with the worst, the "
+            "most disputed and those with defects, so it looks worse than the data are. Filters "
+            "search only this selection. Every figure outside the gallery uses all the data."
+        )
+    problems = Counter(why for why in thumbnails.places.values() if isinstance(why, str))
+    notes += [
+        f"The gallery lacks {count(number, 'picture')}: {why}."
+        + " If the images have moved, give their manifest with --data." * ("not exist" in why)
+        for why, number in problems.most_common(3)
+    ]
+    return (*notes, *["Pictures were left out of this report on request."] * hidden)

@@ -1,0 +1,229 @@
+"""The plots. Each draws figures that an analysis has already computed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.ticker import LogFormatter
+from matplotlib.transforms import Bbox
+
+from judgekit.analysis.agreement_result import Agreement, JudgePair
+from judgekit.analysis.audit_result import AuditResult
+from judgekit.analysis.favouritism import Overlap
+from judgekit.analysis.ranking_result import CIRCULAR, Ranking, Standing
+from judgekit.analysis.results import Figure
+from judgekit.analysis.scoreset import PEOPLE
+from judgekit.analysis.wording import count
+from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label
+from judgekit.stats.base import Estimate, Floats
+
+_MARKS: dict[str, dict[str, Any]] = {
+    "strong": {"marker": "o", "color": BLUE},
+    "plain": {"marker": "o", "color": GREY, "markerfacecolor": "white"},
+    "circular": {"marker": "D", "color": VERMILION, "markersize": 4.5},
+}
+_CIRCULAR = f"{CIRCULAR}\xa0Circular judge."
+_MOST_DOTS, _MOST_CELLS = 200, 16
+_SIDES = ((-4, 1), (4, -2), (4, 1), (-4, -2), (-2, 9), (2, -10), (-12, -6), (12, 6))
+"""Where a name may stand, in points to the right of and above its dot."""
+
+
+@dataclass(frozen=True)
+class _Row:
+    name: str
+    estimate: Estimate | None
+    text: str
+    mark: str = "strong"
+
+
+def _intervals(title: str, caption: str, rows: Sequence[_Row], axis: str, *, zero: bool) -> Plot:
+    """A dot and an interval for each row, with its value on the right."""
+
+    def draw(axes: Axes) -> None:
+        for at, row in enumerate(rows):
+            if found := row.estimate:
+                style = {"markersize": 5.5, **_MARKS[row.mark]}
+                if found.low is not None and found.high is not None:
+                    axes.plot([found.low, found.high], [at, at], color=style["color"], lw=1.6)
+                axes.plot(found.value, at, **style)
+        if zero:
+            axes.axvline(0, color=INK, lw=0.7, zorder=1)
+        axes.set_yticks(range(len(rows)), [label(row.name) for row in rows])
+        axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=axis)
+        axes.margins(x=0.08)
+        axes.locator_params(axis="x", nbins=4)
+        axes.grid(axis="x")
+        values = axes.secondary_yaxis("right")
+        values.set_yticks(range(len(rows)), [row.text for row in rows])
+        for side, spine in ((axes, "left"), (values, "right")):
+            side.tick_params(axis="y", length=0)
+            side.spines[spine].set_visible(False)
+
+    return Plot(title, caption, draw, (3.6, 0.6 + 0.25 * len(rows)))
+
+
+def ranking_plot(ranking: Ranking) -> Plot:
+    def mark(standing: Standing) -> str:
+        could_lead = standing.best_rank == 1 and not ranking.reason
+        return "circular" if standing.circular else "strong" if could_lead else "plain"
+
+    rows = [
+        _Row(
+            each.system + CIRCULAR * bool(each.circular),
+            each.mean,
+            Figure(each.mean, ranking.digits).value,
+            mark(each),
+        )
+        for each in ranking.standings
+    ]
+    bounded = [row.estimate.low is not None for row in rows if row.estimate]
+    sentences = {
+        "Simultaneous 95% intervals.": any(bounded),
+        "No bar: too few inputs for an interval.": not all(bounded),
+        "Each mean is over that system's own inputs.": not ranking.shared,
+        "Filled circle: could be first.": any(row.mark == "strong" for row in rows),
+        _CIRCULAR: any(row.mark == "circular" for row in rows),
+    }
+    caption = " ".join(text for text, holds in sentences.items() if holds)
+    axis = f"Mean, {'higher' if ranking.higher_is_better else 'lower'} is better"
+    return _intervals(f"{ranking.dimension}, by {ranking.scorer}", caption, rows, axis, zero=False)
+
+
+def agreement_plot(found: Sequence[Agreement]) -> Plot:
+    rows = [_Row(each.judge, each.srocc, Figure(each.srocc, 2).value) for each in found]
+    title = f"Agreement with people on {found[0].dimension}"
+    return _intervals(title, "With 95% intervals.", rows, "SROCC with the MOS", zero=True)
+
+
+def scatter_plot(found: Agreement, points: tuple[Floats, Floats]) -> Plot:
+    """Scores tie so often that plain dots would hide each other."""
+    crowded = found.n > _MOST_DOTS
+
+    def draw(axes: Axes) -> None:
+        if crowded:
+            shades = ListedColormap(colormaps["Blues"](np.linspace(0.15, 1, 64)))
+            edges = [_edges(each) for each in points]
+            *_, cells = axes.hist2d(*points, edges, cmin=1, cmap=shades, norm="log")
+            bar = axes.figure.colorbar(cells, label="Items", format=LogFormatter(), aspect=30)
+            bar.ax.minorticks_off()
+            bar.ax.spines[:].set_visible(False)
+        else:
+            places, items = np.unique(np.column_stack(points), axis=0, return_counts=True)
+            area = items * min(16, 320 / items.max())
+            axes.scatter(places[:, 0], places[:, 1], s=area, color=BLUE, alpha=0.55, linewidths=0)
+            axes.margins(0.08)
+        if found.fit:
+            scores = np.linspace(points[0].min(), points[0].max(), 80)
+            axes.plot(scores, found.fit(scores), color=VERMILION, lw=1.6)
+        axes.set(xlabel=f"Score by {label(found.judge, 36)}", ylabel="MOS")
+
+    caption = f"SROCC {Figure(found.srocc, 2).in_words()}, {count(found.n, 'item')}."
+    caption += " A larger dot holds more items." * (not crowded)
+    caption += " The line is the logistic fit." * bool(found.fit)
+    return Plot(f"{found.judge} against MOS on {found.dimension}", caption, draw, (3.6, 2.6))
+
+
+def _edges(values: Floats) -> Floats:
+    """Cells centred on the levels of a coarse scale, so that none falls between two levels."""
+    levels = np.unique(values)
+    steps = round(np.ptp(levels) / np.diff(levels).min(initial=np.inf))
+    steps = steps if 0 < steps <= _MOST_CELLS else 10
+    half = (np.ptp(levels) or 1) / steps / 2
+    return np.linspace(levels[0] - half, levels[-1] + half, steps + 2)
+
+
+def matrix_plot(pairs: Sequence[JudgePair]) -> Plot:
+    columns = list(dict.fromkeys(pair.judge_a for pair in pairs))
+    rows = list(dict.fromkeys(pair.judge_b for pair in pairs))
+    grid = np.full((len(rows), len(columns)), np.nan)
+    for pair in pairs:
+        if pair.srocc:
+            grid[rows.index(pair.judge_b), columns.index(pair.judge_a)] = pair.srocc.value
+
+    def draw(axes: Axes) -> None:
+        shades = np.ma.masked_invalid(grid)
+        axes.pcolormesh(shades, cmap="RdBu", vmin=-1, vmax=1, edgecolors="white", linewidth=1.5)
+        for row, column in np.argwhere(np.isfinite(grid)):
+            value = grid[row, column]
+            colour = "white" if abs(value) > 0.6 else INK
+            axes.text(column + 0.5, row + 0.5, f"{value:.2f}", c=colour, ha="center", va="center")
+        axes.set_xticks(np.arange(len(columns)) + 0.5, map(label, columns), rotation=35, ha="right")
+        axes.set_yticks(np.arange(len(rows)) + 0.5, map(label, rows))
+        axes.invert_yaxis()
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+
+    size = (max(3.6, 1.4 + 0.42 * len(columns)), 0.9 + 0.32 * len(rows))
+    title = f"Judge against judge on {pairs[0].dimension}"
+    return Plot(title, "SROCC. The intervals are in the table.", draw, size)
+
+
+def peer_line_plot(test: Overlap) -> Plot:
+    *peers, suspect = test.positions
+    across = np.array([each.by_reference for each in test.positions])
+
+    def draw(axes: Axes) -> None:
+        line = np.polynomial.Polynomial([test.intercept or 0, test.slope or 0])
+        ends = np.array([across.min(), across.max()])
+        axes.plot(ends, line(ends), color=GREY, lw=0.9, alpha=0.7)
+        axes.plot(across[:-1], [each.by_judge for each in peers], "o", color=BLUE, markersize=5)
+        x, y = suspect.by_reference, suspect.by_judge
+        axes.plot([x, x], [line(x), y], ":", color=VERMILION, lw=1.4)
+        axes.plot(x, y, "D", color=VERMILION, markersize=5.5)
+        axes.margins(0.22, 0.12)
+        reference = "people" if test.reference == PEOPLE else "the panel"
+        axes.set(xlabel=f"Position by {reference}", ylabel=f"Position by {label(test.judge)}")
+        _name_points(axes, test, line)
+
+    caption = (
+        f"{test.system} (diamond) stands {Figure(test.excess, 2, 'signed').in_words()} SD from the "
+        f"line through its peers: {'flagged' if test.flagged else 'not flagged'}. 90% interval."
+    )
+    return Plot(f"Peer line of {test.judge} for {test.system}", caption, draw, (3.8, 3.2))
+
+
+def _name_points(axes: Axes, test: Overlap, line: Callable[[float], float]) -> None:
+    """Each name takes the first side of its point where it covers nothing, away from the line."""
+    if figure := axes.get_figure(root=True):
+        figure.draw_without_rendering()
+    points = [(each.by_reference, each.by_judge) for each in test.positions]
+    dots, taken = axes.transData.transform(points), list[Bbox]()
+    for each, (x, y) in reversed(list(zip(test.positions, points, strict=True))):
+        colour = VERMILION if each.system == test.system else INK
+        for right, up in sorted(_SIDES, key=lambda side: (side[1] > 0) != (y > line(x))):
+            style: dict[str, Any] = {"size": 7.5, "color": colour, "in_layout": False}
+            style |= {"ha": "left" if right > 0 else "right", "va": "bottom" if up > 0 else "top"}
+            name = axes.annotate(
+                label(each.system), (x, y), (right, up), "data", "offset points", **style
+            )
+            box = name.get_window_extent()
+            inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 + 4
+            if inside and not box.count_overlaps(taken) and not box.padded(3).count_contains(dots):
+                taken.append(box)
+                break
+            name.remove()
+
+
+def leads_plot(audit: AuditResult) -> Plot | None:
+    """Scorers have their own scales, so each lead is divided by its own SD."""
+    circular = {link.judge for link in audit.declared if link.circular}
+    rows = []
+    for lead in audit.margins:
+        found, sd = lead.margin, lead.sd
+        if lead.baseline == audit.deciding_baseline and found and sd:
+            low, high = (None if end is None else end / sd for end in (found.low, found.high))
+            tied = lead.scorer in circular
+            mark = "circular" if tied else "strong" if lead.role == audit.evidence else "plain"
+            scaled = Estimate(found.value / sd, low, high)
+            text = Figure(scaled, 2, "signed").value
+            rows.append(_Row(lead.scorer + CIRCULAR * tied, scaled, text, mark))
+    caption = "Right of the line, the claim's system leads. 95% intervals."
+    caption += " Filled circle: decides the verdict." * any(row.mark == "strong" for row in rows)
+    caption += f" {_CIRCULAR}" * any(row.mark == "circular" for row in rows)
+    title = f"Lead of {audit.system} over {audit.deciding_baseline}"
+    axis = "Lead, in SDs of the difference"
+    return _intervals(title, caption, rows, axis, zero=True) if rows else None

@@ -1,0 +1,71 @@
+"""The section that shows each kind of result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from judgekit.analysis.agreement_result import AgreementResult
+from judgekit.analysis.audit_result import AuditResult
+from judgekit.analysis.ranking_result import Ranking, RankResult, leading
+from judgekit.analysis.results import Result
+from judgekit.analysis.wording import listing
+from judgekit.report import plots
+from judgekit.report.page import Part, Section
+
+_MOST_RANKING_PLOTS = 24
+"""With more rankings than this, only the leading scorers are drawn. Tables hold the others."""
+
+
+def section_of(result: Result) -> Section:
+    verdict = ""
+    if isinstance(result, RankResult):
+        name, parts = "ranking", _ranking(result)
+    elif isinstance(result, AgreementResult):
+        name, parts = "agreement", _agreement(result)
+    elif isinstance(result, AuditResult):
+        name, parts, verdict = "audit", _audit(result), result.verdict
+    else:
+        name, parts = "results", [Part(tables=result.tables())]
+    said = {title: lines for title, lines in result.explanation().items() if lines}
+    return Section(name, name.capitalize(), parts, result.conclusion, said, result.notes, verdict)
+
+
+def _ranking(result: RankResult) -> list[Part]:
+    few = len(result.rankings) <= _MOST_RANKING_PLOTS
+    grouped = any(ranking.group > 1 for ranking in result.rankings)
+    # One scorer's dimensions fit side by side. Several scorers' take a part for each dimension.
+    together = len({ranking.scorer for ranking in result.rankings}) == 1 and not grouped
+    sets: Sequence[Sequence[Ranking]] = [result.rankings] if together else result.sets()
+    parts: list[Part] = []
+    for same in sets:
+        drawn = [r for r in (same if few or together else leading(same)) if r.ranked or few]
+        tables = replace(result, rankings=tuple(same)).tables()
+        # The plots show the other dimensions, and the table for papers says it all again.
+        first = same[0].dimension
+        tables = [replace(t, detail=t.detail or t.scope.get("dimension") != first) for t in tables]
+        systems = listing((each.system for each in same[0].standings), most=3)
+        title = same[0].dimension + f", group {same[0].group}: {systems}" * grouped
+        figures = [plots.ranking_plot(r) for r in drawn if any(s.mean for s in r.standings)]
+        parts.append(Part(title if parts else "", figures, tables))
+    return parts
+
+
+def _agreement(result: AgreementResult) -> list[Part]:
+    tables, parts = result.tables(), list[Part]()
+    matrices = {name: list(p) for name, p in groupby(result.judge_matrix, lambda p: p.dimension)}
+    for name in dict.fromkeys([*(row.dimension for row in result.agreement), *matrices]):
+        rows = [row for row in result.best_first(name) if row.srocc]
+        figures = [plots.agreement_plot(rows)] if len(rows) > 1 else []
+        if sum(bool(pair.srocc) for pair in matrices.get(name, ())) > 1:
+            figures.append(plots.matrix_plot(matrices[name]))
+        figures += [plots.scatter_plot(row, row.points) for row in rows if row.points]
+        # What is about every dimension goes with the first.
+        own = [t for t in tables if t.scope.get("dimension", None if parts else name) == name]
+        parts.append(Part(name if parts else "", figures, own))
+    return parts
+
+
+def _audit(result: AuditResult) -> list[Part]:
+    tests = [test for test in result.overlap if test.positions and (test.named or test.flagged)]
+    figures = [plots.leads_plot(result), *map(plots.peer_line_plot, tests)]
+    return [Part("", [figure for figure in figures if figure], result.tables())]

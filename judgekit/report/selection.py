@@ -1,0 +1,52 @@
+"""Which inputs a gallery shows first, where it has no room for all."""
+
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.scoreset import Measure, ScoreSet
+from judgekit.stats.base import Floats
+
+
+def disagreement(scores: ScoreSet, judge: Measure) -> Floats | None:
+    """Each item's percentile by the judge less its percentile by people, where it has both."""
+    ratings = scores.ratings.get(judge.dimension)
+    if ratings is None or ratings.mos is judge:
+        return None
+    both = pd.DataFrame({"judge": judge.oriented, "people": ratings.mos.oriented}).dropna()
+    if len(both) < 2:
+        return None
+    ranks = 100 * both.rank(pct=True).reindex(range(len(scores.items)))
+    return np.asarray(ranks["judge"] - ranks["people"])
+
+
+def by_interest(
+    scores: ScoreSet, measures: Sequence[Measure], defects: Iterable[Sequence[int]], seed: int
+) -> list[int]:
+    """Every input's number. Random, worst, most disputed and defective ones take turns.
+
+    `defects` holds, for each kind of defect, the items that have it.
+    """
+    row, column = scores.place
+    main = [each for each in measures if each.dimension == measures[0].dimension]
+    worst = [
+        _lowest(np.where(column == system, each.oriented, np.nan))
+        for each in main
+        for system in range(len(scores.systems))
+    ]
+    gaps = (disagreement(scores, each) for each in measures)
+    disputed = [_lowest(-np.abs(gap)) for gap in gaps if gap is not None]
+    chance = np.random.default_rng(seed).permutation(len(scores.inputs)).tolist()
+    kinds = (_in_turns(row[list(e)].tolist() for e in kind) for kind in (worst, disputed, defects))
+    return _in_turns([chance, *kinds])
+
+
+def _lowest(values: Floats) -> list[int]:
+    return list(np.argsort(values, kind="stable")[: np.isfinite(values).sum()])
+
+
+def _in_turns(orders: Iterable[Sequence[int]]) -> list[int]:
+    turns = (each for turn in zip_longest(*orders) for each in turn if each is not None)
+    return list(dict.fromkeys(turns))

@@ -1,0 +1,251 @@
+
+// The gallery, and two small helps for the rest of the page. All text goes in as text.
+
+const $ = (id) => document.getElementById(id);
+const PAGE = 10;
+const FEW_MEASURES = 6;
+const data = JSON.parse($("gallery-data").textContent);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter((child) => child || child === 0));
+  return made;
+}
+
+const distinct = (values) => [...new Set(values)];
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+for (const plot of document.querySelectorAll(".plot")) {
+  plot.querySelector("a").href = plot.querySelector("img").src;
+}
+addEventListener("beforeprint", () => {
+  const folded = document.querySelectorAll("details.part:not([open])");
+  folded.forEach((part) => (part.open = true));
+  addEventListener("afterprint", () => folded.forEach((part) => (part.open = false)), { once: true });
+});
+
+// Choosing what to show
+
+const ORDERS = {
+  input: { label: "Input" },
+  worst: { label: "Worst first", key: (result, at) => oriented(result, at) },
+  best: { label: "Best first", key: (result, at) => negated(oriented(result, at)) },
+  disputed: {
+    label: "Judge and people disagree most",
+    key: (result, at) => result.gaps[at] && -Math.abs(result.gaps[at]),
+  },
+};
+const oriented = (result, at) => result.scores[at] && result.scores[at] * data.measures[at].sign;
+const negated = (value) => value && -value;
+
+const wanted = { measure: 0, order: "input", system: null, defect: null, text: "", slices: [] };
+let matching = [], zoomed;
+
+// `choices` are pairs of a value and its label. A menu with nothing to choose is left out.
+function menu(id, label, choices, choose) {
+  if (choices.length < 2) return;
+  const options = choices.map(([, text]) => element("option", {}, text));
+  const select = element("select", { id }, ...options);
+  select.onchange = () => {
+    choose(choices[select.selectedIndex][0]);
+    update();
+  };
+  $("controls").append(element("label", {}, label, select));
+}
+
+function filter(id, label, values, choose) {
+  const choices = distinct(values).sort(byName).map((value) => [value, value || "(none)"]);
+  menu(id, label, [[null, "All"], ...choices], choose);
+}
+
+function buildControls() {
+  const results = data.inputs.flatMap((entry) => entry.results);
+  const disputed = results.some((result) => result.gaps.some((gap) => gap !== null));
+  const orders = Object.entries(ORDERS).filter(([name]) => disputed || name !== "disputed");
+  menu("order", "Order", orders.map(([name, { label }]) => [name, label]), (name) => (wanted.order = name));
+  menu("measure", "Score", data.measures.map((each, at) => [at, nameOf(each)]), (at) => (wanted.measure = at));
+  filter("system", "System", results.map((result) => result.system), (name) => (wanted.system = name));
+  data.slices.forEach((slice, at) => {
+    filter(`slice-${at}`, slice, results.map((result) => result.slices[at]), (name) => (wanted.slices[at] = name));
+  });
+  filter("defect", "Defect", results.flatMap(tagsOf), (name) => (wanted.defect = name));
+  const search = element("input", { id: "search", type: "search", placeholder: "Input or words" });
+  search.oninput = () => {
+    wanted.text = search.value.trim().toLowerCase();
+    update();
+  };
+  $("controls").append(element("label", {}, "Search", search));
+}
+
+const tagsOf = (result) => distinct(result.defects.map((defect) => defect.tag));
+const allows = (choice, value) => choice === null || choice === value;
+
+function passes(entry, result) {
+  const words = () => [entry.input, ...entry.texts.map(([, text]) => text), ...result.said];
+  return (
+    allows(wanted.system, result.system) &&
+    wanted.slices.every((choice, at) => allows(choice, result.slices[at])) &&
+    (wanted.defect === null || tagsOf(result).includes(wanted.defect)) &&
+    (!wanted.text || words().some((text) => text.toLowerCase().includes(wanted.text)))
+  );
+}
+
+function update() {
+  const { key, label } = ORDERS[wanted.order];
+  // What has no score is neither worst nor best, so it comes last in every order.
+  const place = (result) => key(result, wanted.measure) ?? Number.MAX_VALUE;
+  matching = data.inputs
+    .map((entry) => ({ ...entry, results: entry.results.filter((result) => passes(entry, result)) }))
+    .filter((entry) => entry.results.length);
+  let how = "";
+  if (key) {
+    for (const entry of matching) entry.results.sort((a, b) => place(a) - place(b));
+    matching.sort((a, b) => place(a.results[0]) - place(b.results[0]));
+    const name = nameOf(data.measures[wanted.measure]);
+    const sortable = !matching.length || place(matching[0].results[0]) < Number.MAX_VALUE;
+    how = sortable ? ` ${label}: ${name}.` : ` ${name} cannot be put in this order; choose another score.`;
+  }
+  $("rows").replaceChildren();
+  $("more").onclick = () => showMore(how);
+  showMore(how);
+}
+
+function showMore(how) {
+  const from = $("rows").children.length;
+  $("rows").append(...matching.slice(from, from + PAGE).map(row));
+  const shown = $("rows").children.length;
+  const results = matching.reduce((sum, entry) => sum + entry.results.length, 0);
+  const filters = [wanted.system, ...wanted.slices, wanted.defect, wanted.text].filter(Boolean);
+  const only = filters.length ? ` Only: ${filters.join(", ")}.` : "";
+  $("more").hidden = shown === matching.length;
+  $("matches").textContent = matching.length
+    ? `${counted(results, "result")} of ${counted(matching.length, "input")}` +
+      `${shown < matching.length ? `; the first ${shown} inputs are shown` : ""}.${only}${how}`
+    : `Nothing matches.${only}`;
+}
+
+// Rows and cards
+
+function nameOf(measure, among = data.measures) {
+  const varies = (key) => among.some((other) => other[key] !== measure[key]);
+  if (!varies("dimension")) return measure.scorer;
+  return varies("scorer") ? `${measure.dimension}, ${measure.scorer}` : measure.dimension;
+}
+
+const scoreText = (result, at) => result.scores[at]?.toFixed(data.measures[at].digits) ?? "-";
+
+// A picture is its place in `data.pictures`, or the reason why there is none.
+function picture(place, alt) {
+  if (typeof place === "number") return element("img", { src: data.pictures[place], alt });
+  return element("span", { className: "absent" }, place ? `No picture: ${place}` : "No picture");
+}
+
+const frame = (place, alt, onclick) => element("button", { className: "frame", onclick }, picture(place, alt));
+
+function scoreLines(result) {
+  const chosen = data.measures[wanted.measure];
+  const few = data.measures.length <= FEW_MEASURES;
+  const listed = data.measures.filter((each) => few || each.dimension === chosen.dimension);
+  return listed.map((measure) => {
+    const at = data.measures.indexOf(measure);
+    const share = (result.scores[at] - measure.low) / (measure.high - measure.low || 1);
+    const bar = element("i", { className: "bar" });
+    bar.style.setProperty("--share", `${result.scores[at] === null ? 0 : 100 * share}%`);
+    const name = nameOf(measure, listed) + (measure.sign < 0 ? " ↓" : "");
+    return element(
+      "div",
+      { className: measure === chosen ? "score chosen" : "score" },
+      element("span", { title: name }, name),
+      bar,
+      element("b", {}, scoreText(result, at)),
+    );
+  });
+}
+
+function card(entry, result, pictured) {
+  const open = () => zoom(entry, result);
+  const [gap, said] = [result.gaps[wanted.measure], result.said[wanted.measure]];
+  const dispute = `${data.measures[wanted.measure].scorer} puts it ${Math.abs(gap)} percentiles ${gap > 0 ? "above" : "below"} people`;
+  return element(
+    "div",
+    { className: "card" },
+    element("h4", {}, result.system),
+    pictured && frame(result.picture, `Result of ${result.system}`, open),
+    element("div", { className: "scores" }, ...scoreLines(result)),
+    wanted.order === "disputed" && Boolean(gap) && element("p", { className: "gap" }, dispute),
+    result.defects.length > 0 && element("div", { className: "tags" }, ...tagsOf(result).map((tag) => element("span", {}, tag))),
+    said && element("p", { className: "why" }, said),
+    result.said.length > 0 && element("button", { className: "open", onclick: open }, "All reasons"),
+  );
+}
+
+function row(entry) {
+  const shared = data.slices.flatMap((slice, at) => {
+    const values = distinct(entry.results.map((result) => result.slices[at]));
+    return values.length === 1 && values[0] ? [element("span", {}, `${slice}: ${values[0]}`)] : [];
+  });
+  const given = entry.given.map(([role, place]) =>
+    element("figure", {}, element("figcaption", {}, role), frame(place, role, () => zoom(entry, entry.results[0]))),
+  );
+  const pictured = entry.given.length > 0 || entry.results.some((result) => result.picture !== null);
+  const cards = element("div", { className: "cards" }, ...entry.results.map((result) => card(entry, result, pictured)));
+  cards.style.setProperty("--cards", entry.results.length);
+  // Frames take the shape of the first result, so that the scores under them line up.
+  cards.querySelector("img")?.addEventListener("load", ({ target }) => {
+    cards.style.setProperty("--shape", Math.max(0.6, target.naturalWidth / target.naturalHeight));
+  });
+  return element(
+    "article",
+    { className: "row" },
+    element("h3", {}, `Input ${entry.input}`, ...shared),
+    ...entry.texts.map(([name, text]) => element("p", { className: "told" }, `${name}: ${text}`)),
+    element("div", { className: "strip" }, element("div", { className: "given" }, ...given), cards),
+  );
+}
+
+// Zoom
+
+function zoom(entry, result) {
+  zoomed = { entry, result };
+  $("zoom-title").textContent = `${result.system}, input ${entry.input}`;
+  const large = [...$("zoom-pictures").children].findIndex((figure) => figure.matches(".large"));
+  const pictures = [...entry.given, ["result", result.picture]].filter(([, place]) => place !== null);
+  $("zoom-pictures").replaceChildren(
+    ...pictures.map(([role, place], at) => {
+      const className = $("zoom").open && at === large ? "large" : "";
+      const figure = element("figure", { className }, element("figcaption", {}, role), picture(place, role));
+      figure.onclick = () => figure.classList.toggle("large");
+      return figure;
+    }),
+  );
+  const scores = data.measures.flatMap((measure, at) => [
+    element("h4", {}, `${measure.dimension}, by ${measure.scorer}`, element("b", {}, scoreText(result, at))),
+    element("p", {}, result.said[at]),
+  ]);
+  const defects = result.defects.flatMap(({ tag, severity, region, note, judge }) => [
+    element("h4", {}, `Defect: ${tag}`),
+    element("p", {}, `${severity}, ${region}; by ${judge}. ${note ?? ""}`),
+  ]);
+  $("zoom-text").replaceChildren(...scores, ...defects);
+  if (!$("zoom").open) $("zoom").showModal();
+}
+
+function step(by) {
+  const { results } = zoomed.entry;
+  zoom(zoomed.entry, results.at((results.indexOf(zoomed.result) + by) % results.length));
+}
+
+if (data?.inputs.length) {
+  data.inputs.sort((a, b) => byName(a.input, b.input));
+  buildControls();
+  update();
+  $("zoom-previous").onclick = () => step(-1);
+  $("zoom-next").onclick = () => step(1);
+  $("zoom-close").onclick = () => $("zoom").close();
+  $("zoom").onclick = ({ target }) => target === $("zoom") && $("zoom").close();
+  $("zoom").onkeydown = ({ key }) => {
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (by) step(by);
+  };
+}
