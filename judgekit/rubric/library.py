@@ -15,6 +15,7 @@ from judgekit.errors import InputError
 from judgekit.rubric.consistency import problems_of
 from judgekit.rubric.rubric import Rubric
 from judgekit.rubric.spec import Part, Spec
+from judgekit.rubric.templates import Templates
 
 SPEC_FILE = "rubric.toml"
 PART_FILE = "part.toml"
@@ -54,6 +55,12 @@ def load_rubric(source: Rubric | StrPath) -> Rubric:
     files = {name: read_text(path) for name, path in paths.items()}
     places = {name: str(path) for name, path in paths.items()}
     return Rubric(spec, files, places, _example_files(spec, folder, documents))
+
+
+def bundled_part(name: str) -> Templates:
+    paths = _templates_in(BUNDLED / PARTS / name)
+    texts = {file: read_text(path) for file, path in paths.items()}
+    return Templates(texts, {file: str(path) for file, path in paths.items()})
 
 
 def start_rubric(folder: StrPath, *, like: Rubric | StrPath | None = None) -> Rubric:

@@ -20,6 +20,8 @@ GARMENT = "garment"
 TEMPLATE_NAMES = ("scale", "dimensions", "defects", "regions", "severities")
 EVIDENCE_CHARACTERS = 400
 NOTE_CHARACTERS = 160
+LEAST_CHARACTERS = 4
+"""Left to itself, a small model closes each string at once."""
 MOST_DEFECTS = 5
 MOST_STRENGTHS = 3
 
@@ -30,7 +32,7 @@ _MARKED = re.compile(rf"{_MARK}(\d+)\x00")
 
 def reply_keys(spec: Spec, call: Call, counts: Mapping[str, int]) -> dict[str, str]:
     """Each key of a reply, with the score that it is for. `counts` has the images of each role."""
-    keys = {}
+    keys: dict[str, str] = {}
     for name in call.dimensions:
         each = spec.asked[name].each
         own = [f"{name}_{number + 1}" for number in range(counts[each])] if each else [name]
@@ -142,7 +144,7 @@ def _record(**properties: Any) -> dict[str, Any]:
 
 
 def _text(most: int) -> dict[str, Any]:
-    return {"type": "string", "maxLength": most}
+    return {"type": "string", "minLength": LEAST_CHARACTERS, "maxLength": most}
 
 
 def _one_of(values: Sequence[int] | Sequence[str]) -> dict[str, Any]:

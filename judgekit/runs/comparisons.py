@@ -138,7 +138,7 @@ class ComparisonRun:
         made = [(match, row) for match in self.contents for row in rows.get(match, ())]
         slices = pd.DataFrame([self._slices(match) for match, _ in made]).fillna("")
         frame = pd.DataFrame([row for _, row in made], columns=list(_COLUMNS))
-        frame = frame.join(slices, rsuffix="_data")
+        frame = frame.join(slices.rename(columns={name: f"data_{name}" for name in frame}))
         frame.attrs["unmade"] = len(self.contents) - len(rows)
         return frame
 

@@ -1,0 +1,208 @@
+"""How the attributes that a judge named are distributed, by system and against a reference."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from judgekit.analysis.layouts import ITEM, Source
+from judgekit.analysis.loading import Sources, as_list, names
+from judgekit.analysis.results import Figure, Result, Table
+from judgekit.analysis.wording import count, listing, require_known
+from judgekit.data.items import RESULT
+from judgekit.data.tables import read_table
+from judgekit.errors import InputError
+from judgekit.runs import is_run, open_run
+from judgekit.stats.base import ALPHA, DRAWS, Estimate
+from judgekit.stats.distributions import compare_distributions
+from judgekit.stats.means import rates
+
+_NEEDED = (*ITEM, "judge", "dimension", "details")
+GIVEN = "(given)"
+"""Stands for the reference images that the systems were given."""
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One attribute in one system's results, or in the given images."""
+
+    judge: str
+    attribute: str
+    system: str
+    n: int
+    shares: dict[str, Estimate]
+    kept: Estimate | None = None
+    """How often a result has the value of its own given image."""
+    distance: Estimate | None = None
+    """Total variation from the reference: the share of items that would have to change value."""
+    by_chance: float | None = None
+    """The mean distance between two such samples of one distribution."""
+    p: float | None = None
+    differs: bool = False
+    """Whether `p` is small enough, allowing for all the tests of this judge."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attributes(Result):
+    against: str
+    distributions: tuple[Distribution, ...]
+
+    def tables(self) -> list[Table]:
+        judges = dict.fromkeys(each.judge for each in self.distributions)
+        groups: dict[tuple[str, str], list[Distribution]] = {}
+        for each in self.distributions:
+            groups.setdefault((each.judge, each.attribute), []).append(each)
+        return [*map(self._distances, judges), *map(_shares, groups.values())]
+
+    def _distances(self, judge: str) -> Table:
+        return Table(
+            "distances",
+            f"Attributes by {judge}, against {self.against}",
+            ["attribute", "system", "n", "kept", "distance", "by chance", "p"],
+            [
+                [
+                    *(each.attribute, each.system, each.n, Figure(each.kept, style="percent")),
+                    Figure(each.distance, 2, mark="*" * each.differs, strong=each.differs),
+                    *(each.by_chance, each.p),
+                ]
+                for each in self.distributions
+                if each.judge == judge and each.system != GIVEN
+            ],
+            "Kept: the result has the value of its own given image. Distance: total variation, "
+            "from 0 to 1. * Beyond chance, allowing for the number of tests.",
+            {"judge": judge},
+            labels=2,
+        )
+
+
+def _shares(group: Sequence[Distribution]) -> Table:
+    first = group[0]
+    return Table(
+        "shares",
+        f"{first.attribute}, by {first.judge}",
+        ["value", *(each.system for each in group)],
+        [[v, *(Figure(each.shares[v], style="percent") for each in group)] for v in first.shares],
+        scope={"judge": first.judge, "attribute": first.attribute},
+        detail=True,
+    )
+
+
+def attributes(
+    scores: Sources,
+    *,
+    against: str | None = None,
+    dimensions: Collection[str] = (),
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> Attributes:
+    """Compare each system's attributes with those of the given images, or of system `against`.
+
+    To compare with real photographs, score them as one more system and name it here.
+    """
+    notes: list[str] = []
+    rows = _named_values(as_list(scores), notes)
+    require_known("system", filter(None, [against]), sorted(rows["system"].unique()))
+    require_known("attribute", names(dimensions), rows["dimension"].unique())
+    rows = rows[rows["dimension"].isin(names(dimensions))] if dimensions else rows
+    found: list[Distribution] = []
+    for _, own in rows.groupby("judge", sort=False):
+        tests = len(own[own["system"] != against].groupby(["dimension", "system"]))
+        # The smallest p that the resamples can give must be able to pass.
+        enough = max(draws, int(4 * tests / ALPHA))
+        for _, attribute in own.groupby("dimension", sort=False):
+            found += _distributions(attribute, against, ALPHA / max(tests, 1), enough, seed)
+    reference = against or "the given images"
+    return Attributes(
+        conclusion=_conclusion(found, reference),
+        notes=(*notes, "The values are model-labelled, so a judge's errors are in these figures."),
+        against=reference,
+        distributions=tuple(found),
+    )
+
+
+def _named_values(sources: Sequence[Source], notes: list[str]) -> pd.DataFrame:
+    """A row for each item, judge and attribute, with the values `given` and `made`."""
+    frames = []
+    for source in sources:
+        if not isinstance(source, pd.DataFrame) and is_run(Path(source)):
+            run = open_run(source)
+            source = run.scores()[list(_NEEDED)]
+            notes += run.notes
+        table = read_table(source, expect=_NEEDED)
+        table.require(*_NEEDED)
+        frames.append(table.frame[list(_NEEDED)])
+    rows = pd.concat(frames or [pd.DataFrame(columns=list(_NEEDED))], ignore_index=True)
+    rows[["given", "made"]] = pd.DataFrame(map(_values, rows["details"]), columns=["given", "made"])
+    named = rows.dropna(subset="made")
+    if named.empty:
+        raise InputError(
+            "These scores name no attributes. Score with --rubric garment_attributes_v1, or with "
+            "a rubric of your own that has some."
+        )
+    keys = [*ITEM, "judge"]
+    if len(once := named.drop_duplicates([*keys, "dimension"])) < len(named):
+        notes.append("Where an item was judged several times, the first answer was used.")
+    lost = rows[keys].drop_duplicates().merge(once[keys].drop_duplicates(), "left", indicator=True)
+    for system, n in lost.loc[lost["_merge"] == "left_only", "system"].value_counts().items():
+        notes.append(f"Left out {count(n, 'item')} of {system} with no attributes.")
+    return once
+
+
+def _values(details: str) -> tuple[str | None, str | None]:
+    try:
+        named = dict(json.loads(details)["attribute"])
+        made, [given] = named.pop(RESULT), named.values()
+    except (ValueError, KeyError, TypeError):
+        return None, None
+    return str(given), str(made)
+
+
+def _distributions(
+    rows: pd.DataFrame, against: str | None, alpha: float, draws: int, seed: int
+) -> list[Distribution]:
+    judge, attribute = rows["judge"].iloc[0], rows["dimension"].iloc[0]
+    values = pd.concat([rows["given"], rows["made"]]).value_counts().index
+    rows = rows.assign(cluster=pd.factorize(rows["input"])[0])
+
+    def marks(own: pd.DataFrame, column: str) -> pd.DataFrame:
+        """Inputs by values, with a 1 for the value named."""
+        table = own[column].to_numpy()[:, None] == values.to_numpy()
+        return pd.DataFrame(table.astype(float), index=own["cluster"].to_numpy())
+
+    def shares(table: pd.DataFrame) -> dict[str, Estimate]:
+        estimates = filter(None, rates(table.to_numpy(), table.index.to_numpy()))
+        return dict(zip(values, estimates, strict=True))
+
+    given = marks(rows, "given").groupby(level=0).mean()
+    found = [Distribution(judge, attribute, GIVEN, len(given), shares(given))]
+    for system, own in rows.groupby("system"):
+        made = marks(own, "made")
+        same = (own["given"] == own["made"]).to_numpy(dtype=float)[:, None]
+        described = Distribution(
+            judge,
+            attribute,
+            str(system),
+            len(own),
+            shares(made),
+            rates(same, made.index.to_numpy())[0],
+        )
+        other = marks(rows[rows["system"] == against], "made") if against else marks(own, "given")
+        if system != against and len(other):
+            ours, theirs = (table.to_numpy() for table in made.align(other, axis=0))
+            gap = compare_distributions(ours, theirs, draws=draws, seed=seed)
+            described = replace(described, **vars(gap), differs=gap.p <= alpha)
+        found.append(described)
+    return found
+
+
+def _conclusion(found: Sequence[Distribution], reference: str) -> str:
+    shifted: dict[str, dict[str, None]] = {}
+    for each in found:
+        if each.differs:
+            shifted.setdefault(each.system, {})[each.attribute] = None
+    if not shifted:
+        return f"No system's attributes are shown to be distributed otherwise than in {reference}."
+    listed = "; ".join(f"{system} in {listing(own)}" for system, own in shifted.items())
+    return f"These differ in distribution from {reference}: {listed}."

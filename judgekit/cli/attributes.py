@@ -1,0 +1,38 @@
+"""`judgekit attributes`."""
+
+from typing import Annotated
+
+import typer
+
+from judgekit.cli import _analysis as shared
+from judgekit.cli._options import AsJson, Seed, command_app
+
+app = command_app()
+
+
+@app.command()
+def attributes(
+    scores: shared.ScoreFiles = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="S",
+            help="The system to compare with, such as real photographs.  "
+            "[default: the given garments]",
+        ),
+    ] = None,
+    dimension: shared.Dimensions = None,
+    draws: shared.Draws = 2000,
+    seed: Seed = 0,
+    table: shared.Tables = None,
+    to: shared.ToFile = None,
+    format: shared.OutputFormat = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare how garment attributes are distributed between systems."""
+    from judgekit.analysis import attributes as analysis
+
+    result = analysis.attributes(
+        scores or (), against=against, dimensions=dimension or (), draws=draws, seed=seed
+    )
+    shared.present(result, as_json=as_json, format=format, to=to, tables=table)

@@ -1,0 +1,79 @@
+"""Bradley-Terry strengths (Bradley and Terry, 1952), fitted by evalica (Ustalov, 2025)."""
+
+from dataclasses import dataclass
+
+import evalica
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from judgekit.stats.base import DRAWS, CannotTell, Estimate, Floats, Ints
+from judgekit.stats.bootstrap import Bootstrap
+
+_PRIOR = 0.5
+"""Each pair that met is given one extra tie, which keeps an unbeaten system's strength finite."""
+_SYSTEMS_A_CALL = 64
+_DECIMALS = 6
+"""Within the fit's tolerance, so that equal strengths come out equal."""
+
+
+@dataclass(frozen=True)
+class Strengths:
+    log: list[Estimate]
+    """With mean zero. A difference of two is the log odds of the one beating the other."""
+    separated: bool
+    """Some systems never conceded anything to the rest. The data then bound the gap only from
+    below, and there are no intervals."""
+
+
+def bradley_terry(
+    pairs: Ints, points: Floats, cluster: Ints, *, draws: int = DRAWS, seed: int = 0
+) -> Strengths:
+    """Strengths with cluster bootstrap intervals.
+
+    `pairs` has a row of two system numbers for each column of `points`, whose values are 1 where
+    the first of them won, 0.5 for a tie, 0 where it lost and NaN where they did not meet.
+    """
+    takers, givers = np.concatenate([pairs, pairs[:, ::-1]]).T
+    if _groups(takers, givers, np.ones(len(takers))) > 1:
+        raise CannotTell("some systems never met the others, even through a third")
+    resamples = Bootstrap.draw(cluster, draws=draws, seed=seed)
+    taken = resamples.totals(*np.nan_to_num(points).T, *np.nan_to_num(1 - points).T)
+    separated = _groups(takers, givers, taken[:, 0]) > 1
+    distinct, place = np.unique(taken[:, :1] if separated else taken, axis=1, return_inverse=True)
+    fitted = _fit(takers, givers, distinct)[:, place]
+    # Where no resample differs from the data, the bootstrap knows nothing of the uncertainty.
+    estimates = [resamples.estimate(row) if np.ptp(row) else None for row in fitted]
+    logs = [e or Estimate(float(row[0])) for e, row in zip(estimates, fitted, strict=True)]
+    return Strengths(logs, separated)
+
+
+def _groups(takers: Ints, givers: Ints, taken: Floats) -> int:
+    """In how many groups every system has taken points from every other, at some remove."""
+    size, edges = int(takers.max()) + 1, taken > 0
+    graph = sparse.csr_matrix((taken[edges], (takers[edges], givers[edges])), shape=(size, size))
+    return int(connected_components(graph, connection="strong")[0])
+
+
+def _fit(takers: Ints, givers: Ints, taken: Floats) -> Floats:
+    """Log strengths, systems by resamples, from the points taken in each resample.
+
+    A call to evalica costs far more than its fit, so each one gets several resamples, as
+    tournaments among separate copies of the systems.
+    """
+    size, fitted = int(takers.max()) + 1, []
+    step = max(1, _SYSTEMS_A_CALL // size)
+    for start in range(0, taken.shape[1], step):
+        block = taken[:, start : start + step].T
+        offsets = size * np.arange(len(block))[:, None]
+        scores = evalica.bradley_terry(
+            (takers + offsets).ravel().tolist(),
+            (givers + offsets).ravel().tolist(),
+            [evalica.Winner.X] * block.size,
+            weights=(block + _PRIOR).ravel().tolist(),
+            tolerance=1e-8,
+            limit=10_000,
+        ).scores
+        fitted.append(np.log(scores.sort_index().to_numpy()).reshape(-1, size))
+    logs = np.vstack(fitted).T
+    return np.asarray((logs - logs.mean(axis=0)).round(_DECIMALS) + 0.0)
