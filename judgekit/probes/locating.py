@@ -65,7 +65,7 @@ def _contrast(image: Image.Image) -> Floats:
 
 
 def _colours(image: Image.Image) -> Floats:
-    return np.multiply(np.asarray(image.convert("YCbCr")), (1, 2, 2), dtype=np.float64)
+    return np.asarray(np.multiply(image.convert("YCbCr"), (1, 2, 2)), dtype=float)
 
 
 def _palette(garment: Image.Image) -> Floats:

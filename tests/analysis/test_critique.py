@@ -225,6 +225,13 @@ def test_a_threshold_parts_the_items_into_manifests_that_score_again(run, score,
     assert server.count == calls
 
 
+def test_an_outfit_with_a_broken_image_is_not_passed_on_as_a_smaller_one(score, manifest):
+    manifest.write_text(manifest.read_text().replace("blue.png", "gone.png", 1))
+    filter_manifest(critique(score(manifest)), "parts", threshold=3)
+    row = pd.read_csv("parts/unscored.csv").iloc[0]
+    assert pd.isna(row["garment"]) and "gone.png" in row["why"]
+
+
 def test_a_changed_image_is_never_exported_with_the_old_critique(run, manifest, caplog):
     Image.new("RGB", (9, 9)).save(manifest.parent / "good0.png")
     assert export_critiques(critique(run), "out") == 10

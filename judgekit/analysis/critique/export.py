@@ -115,13 +115,12 @@ def _write_chat(critiques: Critiques, folder: Path) -> int:
     checklist = critiques.protocol == "checklist"
 
     def row(image: ImageCritique, item: ItemEntry, files: Files) -> Row:
-        roles = [*spec.images, RESULT]
         return {
             "messages": [
-                {"role": "user", "content": _question(spec, item, {r: files[r] for r in roles})},
+                {"role": "user", "content": _question(spec, item, files)},
                 {"role": "assistant", "content": [_text(image.text or "")]},
             ],
-            "file_names": [name for role in roles for name in files[role]],
+            "file_names": [name for own in files.values() for name in own],
             "input": image.input,
             "system": image.system,
             **provenance(critiques),
@@ -172,7 +171,7 @@ def _write_folder(
         with scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
             for image in images:
                 item = critiques.run.items[image.input, image.system]
-                if files := copies.of_item(item):
+                if files := copies.of_item(item, critiques.run.judges[critiques.judge].images):
                     last = row(image, item, files)
                     file.write(json.dumps(last, ensure_ascii=False) + "\n")
                     written += 1

@@ -38,6 +38,8 @@ def filter_manifest(
     """
     folder, dimensions = Path(to), critiques.run.judges[critiques.judge].dimensions
     least = _thresholds(threshold, dimensions)
+    roles = critiques.run.rubric(critiques.judge).spec.images
+    several = [name for name, role in roles.items() if role.most > 1]
     parts: dict[str, list[Row]] = {"kept": [], "rejected": [], "unscored": []}
     with export_folder(folder, "manifests") as copies:
         for image in critiques.images:
@@ -45,6 +47,9 @@ def filter_manifest(
             low = [d for d in least if scores and round(scores[d] - least[d], TIE_DECIMALS) < 0]
             row: Row = {"input": item.input, "system": item.system}
             row |= {role: _cell(own, folder, copies) for role, own in item.images.items()}
+            if image.status == "bad_input":
+                # A run lists only readable images, and half an outfit must not pass for a whole.
+                row |= dict.fromkeys(several, "")
             row |= item.fields
             row |= {f"score_{name}": scores.get(name) for name in dimensions}
             row["why"] = "; ".join(f"{d} is below {least[d]:g}" for d in low) or image.reason

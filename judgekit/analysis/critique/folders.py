@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,10 +32,10 @@ class ImageCopies:
         self.names: dict[str, str] = {}
         self.problems: list[str] = []
 
-    def of_item(self, item: ItemEntry) -> dict[str, list[str]] | None:
+    def of_item(self, item: ItemEntry, roles: Sequence[str]) -> dict[str, list[str]] | None:
         """By role, paths within the folder. None if an image is not what the judge saw."""
         try:
-            return {role: list(map(self.copy, own)) for role, own in item.images.items()}
+            return {role: list(map(self.copy, item.images[role])) for role in roles}
         except BadImage as error:
             self.problems.append(f"{item.input} / {item.system}: {error}")
             return None

@@ -27,8 +27,8 @@ class Critiques(Result):
     top: int = field(metadata=NOT_IN_JSON)
     run: Run = field(metadata=NOT_IN_JSON, repr=False, compare=False)
 
-    def sections(self) -> Mapping[str, Sequence[str]]:
-        return {"Summary": self.summary, "Notes": self.notes}
+    def explanation(self) -> Mapping[str, Sequence[str]]:
+        return {"Summary": self.summary}
 
     def tables(self) -> list[Table]:
         groupings = dict.fromkeys(tuple(each.group) for each in self.rates)
