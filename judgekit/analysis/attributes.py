@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from judgekit.analysis.layouts import ITEM, Source
@@ -179,7 +180,7 @@ def _distributions(
     found = [Distribution(judge, attribute, GIVEN, len(given), shares(given))]
     for system, own in rows.groupby("system"):
         made = marks(own, "made")
-        same = (own["given"] == own["made"]).to_numpy(dtype=float)[:, None]
+        same = (own["given"] == own["made"]).to_numpy().astype(np.float64)[:, None]
         described = Distribution(
             judge,
             attribute,

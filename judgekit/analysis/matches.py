@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.layouts import DEFAULT_DIMENSION, Source
+from judgekit.analysis.layouts import DEFAULT_DIMENSION, RESERVED, Source
 from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count, listing
 from judgekit.data.tables import Table, read_table
@@ -40,6 +40,9 @@ def read_matches(
     rows.loc[swap, PAIR] = rows.loc[swap, PAIR[::-1]].to_numpy()
     rows.loc[swap, "order"] = rows.loc[swap, "order"].map(_FLIPPED)
     rows.loc[swap, "points"] = 1 - rows.loc[swap, "points"]
+    # With no name, two answers cannot be taken for one rater's.
+    unnamed = (rows["judge"] == "") & (rows["rater"] == "")
+    rows.loc[unnamed, "rater"] = [f"row {at}" for at in rows.index[unnamed]]
     return rows.assign(scorer=_scorers(rows, notes))
 
 
@@ -55,6 +58,8 @@ def _table(source: Source, columns: Mapping[str, str], notes: list[str]) -> Tabl
     if "result" in table.cells and "winner" not in table.cells:
         raise InputError(f"{table.name} lists images. To judge them, add --judge and --rubric.")
     table.require("input", *PAIR, "winner")
+    if not table.rows:
+        raise InputError(f"{table.name} has no rows, so there is nothing to compare.")
     return table
 
 
@@ -83,7 +88,7 @@ def _by_scores(scores: pd.DataFrame) -> pd.DataFrame:
     """Of two results for an input, the one with the better mean score wins."""
     keys = ["input", "judge", "dimension"]
     score = scores["score"].where(scores["higher_is_better"], -scores["score"])
-    rest = scores.loc[:, "run":].columns.drop("run").tolist()
+    rest = [name for name in map(str, scores) if name not in (*RESERVED, *COLUMNS, "system")]
     grouped = scores.assign(score=score).groupby([*keys, "system"], sort=False)
     items = grouped[["status", *_VARIANT, *rest]].first()
     items = items.assign(score=grouped["score"].mean().round(9)).reset_index()
@@ -93,8 +98,7 @@ def _by_scores(scores: pd.DataFrame) -> pd.DataFrame:
     a, b = both["score_a"], both["score_b"]
     winner = np.select([a > b, a < b, a == b], [both["system_a"], both["system_b"], TIE], "")
     status = both["status_a"].where(a.isna(), both["status_b"].where(b.isna(), "ok"))
-    kept = both.drop(columns=[n for n in rest if n in COLUMNS])
-    return kept.assign(winner=winner, status=status)
+    return both.assign(winner=winner, status=status)
 
 
 def _answers(table: Table, human: bool) -> pd.DataFrame:
@@ -131,7 +135,7 @@ def _answers(table: Table, human: bool) -> pd.DataFrame:
 
 def _refuse(table: Table, bad: "pd.Series[bool]", column: str, problem: str) -> None:
     if bad.any():
-        row = int(bad.idxmax())
+        row = table.rows[int(np.argmax(bad))]
         text = table.frame[column][row][:60]
         raise InputError(f"{table.name}, row {row}: {text!r} in column {column!r} {problem}.")
 
@@ -140,6 +144,8 @@ def _scorers(rows: pd.DataFrame, notes: list[str]) -> "pd.Series[str]":
     """One judge under two rubrics or protocols is two scorers."""
     names = rows["judge"].replace("", PEOPLE)
     for judge, own in rows[rows["judge"] != ""].groupby("judge"):
+        if len(served := set(own.get("served_model", ())) - {""}) > 1:
+            notes.append(f"{judge} was served by several models: {listing(sorted(served))}.")
         if varying := [name for name in _VARIANT if own[name].nunique() > 1]:
             names[own.index] = f"{judge} (" + own[varying].agg(", ".join, axis=1) + ")"
             notes.append(

@@ -9,6 +9,7 @@ from judgekit.data.items import RESULT
 from judgekit.judges.base import Reply, Request
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.rubric.library import StrPath
+from judgekit.scoring.protocols import pairwise
 from judgekit.scoring.protocols.base import Ask, Case
 from judgekit.scoring.rehearsal import rehearse
 from judgekit.scoring.rubric_grader import PROTOCOLS, protocol_for
@@ -40,6 +41,7 @@ def check_rubric(rubric: Rubric | StrPath) -> Rubric:
         for end in ("least", "most"):
             roles = rubric.needs.images.items()
             _prompts(rubric, protocol, {name: getattr(role, end) for name, role in roles})
+    pairwise.instructions(rubric)
     return rubric
 
 

@@ -34,9 +34,9 @@ def compare_distributions(a: Floats, b: Floats, *, draws: int = DRAWS, seed: int
     value = float(_size(differences[:, 0]))
     distance = Estimate(value)
     if min(has_a.sum(), has_b.sum()) >= FEWEST_CLUSTERS:
-        reach = np.nanquantile(_size(differences[:, 1:] - differences[:, :1]), 1 - ALPHA)
+        error = np.nanquantile(_size(differences[:, 1:] - differences[:, :1]), 1 - ALPHA)
         # A difference too rare to be in the sample is in no resample either: the rule of three.
-        reach = max(float(reach), 3 / int(min(has_a.sum(), has_b.sum())))
+        reach = max(float(error), 3 / int(min(has_a.sum(), has_b.sum())))
         distance = Estimate(value, max(0.0, value - reach), min(1.0, value + reach))
 
     rng, both, lone = np.random.default_rng(seed), has_a & has_b, has_a ^ has_b

@@ -77,6 +77,12 @@ def test_many_raters_of_few_inputs_are_not_many_inputs():
     assert found.pairs[0].n == 600 and found.winner is None
 
 
+def test_unnamed_raters_each_count():
+    rows = answers([(1, "x", "y", "ab", "x"), (1, "x", "y", "ba", "y")] * 2).drop(columns="judge")
+    [pair] = compare(human=rows).contests[0].pairs
+    assert (pair.wins, pair.ties, pair.losses) == (2, 0, 2)
+
+
 def test_equal_systems_are_rarely_told_apart():
     equal = dict.fromkeys("pqrs", 0)
     frames = (simulate(equal, inputs=30, seed=seed).query("rater != ''") for seed in range(12))

@@ -35,7 +35,7 @@ def test_a_saved_rubric_is_whole(source, tmp_path, monkeypatch):
     rubric = load_rubric(source)
     rubric.save("kept/copy")
     monkeypatch.setattr("judgekit.rubric.library.BUNDLED", tmp_path / "nothing")
-    assert check_rubric("kept/copy").version == rubric.version
+    assert load_rubric("kept/copy").version == rubric.version
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,12 @@ def test_a_template_in_the_toml_is_checked_before_any_answer(mine, edit, old):
         check_rubric(mine)
 
 
+def test_an_own_pairwise_template_is_checked(mine):
+    (mine / "pairwise.j2").write_text("Compare them.\n{{ dimension }}")
+    with pytest.raises(InputError, match=r"pairwise.j2, line 2"):
+        check_rubric(mine)
+
+
 def test_a_mistake_in_a_shared_template_names_that_file(mine, edit):
     shared = mine / "parts/grading_v1/grade.j2"
     line = edit(shared, "{{ meaning }}", "{{ maening }}")

@@ -68,7 +68,7 @@ def test_a_judge_that_looks_finds_the_order_and_sees_no_names(run, server, tmp_p
     assert not any(word in call.text for call in server.calls for word in ("alpha", "beta", ".png"))
     for source in ("c", "c/comparisons.csv"):
         assert (
-            compare(source, draws=100).to_dict()["contests"]
+            compare(source, dimensions="overall", draws=100).to_dict()["contests"]
             == json.loads(result.stdout)["contests"]
         )
 
@@ -114,11 +114,16 @@ def test_a_missing_or_broken_result_is_never_a_loss(run, server, tryon):
 
 
 def test_a_cost_stop_keeps_its_work_and_resumes(run, server):
-    price = "price = { input = 20, output = 0 }"  # 2 cents a call
+    price = "price = { input = 20, output = 0 }"  # 2 cents a call, with 14 set aside
     Path("judgekit.toml").write_text(f'[judges."{JUDGE}"]\nmodel = "{JUDGE}"\n{price}\n')
-    result = run("--max-cost", 0.08, "--concurrency", 1)
+    result = run("--max-cost", 0.2, "--concurrency", 1)
     assert result.exit_code == 3 and 2 <= server.count < 6 and "unfinished" in result.stdout
     assert run("--max-cost", 1).exit_code == 0 and server.count == 6
+
+
+def test_a_change_of_served_model_is_noted(run, server):
+    server.respond = lambda call: Answer(model=f"model-{call.number % 2}")
+    assert "several models: model-0 and model-1" in run().stdout
 
 
 def test_a_wrong_key_stops_it(run, server):
