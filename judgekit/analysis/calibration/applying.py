@@ -5,7 +5,14 @@ import pandas as pd
 
 from judgekit.analysis.calibration.evidence import Evidence, enough_scores
 from judgekit.analysis.calibration.origin import COLUMN, Origin
-from judgekit.analysis.calibration.stored import VERSION, Calibration, Model, on_scale, short_hash
+from judgekit.analysis.calibration.stored import (
+    VERSION,
+    Calibration,
+    Ingredient,
+    Model,
+    on_scale,
+    short_hash,
+)
 from judgekit.analysis.layouts import ITEM
 from judgekit.analysis.wording import count, listing
 from judgekit.errors import InputError
@@ -26,10 +33,8 @@ def calibrated_rows(calibration: Calibration, evidence: Evidence, notes: list[st
     # An item that the system or the data failed stays that kind of failure.
     blamed = rows[rows["status"].isin(["no_result", "bad_input"])].groupby(ITEM)["status"].max()
     failure = blamed.reindex(items).fillna("error").to_numpy()
-    rubrics = {name for judge in calibration.judges.values() for name in judge.rubric.split(";")}
     shared = {
         "judge": calibration.name,
-        "rubric": ";".join(sorted(rubrics - {""})),
         "protocol": f"calibrated@{short_hash([calibration.model_dump_json()])[:8]}",
     }
     frames = []
@@ -115,12 +120,12 @@ def _scores(model: Model, x: Floats, failure: np.ndarray) -> pd.DataFrame:
 def _origins(
     calibration: Calibration, model: Model, evidence: Evidence, items: pd.MultiIndex
 ) -> list[str]:
-    lineages = {label: judge.lineages for label, judge in calibration.judges.items()}
-    if calibration.extractor:
-        lineages.setdefault(calibration.extractor, (lineage_of(calibration.extractor),))
+    judges = dict(calibration.judges)
+    if extractor := calibration.extractor:
+        judges.setdefault(extractor, Ingredient(lineages=(lineage_of(extractor),)))
     text = {
         fitted: Origin(
-            version=VERSION, lineages=lineages, fitted=fitted, ratings=model.ratings
+            version=VERSION, judges=judges, fitted=fitted, ratings=model.ratings
         ).model_dump_json(exclude_defaults=True)
         for fitted in (False, True)
     }

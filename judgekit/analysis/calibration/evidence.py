@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -136,7 +137,14 @@ def _checks(source: Source, columns: Mapping[str, str]) -> Iterator[tuple[object
 def _passed(details: str) -> list[tuple[int, float]]:
     """Another tool's `details` may hold anything, and then there are no checks."""
     try:
-        found = [(int(c["check"]), float(c["passed"])) for c in json.loads(details)["checks"]]
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        found = [(int(c["check"]), float(c["passed"])) for c in _within(json.loads(details))]
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         return []
     return [(number, passed) for number, passed in found if number > 0 and math.isfinite(passed)]
+
+
+def _within(details: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """A score's own checks, and those of the sub-scores that it was derived from."""
+    yield from details.get("checks", ())
+    for part in details.get("of", {}).values():
+        yield from _within(part.get("details", {}))

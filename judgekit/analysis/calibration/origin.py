@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from judgekit.analysis.calibration.stored import VERSION, short_hash
-from judgekit.analysis.declared import lineage_for
+from judgekit.analysis.calibration.stored import VERSION, Ingredient, short_hash
+from judgekit.analysis.declared import Scorer
 from judgekit.analysis.scoreset import Ratings
 from judgekit.analysis.wording import count
-from judgekit.config import Config
 from judgekit.errors import InputError
-from judgekit.lineage import Lineage
 from judgekit.runs.records import Stored
 from judgekit.stats.base import Floats, codes
 
@@ -24,8 +22,8 @@ COLUMN = "calibration"
 
 class Origin(Stored):
     version: int
-    lineages: dict[str, tuple[Lineage, ...]]
-    """Of all that went into it, by label."""
+    judges: dict[str, Ingredient]
+    """All that went into it, the image features' extractor included."""
     fitted: bool
     """Whether this item's ratings were among those that it was fitted to."""
     ratings: str
@@ -54,18 +52,15 @@ def _parsed(text: str) -> Origin:
     return origin
 
 
-def inherited(rows: pd.DataFrame, config: Config) -> list[Lineage]:
-    """The lineages behind calibrated scores. What the config declares today is heard too."""
-    found = []
-    for origin in origins(rows).values():
-        for label, lineages in origin.lineages.items():
-            if label in config.judges:
-                found += [each for each in lineages if each.family]
-                today = lineage_for(label, config)
-                found.append(today.model_copy(update={"model": today.model or label}))
-            else:
-                found += lineages
-    return found
+def ingredients(rows: pd.DataFrame) -> tuple[Scorer, ...]:
+    """The judges behind calibrated scores, as they were when it was fitted."""
+    found = (
+        Scorer(label, label, judge.lineages, rubric or None, recorded=bool(judge.model))
+        for origin in origins(rows).values()
+        for label, judge in origin.judges.items()
+        for rubric in judge.rubric.split(";")
+    )
+    return tuple(dict.fromkeys(found))
 
 
 def without_fitted(

@@ -71,11 +71,13 @@ def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Valid
 
 
 def _rivals(problem: Problem) -> list[Measure]:
-    """The judges of this dimension, or if there are none, every score that there is."""
+    """Each judge's scores on this dimension, or where it has none, on each of its own."""
     data, dimension = problem.data, problem.mos.dimension
-    return data.judged(dimension) or [
+    direct = data.judged(dimension)
+    return direct + [
         replace(each, scorer=f"{each.scorer} on {each.dimension}", dimension=dimension)
         for each in data.measures
+        if all(each.scorer != other.scorer for other in direct)
     ]
 
 

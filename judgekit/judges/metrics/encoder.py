@@ -24,7 +24,8 @@ EXTRACTORS = {"dinov2-small": 384, "dinov2-base": 768, "dinov2-large": 1024}
 DEFAULT_EXTRACTOR = "dinov2-small"
 FEATURES_VERSION = 1
 """Raise it when the same image would get other features."""
-SIDE = 224
+SIDE = 448
+"""Twice the usual, at which prints and artefacts are lost. See results/calibration.md."""
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
