@@ -29,12 +29,16 @@ Counts = NDArray[np.int32]
 
 _CACHE_CELLS = 2**15
 """Resamples are worked through in blocks of about this many numbers, which stay in cache."""
+_DRAWN_AT_ONCE = 2**16
+"""Not for tuning: it decides which resamples a seed gives."""
 _USABLE_SHARE = 0.8
 """With fewer resamples than this in which a statistic exists, the rest say little about it."""
 
 
-def _spans(total: int, height: int, narrowest: int = 16) -> Iterator[slice]:
-    width = max(narrowest, _CACHE_CELLS // max(height, 1))
+def _spans(
+    total: int, height: int, narrowest: int = 16, cells: int = _CACHE_CELLS
+) -> Iterator[slice]:
+    width = max(narrowest, cells // max(height, 1))
     return (slice(start, min(start + width, total)) for start in range(0, total, width))
 
 
@@ -54,7 +58,7 @@ class Bootstrap:
         size = int(cluster.max(initial=-1)) + 1
         counts = np.ones((size, 1 + draws), dtype=np.uint8)
         rng = np.random.default_rng(seed)
-        for span in _spans(draws if size else 0, size):
+        for span in _spans(draws if size else 0, size, cells=_DRAWN_AT_ONCE):
             width = span.stop - span.start
             picks = rng.integers(size, size=(size, width)) * width + np.arange(width)
             picked = np.bincount(picks.ravel(), minlength=size * width)
