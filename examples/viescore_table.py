@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.agreement import agree
+from judgekit import agree
 
 
 def remake(folder: Path, draws: int = 2000) -> pd.DataFrame:

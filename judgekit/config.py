@@ -91,6 +91,10 @@ class Config(Settings):
     judges: dict[str, JudgeSettings] = {}
     systems: dict[str, SystemSettings] = {}
 
+    def target_of(self, label: str) -> str:
+        """The preset or model behind a judge's name."""
+        return self.judges.get(label, JudgeSettings()).model or label
+
 
 def load_config(source: "Config | str | os.PathLike[str] | None" = None) -> Config:
     """The given file, else `JUDGEKIT_CONFIG`, else `judgekit.toml` in the working folder."""

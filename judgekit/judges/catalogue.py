@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from judgekit.config import Config, load_config
 from judgekit.errors import JudgekitError
 from judgekit.judges.hosts import host_of, require_allowed
-from judgekit.judges.registry import resolve_judge
+from judgekit.judges.metrics import METRICS
+from judgekit.judges.registry import METRIC, resolve_judge
 from judgekit.lineage import Lineage
 from judgekit.presets import PRESETS
 
@@ -24,13 +25,17 @@ class JudgeListing:
 
 
 def list_judges(config: Config | str | os.PathLike[str] | None = None) -> list[JudgeListing]:
-    """Each preset, and each judge of `judgekit.toml`. Nothing is called or downloaded."""
+    """Each preset and metric, and each judge of `judgekit.toml`. Nothing is called or downloaded."""
     settings = load_config(config)
     named = [name for name, judge in settings.judges.items() if judge.model]
-    return [_listing(name, settings) for name in dict.fromkeys([*PRESETS, *named])]
+    metrics = [METRIC + name for name in METRICS]
+    return [_listing(name, settings) for name in dict.fromkeys([*PRESETS, *metrics, *named])]
 
 
 def _listing(name: str, config: Config) -> JudgeListing:
+    model = config.target_of(name).removeprefix(METRIC)
+    if config.target_of(name).startswith(METRIC) and (metric := METRICS.get(model)):
+        return JudgeListing(name, "metric", model, metric.lineage, missing=metric.missing())
     try:
         judge = resolve_judge(name, config)
     except JudgekitError as error:

@@ -14,6 +14,7 @@ from judgekit.lineage import Lineage, lineage_of
 from judgekit.presets import PRESETS, Preset
 
 ENTRY_POINTS = "judgekit.backends"
+METRIC = "metric:"
 _GB_PER_BILLION = 2  # 16-bit weights
 
 
@@ -34,7 +35,7 @@ class Judge:
 def resolve_judge(label: str, config: Config, **overrides: Any) -> Judge:
     """A name from the config, a preset or `BACKEND:MODEL`. `overrides` are settings from flags."""
     named = config.judges.get(label, JudgeSettings())
-    target = named.model or label
+    target = config.target_of(label)
     preset = PRESETS.get(target)
     given = named.model_dump(exclude_unset=True) | {
         k: v for k, v in overrides.items() if v is not None

@@ -7,11 +7,10 @@ from typing import Any
 from judgekit.config import Config
 from judgekit.data.items import Needs, Role
 from judgekit.errors import InputError
+from judgekit.judges.registry import METRIC
 from judgekit.rubric import Rubric
 from judgekit.scoring.grader import Grader
 from judgekit.scoring.rubric_grader import rubric_grader
-
-METRIC = "metric:"
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,7 @@ class Roster:
     """Fields of `JudgeSettings` that overrule the config and the presets."""
 
     def grader(self, label: str, open_ended: bool = False) -> Grader:
-        named = self.config.judges.get(label)
-        target = (named and named.model) or label
+        target = self.config.target_of(label)
         if target.startswith(METRIC):
             from judgekit.scoring.metric_grader import metric_grader
 
