@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from judgekit.data.documents import read_text, write_atomic
+from judgekit.data.lots import lot
 from judgekit.errors import InputError
 
 PLAN_VERSION = 1
@@ -55,10 +56,7 @@ class Plan(BaseModel):
 def draw_plan(inputs: Iterable[str], size: int, *, seed: int, design: dict[str, Any]) -> Plan:
     """A random subset that depends only on the ids and the seed: not on row order or a library."""
     population = sorted(set(inputs))
-    # The same order as `score --sample`, so that scoring a plan's inputs takes no other flag.
-    shuffled = sorted(
-        population, key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest()
-    )
+    shuffled = sorted(population, key=lambda name: lot(seed, name))
     return Plan(
         seed=seed,
         population=len(population),

@@ -25,7 +25,7 @@ class JudgeListing:
 
 
 def list_judges(config: Config | str | os.PathLike[str] | None = None) -> list[JudgeListing]:
-    """Each preset and metric, and each judge of `judgekit.toml`. Nothing is called or downloaded."""
+    """Each preset, metric and judge of `judgekit.toml`. Nothing is called or downloaded."""
     settings = load_config(config)
     named = [name for name, judge in settings.judges.items() if judge.model]
     metrics = [METRIC + name for name in METRICS]

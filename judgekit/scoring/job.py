@@ -16,6 +16,7 @@ from judgekit.config import Config, load_config
 from judgekit.data.check import check_items
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.items import CheckedItem, Dataset, Item
+from judgekit.data.lots import lot
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
@@ -23,7 +24,7 @@ from judgekit.scoring.grader import Grader
 from judgekit.scoring.prices import require_price
 from judgekit.scoring.roster import Roster, all_needs
 from judgekit.scoring.rubric_grader import RubricGrader
-from judgekit.scoring.selection import lot, parse_shard, sampled, sharded
+from judgekit.scoring.selection import parse_shard, sampled, sharded
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)

@@ -1,20 +1,15 @@
 """Which items a job takes, and in what order. Inputs are never split: every system stays."""
 
-import hashlib
 import logging
 import re
 from collections.abc import Sequence
 
 from judgekit.data.items import Item
+from judgekit.data.lots import lot
 from judgekit.errors import InputError
 from judgekit.runs.records import Shard
 
 log = logging.getLogger(__name__)
-
-
-def lot(seed: int, name: str) -> bytes:
-    """An input's place in a random order that does not depend on the other inputs."""
-    return hashlib.sha256(f"{seed} {name}".encode()).digest()
 
 
 def sampled(items: Sequence[Item], size: int | None, seed: int) -> Sequence[Item]:
