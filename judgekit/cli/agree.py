@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
+from judgekit.cli._html import Html, write_page
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
 
 app = command_app()
@@ -30,6 +31,7 @@ def agree(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -56,3 +58,4 @@ def agree(
         ),
     )
     shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    write_page(result, html)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from judgekit.cli import _analysis as shared
+from judgekit.cli._html import Html, write_page
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
@@ -67,6 +68,7 @@ def audit(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -109,6 +111,7 @@ def audit(
         ),
     )
     shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    write_page(result, html)
     if fail_unless and result.verdict != fail_unless:
         tell(f"The gate failed: the claim is {result.verdict}.", style="red")
         raise typer.Exit(GATE_FAILED)

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
+from judgekit.cli._html import Html, write_page
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
 from judgekit.errors import InputError
 
@@ -38,6 +39,7 @@ def rank(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -68,6 +70,7 @@ def rank(
         ),
     )
     shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    write_page(result, html)
 
 
 def _per_scorer(text: str | None, flag: str) -> float | dict[str, float] | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgekit.analysis.critique.defects import DefectRates, defect_rates
+from judgekit.analysis.critique.defects import DefectRates
 from judgekit.analysis.layouts import Source
 from judgekit.analysis.ranking_result import RankResult
 from judgekit.analysis.results import Cell, Figure, Table
@@ -21,9 +21,9 @@ from judgekit.runs.spend import Spend
 
 
 def defects_section(evidence: Evidence) -> Section | None:
-    if (evidence.rows["defects"] == "").all():
+    if not evidence.defects:
         return None
-    rates = sorted(defect_rates(evidence.rows), key=lambda r: (r.judge, r.group["system"]))
+    rates = sorted(evidence.defects, key=lambda r: (r.judge, r.group["system"]))
     by_judge = [list(own) for _, own in groupby(rates, lambda each: each.judge)]
     tables = [_defects_table(own) for own in by_judge if any(each.listed for each in own)]
     return Section("defects", "Defects", [Part(tables=tables)])
@@ -90,7 +90,7 @@ def provenance_section(
         Table("sources", "Sources", ["Holds", "Name", "Known by"], list(map(_source, files))),
     ]
     title = "Cost and provenance" if evidence.runs else "Provenance"
-    return Section("provenance", title, [Part(tables=tables)])
+    return Section("provenance", title, [Part(tables=tables)], notes=evidence.notes)
 
 
 def _judges(evidence: Evidence, scores: ScoreSet) -> Table:

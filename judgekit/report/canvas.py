@@ -39,7 +39,7 @@ _STYLE: dict[str, Any] = {
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
 }
 _UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
-_LONGEST_LABEL = 26
+_LONGEST_LABEL, _USUAL_LABEL = 40, 16
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Plot:
     title: str
     caption: str
     draw: Callable[[Axes], None]
-    size: tuple[float, float] = (3.6, 2.9)
+    size: tuple[float, float]
     """In inches."""
 
     @property
@@ -78,6 +78,12 @@ def label(text: str, longest: int = _LONGEST_LABEL) -> str:
     text = "".join(sign if sign.isprintable() else " " for sign in text)
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
+
+
+def width_for(names: Iterable[str]) -> float:
+    """In inches: one column, and more where long names would squeeze the axes."""
+    widths = (sum(1 + (not sign.isascii()) for sign in label(name)) for name in names)
+    return 3.6 + 0.07 * max(0, max(widths, default=0) - _USUAL_LABEL)
 
 
 def save_plots(plots: Iterable[Plot], folder: Path) -> list[Path]:

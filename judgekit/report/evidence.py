@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from judgekit.analysis.critique.defects import DefectRates, defect_rates
 from judgekit.analysis.layouts import DEFAULT_DIMENSION, ITEM, Source
 from judgekit.analysis.scoreset import ScoreSet
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.images import ImageSource, source_at
 from judgekit.data.items import GARMENT, PERSON, REFERENCE, Needs, Role
 from judgekit.data.tables import read_table
+from judgekit.errors import InputError
 from judgekit.runs import Run, is_run, open_run
 
 ItemKey = tuple[str, str]
@@ -38,6 +40,9 @@ class Evidence:
     """By item and role."""
     texts: Mapping[ItemKey, Mapping[str, str]]
     """What the systems were told, such as a prompt."""
+    defects: Sequence[DefectRates]
+    """For each judge and system."""
+    notes: tuple[str, ...]
 
 
 def gather(
@@ -60,7 +65,14 @@ def gather(
         frames.append(frame.reindex(columns=_COLUMNS).astype("str").fillna(""))
     rows = pd.concat(frames or [pd.DataFrame(columns=_COLUMNS, dtype="str")], ignore_index=True)
     rows = _under_scorers(rows.merge(scores.items[ITEM]), scores)
-    return Evidence(runs, rows, *_shown(runs, data, columns))
+    pictures, texts = _shown(runs, data, columns)
+    try:
+        defects = defect_rates(rows) if (rows["defects"] != "").any() else []
+    except InputError as error:
+        # Another tool's table may use that column's name for something else.
+        note = f"Defects are left out. {error}"
+        return Evidence(runs, rows.assign(defects=""), pictures, texts, [], (note,))
+    return Evidence(runs, rows, pictures, texts, defects, ())
 
 
 def _under_scorers(rows: pd.DataFrame, scores: ScoreSet) -> pd.DataFrame:

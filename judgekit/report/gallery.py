@@ -163,7 +163,7 @@ def _rounded(columns: Sequence[Floats | None], digits: int) -> list[list[float |
 
 def _rationales(rows: pd.DataFrame) -> Mapping[tuple[str, ...], str]:
     """Of several repeats, the first that gave a score. A failure gives its status and reason."""
-    rows = rows.assign(failed=~rows["status"].isin(["ok", ""]))
+    rows = rows.assign(failed=~rows["status"].str.lower().isin(["ok", ""]))
     rows = rows[rows["failed"] | (rows["rationale"] != "")].sort_values("failed", kind="stable")
     said: dict[tuple[str, ...], str] = {}
     names = [*ITEM, "judge", "dimension", "failed", "status", "rationale"]

@@ -18,7 +18,7 @@ from judgekit.analysis.ranking_result import CIRCULAR, Ranking, Standing
 from judgekit.analysis.results import Figure
 from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count
-from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label
+from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, width_for
 from judgekit.stats.base import Estimate, Floats
 
 _MARKS: dict[str, dict[str, Any]] = {
@@ -63,7 +63,7 @@ def _intervals(title: str, caption: str, rows: Sequence[_Row], axis: str, *, zer
             side.tick_params(axis="y", length=0)
             side.spines[spine].set_visible(False)
 
-    return Plot(title, caption, draw, (3.6, 0.6 + 0.25 * len(rows)))
+    return Plot(title, caption, draw, (width_for(row.name for row in rows), 0.6 + 0.25 * len(rows)))
 
 
 def ranking_plot(ranking: Ranking) -> Plot:
@@ -118,8 +118,9 @@ def scatter_plot(found: Agreement, points: tuple[Floats, Floats]) -> Plot:
             axes.margins(0.08)
         if found.fit:
             scores = np.linspace(points[0].min(), points[0].max(), 80)
+            axes.plot(scores, found.fit(scores), color="white", lw=3)  # Shows it on dark cells.
             axes.plot(scores, found.fit(scores), color=VERMILION, lw=1.6)
-        axes.set(xlabel=f"Score by {label(found.judge, 36)}", ylabel="MOS")
+        axes.set(xlabel=f"Score by {label(found.judge)}", ylabel="MOS")
 
     caption = f"SROCC {Figure(found.srocc, 2).in_words()}, {count(found.n, 'item')}."
     caption += " A larger dot holds more items." * (not crowded)
@@ -157,7 +158,8 @@ def matrix_plot(pairs: Sequence[JudgePair]) -> Plot:
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
 
-    size = (max(3.6, 1.4 + 0.42 * len(columns)), 0.9 + 0.32 * len(rows))
+    width = width_for([*rows, *columns])
+    size = (width + 0.42 * max(0, len(columns) - 5), 0.6 * width - 1.2 + 0.32 * len(rows))
     title = f"Judge against judge on {pairs[0].dimension}"
     return Plot(title, "SROCC. The intervals are in the table.", draw, size)
 
@@ -176,7 +178,7 @@ def peer_line_plot(test: Overlap) -> Plot:
         axes.plot(x, y, "D", color=VERMILION, markersize=5.5)
         axes.margins(0.22, 0.12)
         reference = "people" if test.reference == PEOPLE else "the panel"
-        axes.set(xlabel=f"Position by {reference}", ylabel=f"Position by {label(test.judge)}")
+        axes.set(xlabel=f"Position by {reference}", ylabel=f"Position by {label(test.judge, 30)}")
         _name_points(axes, test, line)
 
     caption = (
@@ -198,7 +200,7 @@ def _name_points(axes: Axes, test: Overlap, line: Callable[[float], float]) -> N
             style: dict[str, Any] = {"size": 7.5, "color": colour, "in_layout": False}
             style |= {"ha": "left" if right > 0 else "right", "va": "bottom" if up > 0 else "top"}
             name = axes.annotate(
-                label(each.system), (x, y), (right, up), "data", "offset points", **style
+                label(each.system, 24), (x, y), (right, up), "data", "offset points", **style
             )
             box = name.get_window_extent()
             inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 + 4

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from judgekit.analysis.loading import load
@@ -45,6 +47,16 @@ def test_preferences_name_the_winner_whichever_side_it_stood_on(make):
     assert ((lefty["winner"] == lefty["system_a"]) == (lefty["order"] == "ab")).all()
     assert set(tied["winner"]) == {"tie"}
     assert [each.repeat_gap.value for each in study_status(study).raters] == [0, 2, 0]
+
+
+def test_preferences_go_through_compare(make, cli):
+    fill_in(make(design="preference", dimensions=["fit"]), careful)
+    cli("study", "export", "study", "--to", "preferences.csv")
+    (contest,) = json.loads(cli("compare", "--human", "preferences.csv", "--json").stdout)[
+        "contests"
+    ]
+    assert [each["wins"] for each in contest["standings"]] == [36, 18, 0]
+    assert contest["standings"][0]["system"] == "sys_gamma"
 
 
 def test_photographs_join_the_results_in_the_real_design(make):

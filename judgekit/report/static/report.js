@@ -56,7 +56,8 @@ function menu(id, label, choices, choose) {
 
 function filter(id, label, values, choose) {
   const choices = distinct(values).sort(byName).map((value) => [value, value || "(none)"]);
-  menu(id, label, [[null, "All"], ...choices], choose);
+  // One system is no choice, but one defect is: not every result has it.
+  if (choices.length > 1 || id === "defect") menu(id, label, [[null, "All"], ...choices], choose);
 }
 
 function buildControls() {
@@ -67,7 +68,8 @@ function buildControls() {
   menu("measure", "Score", data.measures.map((each, at) => [at, nameOf(each)]), (at) => (wanted.measure = at));
   filter("system", "System", results.map((result) => result.system), (name) => (wanted.system = name));
   data.slices.forEach((slice, at) => {
-    filter(`slice-${at}`, slice, results.map((result) => result.slices[at]), (name) => (wanted.slices[at] = name));
+    const label = slice.charAt(0).toUpperCase() + slice.slice(1);
+    filter(`slice-${at}`, label, results.map((result) => result.slices[at]), (name) => (wanted.slices[at] = name));
   });
   filter("defect", "Defect", results.flatMap(tagsOf), (name) => (wanted.defect = name));
   const search = element("input", { id: "search", type: "search", placeholder: "Input or words" });
@@ -166,7 +168,7 @@ function scoreLines(result) {
 function card(entry, result, pictured) {
   const open = () => zoom(entry, result);
   const [gap, said] = [result.gaps[wanted.measure], result.said[wanted.measure]];
-  const dispute = `${data.measures[wanted.measure].scorer} puts it ${Math.abs(gap)} percentiles ${gap > 0 ? "above" : "below"} people`;
+  const dispute = `${data.measures[wanted.measure].scorer} puts it ${counted(Math.abs(gap), "percentile")} ${gap > 0 ? "above" : "below"} people`;
   return element(
     "div",
     { className: "card" },

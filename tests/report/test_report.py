@@ -1,0 +1,159 @@
+import base64
+import html
+import json
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from judgekit.analysis.auditing import audit
+from judgekit.analysis.ranking import rank
+from judgekit.report.api import write_html, write_report
+from judgekit.report.sections import section_of
+from judgekit.scoring.api import score
+from tests.standins import Answer, StandIn
+from tests.study.serving import write_data
+
+
+def text_of(path):
+    page = Path(path).read_text("utf-8").partition("</head>")[2].partition("<script")[0]
+    return " ".join(re.sub("<[^>]*>", " ", page).split())
+
+
+def test_the_conclusion_comes_first_and_figures_are_the_analysis_own(scores):
+    written = write_report(scores, to="r.html")
+    ranked, text = rank(scores), text_of("r.html")
+    best = ranked.rankings[0].standings[0].mean
+    assert written.conclusions[0] == ranked.conclusion
+    assert text.index(ranked.conclusion) < text.index("Ranking")
+    assert f"{best.value:.2f} [{best.low:.2f}, {best.high:.2f}]" in text
+    assert "No judge was checked against people" in text
+    assert re.search(r"blur 8% \[\d+, \d+\] none none", text)
+
+
+def test_a_run_brings_its_pictures_failures_cost_and_provenance(cli, gallery_of, tmp_path):
+    data = write_data("small", inputs=2)
+    with StandIn() as server:
+        server.script(Answer("No.", stop="refused"))
+        url = server.url_for("compatible")
+        score(data, judge="compatible:m", rubric="vton_v1", base_url=url, out="run")
+    Image.new("RGB", (9, 9)).save(data / "0.jpg")
+    said = cli("report", tmp_path / "run", "--to", "r.html", "--dimension", "fit")
+    gallery, text = gallery_of("r.html"), text_of("r.html")
+    results = [result for entry in gallery["inputs"] for result in entry["results"]]
+    assert [role for role, _ in gallery["inputs"][0]["given"]] == ["person", "garment"]
+    assert [r["scores"] for r in results if r["said"][0].startswith("refused")] == [[None]]
+    assert results[0]["picture"] == "the image has changed since it was scored"
+    assert "The gallery lacks 1 picture" in said.stderr
+    assert "compatible:m fit 6 5 0 1 0 0" in text
+    assert "vton_v1@" in text and f"run compatible:m {server.count} " in text
+    assert str(tmp_path) not in Path("r.html").read_text("utf-8")
+
+    shutil.move(data, "moved")
+    assert "--data" in write_report("run", to="r.html", dimensions="fit").notes[-1]
+    write_report("run", to="r.html", dimensions="fit", data="moved")
+    assert len(gallery_of("r.html")["pictures"]) == 4
+
+
+def test_pictures_carry_no_metadata_and_can_be_left_out(scores, data, gallery_of):
+    write_report(scores, data=data, to="with.html")
+    pictures = gallery_of("with.html")["pictures"]
+    assert len(pictures) == 5
+    assert not any(b"sys_" in base64.b64decode(each.partition(",")[2]) for each in pictures)
+    written = write_report(scores, data=data, to="without.html", images=False)
+    assert "image/webp" not in Path("without.html").read_text("utf-8")
+    assert (written.gallery_inputs, "left out" in written.notes[-1]) == (12, True)
+
+
+def test_a_selection_says_so_and_keeps_the_telling_inputs(scores, gallery_of):
+    scores["rationale"] = "<" * 3000
+    ratings = scores[["input", "system", "score"]].copy()
+    ratings.loc[(ratings["input"] == "007") & (ratings["system"] == "sys_gamma"), "score"] = 0
+    written = write_report(scores, ratings, to="r.html", max_mb=0.36)
+    shown = {entry["input"] for entry in gallery_of("r.html")["inputs"]}
+    assert written.size == Path("r.html").stat().st_size <= 360_000
+    assert {"000", "003", "007"} <= shown and len(shown) < 12
+    assert f"a selection: {len(shown)} of 12 inputs" in text_of("r.html")
+
+
+def test_rationales_follow_their_scorer_where_one_label_has_two_rubrics(scores, gallery_of):
+    both = pd.concat(scores.assign(rubric=name, rationale=name) for name in ("old", "new"))
+    write_report(both, to="r.html")
+    gallery = gallery_of("r.html")
+    assert [each["scorer"] for each in gallery["measures"]] == ["critic (new)", "critic (old)"]
+    assert gallery["inputs"][0]["results"][0]["said"] == ["new", "old"]
+
+
+def test_ratings_alone_and_ratings_that_match_nothing(scores):
+    ratings = scores[["input", "system", "score"]]
+    assert len(write_report(human=ratings, to="r.html").conclusions) == 1
+    apart = write_report(scores, ratings.assign(input="x" + ratings["input"]), to="r.html")
+    assert "No item has both a score and a rating" in apart.conclusions[-1]
+
+
+def test_an_audit_has_its_plots_and_they_are_saved_for_papers(examples):
+    audited = audit(claim=examples / "gamed/claim.toml", draws=200)
+    written = write_html(audited, "audit.html", plots="plots")
+    assert [each.suffix for each in written.plots] == [".svg", ".pdf"] * 2
+    leads, pdf, peers, _ = (each.read_bytes() for each in written.plots)
+    assert "reward-judge†" in ElementTree.fromstring(leads).itertext()
+    assert "tuned" in ElementTree.fromstring(peers).itertext()
+    assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
+    assert f"Claim: {audited.verdict}" in text_of("audit.html")
+
+
+def test_a_claim_from_published_figures_needs_no_scores(cli, examples):
+    claim = next((examples / "oxygen").glob("*.toml"))
+    assert cli("report", "--claim", claim, "--to", "r.html").exit_code == 0
+    assert "Published figures" in text_of("r.html")
+
+
+def test_any_name_can_be_plotted(scores):
+    names = {"sys_alpha": "$\\frac{$\x0b<&>", "sys_beta": "试衣" * 40}
+    (plot,) = section_of(rank(scores.replace(names))).parts[0].plots
+    assert "$\\frac{$ <&>" in ElementTree.fromstring(plot.render("svg")).itertext()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--to", "scores.csv"], "end scores.csv in .html"),
+        (["--max-mb", "nan"], "positive number"),
+        (["--by", "colour"], "no slice 'colour'"),
+        (["--claim-judge", "critic"], "go with --audit"),
+        (["--audit", "sys_beta", "--claim-judge", "critc"], "Did you mean 'critic'"),
+    ],
+)
+def test_mistakes_are_explained(cli, scores, flags, message):
+    scores.to_csv("scores.csv", index=False)
+    refused = cli("report", "scores.csv", "--to", "r.html", *flags)
+    assert (refused.exit_code, message in refused.stderr) == (2, True)
+    assert not Path("r.html").exists()
+
+
+def test_defects_in_another_form_are_left_out_aloud(scores):
+    written = write_report(scores.assign(defects="blur; seams"), to="r.html")
+    assert written.notes[-1].startswith("Defects are left out. The defects of input '000'")
+    assert written.gallery_inputs == 12
+
+
+@pytest.mark.parametrize(
+    ("command", "plot"),
+    [
+        (["agree"], "critic against MOS on overall"),
+        (["rank"], "overall, by people"),
+        (["audit", "--system", "sys_beta", "--fail-unless", "supported"], "Lead of sys_beta over"),
+    ],
+)
+def test_an_analysis_writes_its_own_page_and_keeps_its_output(cli, scores, command, plot):
+    scores.to_csv("scores.csv", index=False)
+    ratings = scores[["input", "system"]].assign(score=scores["score"] + scores.index % 4 / 4)
+    ratings.to_csv("ratings.csv", index=False)
+    said = cli(*command, "scores.csv", "--human", "ratings.csv", "--json", "--html", "a.html")
+    assert said.exit_code == (4 if "audit" in command else 0)
+    assert json.loads(said.stdout)["conclusion"] in html.unescape(text_of("a.html"))
+    assert f'alt="Plot: {plot}' in Path("a.html").read_text("utf-8")
