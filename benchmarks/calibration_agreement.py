@@ -29,7 +29,7 @@ def report(title, scores, ratings, *, seeds, shuffles, **options):
     results = [calibrate(scores, ratings, seed=seed, **options) for seed in range(seeds)]
     print(f"## {title}\n\n{render(results[0], 'markdown')}")
     values = [result.agreement[0].srocc.value for result in results]
-    print(f"SROCC with {seeds} seeds for the folds: {min(values):.3f} to {max(values):.3f}\n")
+    print(f"SROCC by the seed of the folds: {np.round(values, 3)}, mean {np.mean(values):.3f}\n")
     if shuffles:
         null = [
             calibrate(scores, shuffled(ratings, n), draws=500, **options) for n in range(shuffles)

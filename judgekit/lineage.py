@@ -49,6 +49,10 @@ _FAMILIES = (
     ("clip(score)?", "openai", "clip", ()),
     ("siglip", "google", "siglip", ()),
     ("dino(v[23])?", "meta", "dino", ()),
+    # One family: a system tuned for one of these errors gains on the others too.
+    ("psnr|(ms[-_]?)?ssim|delta[-_ ]?e|mse", "formula", "pixel-error", ()),
+    ("mask[-_ ]?iou", "formula", "mask-overlap", ()),
+    ("lpips", "berkeley", "lpips", ()),
 )
 _ENCODERS = {"clip", "siglip"}
 """So many models see through these that sharing one does not make two models relatives."""

@@ -37,6 +37,8 @@ class Scorer:
     rubric: str | None = None
     recorded: bool = False
     """Whether the lineages come from a run, which knows its model better than today's config."""
+    ingredients: tuple["Scorer", ...] = ()
+    """The judges that a calibrated judge was made from. It has the ties of them all."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,12 @@ def lineage_for(name: str, config: Config, served: str | None = None) -> Lineage
 def declare(scorer: Scorer, config: Config) -> Scorer:
     """The scorer with the lineage that the config declares for its label, if it declares one."""
     settings = config.judges.get(scorer.judge)
+    if scorer.ingredients:
+        # A declaration about a calibrated judge can add a tie, but never hide an inherited one.
+        parts = tuple(declare(each, config) for each in scorer.ingredients)
+        own = [lineage_for(scorer.judge, config)] if settings and settings.lineage else []
+        every = dict.fromkeys([*(lineage for part in parts for lineage in part.lineages), *own])
+        return replace(scorer, lineages=tuple(every), ingredients=parts)
     if not settings or not (settings.lineage or (settings.model and not scorer.recorded)):
         return scorer
     models = (lineage.model for lineage in scorer.lineages)
@@ -84,8 +92,10 @@ def closest(ours: Iterable[Lineage], theirs: Sequence[Lineage]) -> Relation:
 def link(scorer: Scorer, system: str, config: Config, others: Iterable[Scorer] = ()) -> Link:
     """Compare a scorer with a system's declaration. `others` are scorers that it may name."""
     declared = config.systems.get(system, SystemSettings())
-    shared = bool(declared.rubric) and _rubric_name(declared.rubric) == _rubric_name(scorer.rubric)
-    known = {label: each for each in (*others, scorer) for label in (each.judge, each.name)}
+    rubrics = {_rubric_name(each.rubric) for each in (scorer, *scorer.ingredients)}
+    shared = bool(declared.rubric) and _rubric_name(declared.rubric) in rubrics
+    named = (*scorer.ingredients, *others, scorer)
+    known = {label: each for each in named for label in (each.judge, each.name)}
     ties = []
     for use, target in declared.targets():
         theirs = known[target].lineages if target in known else (lineage_for(target, config),)
@@ -94,7 +104,7 @@ def link(scorer: Scorer, system: str, config: Config, others: Iterable[Scorer] =
         found, use, target = min(ties, key=lambda tie: _CLOSEST_FIRST.index(tie[0]))
         found = "same rubric" if shared and found == "independent" else found
         tie = "is also the judge" if target == scorer.name else None
-        tie = f"which {tie}" if tie else f"and {scorer.name} {_TIES[found]}"
+        tie = f"which {tie}" if tie else f"and {_subject(scorer, found)} {_TIES[found]}"
         why = f"{system} was {use} against {target}, {tie}."
     elif declared.trained_against is None:
         found, why = "unknown", f"Nothing is declared of what {system} was trained against."
@@ -103,6 +113,13 @@ def link(scorer: Scorer, system: str, config: Config, others: Iterable[Scorer] =
         why = f"{system} is declared not to have been tuned against any judge."
     circular = None if found == "unknown" else found in CIRCULAR
     return Link(scorer.name, system, found, circular, shared, why)
+
+
+def _subject(scorer: Scorer, found: Relation) -> str:
+    if not scorer.ingredients or found == "independent":
+        return scorer.name
+    labels = listing(dict.fromkeys(each.name for each in scorer.ingredients))
+    return f"one of the judges that {scorer.name} was made from ({labels})"
 
 
 def _rubric_name(rubric: str | None) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,19 @@ import numpy as np
 import pandas as pd
 
 from judgekit import runs
+from judgekit.analysis.calibration import origin
+from judgekit.analysis.calibration.applying import calibrated_rows
+from judgekit.analysis.calibration.evidence import Evidence
+from judgekit.analysis.calibration.stored import is_calibration, load_calibration
 from judgekit.analysis.declared import Scorer, declare, lineage_for
-from judgekit.analysis.layouts import ITEM, PROSE, Source, read_scores
+from judgekit.analysis.layouts import (
+    ANY_DIMENSION,
+    DEFAULT_DIMENSION,
+    ITEM,
+    PROSE,
+    Source,
+    read_scores,
+)
 from judgekit.analysis.scoreset import Measure
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config
@@ -42,9 +53,14 @@ class Provenance:
 def gather_scores(
     sources: Iterable[Source], columns: Mapping[str, str], notes: list[str]
 ) -> tuple[pd.DataFrame, Provenance]:
-    """All the sources' rows in one table."""
+    """All the sources' rows in one table. A calibration among them is applied to the rest."""
     frames, provenance = [], Provenance()
+    tables, calibrations = [], []
     for source in sources:
+        if isinstance(source, str | os.PathLike) and is_calibration(source):
+            calibrations.append(load_calibration(source))
+            continue
+        tables.append(source)
         if isinstance(source, str | os.PathLike) and runs.is_run(Path(source)):
             run = runs.open_run(Path(source))
             frame = run.scores().drop(columns=PROSE)
@@ -56,11 +72,21 @@ def gather_scores(
             frames.append(frame)
         else:
             frames.append(read_scores(source, columns, notes))
+    evidence = Evidence(_joined(frames, notes), tables, columns)
+    if not calibrations:
+        return evidence.rows, provenance
+    made = [
+        calibrated_rows(each, evidence, notes).drop(columns="rationale") for each in calibrations
+    ]
+    return pd.concat([evidence.rows, _joined(made, notes)], ignore_index=True), provenance
+
+
+def _joined(frames: list[pd.DataFrame], notes: list[str]) -> pd.DataFrame:
     names = [*ITEM, "judge", "dimension", "status", "served_model", *_VARIANT]
     rows = pd.concat(frames or [pd.DataFrame({"score": []})], ignore_index=True)
     for name in names:
         rows[name] = rows[name].astype("str").fillna("") if name in rows else ""
-    return _without_failed_scores(rows, notes), provenance
+    return _without_failed_scores(rows, notes)
 
 
 def _without_failed_scores(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -127,9 +153,8 @@ def _scorer(
     # Even a judge of unknown origin is the same model as itself.
     lineages = [e.model_copy(update={"model": e.model or label}) for e in recorded or guessed]
     rubric = next(iter(_stated(rows["rubric"])), None)
-    return declare(
-        Scorer(name, label, tuple(dict.fromkeys(lineages)), rubric, bool(recorded)), config
-    )
+    scorer = Scorer(name, label, tuple(dict.fromkeys(lineages)), rubric, bool(recorded))
+    return declare(replace(scorer, ingredients=origin.ingredients(rows)), config)
 
 
 def measures_of(
@@ -153,6 +178,23 @@ def measures_of(
         higher = not flipped and direction_of(own, f"{name} on {dimension}")
         measures.append(Measure(name, str(dimension), values, higher, bounds_of(own), gaps))
     return measures
+
+
+def named_dimensions(rows: pd.DataFrame) -> list[str]:
+    return [name for name in rows["dimension"].unique() if name != ANY_DIMENSION]
+
+
+def under_every_dimension(measures: list[Measure], rated: Iterable[str]) -> list[Measure]:
+    """With each measure of `any` dimension repeated under all that were judged or rated."""
+    own = [each for each in measures if each.dimension != ANY_DIMENSION]
+    taken = {(each.scorer, each.dimension) for each in own}
+    dimensions = dict.fromkeys([*(each.dimension for each in own), *rated]) or [DEFAULT_DIMENSION]
+    return own + [
+        replace(each, dimension=name)
+        for each in measures
+        for name in dimensions
+        if each.dimension == ANY_DIMENSION and (each.scorer, name) not in taken
+    ]
 
 
 def direction_of(rows: pd.DataFrame, whose: str) -> bool:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis import judged, rated
-from judgekit.analysis.layouts import ITEM, RESERVED, Source, Wide, read_ratings
+from judgekit.analysis.calibration import origin
+from judgekit.analysis.layouts import ANY_DIMENSION, ITEM, RESERVED, Source, Wide, read_ratings
 from judgekit.analysis.plans import Plan, read_plan
 from judgekit.analysis.scoreset import PEOPLE, Measure, Ratings, ScoreSet, slice_of
 from judgekit.analysis.wording import count, listing, require_known
@@ -105,7 +106,6 @@ def load(
     items, unsteady = _items(tables)
     items = _chosen(items, how.where, unsteady)
     rows, scorers = judged.name_scorers(_placed(rows, items), provenance, config, mixed)
-    measures = judged.measures_of(rows, len(items), lower, notes)
     by_dimension: dict[str, Ratings] = {}
     if len(ratings):
         if PEOPLE in scorers:
@@ -119,9 +119,12 @@ def load(
             lower_is_better=lower,
         )
         by_dimension = rated.match_dimensions(
-            by_dimension, rows["dimension"].unique(), how.rated_as
+            by_dimension, judged.named_dimensions(rows), how.rated_as
         )
-        notes += _unmatched(items, measures, by_dimension)
+        rows = origin.without_fitted(rows, by_dimension, notes)
+    measures = judged.measures_of(rows, len(items), lower, notes)
+    notes += _unmatched(items, measures, by_dimension)
+    measures = judged.under_every_dimension(measures, by_dimension)
     cluster = _clusters(items, how.cluster, unsteady, notes)
     said = tuple(dict.fromkeys(notes + mixed))
     return ScoreSet(
@@ -149,7 +152,7 @@ def _gather_ratings(
             files += inside
         else:
             raise InputError(f"The folder {source} holds no table of ratings.")
-    dimensions = {how.rated_as.get(name, name) for name in scores["dimension"].unique()}
+    dimensions = {how.rated_as.get(name, name) for name in judged.named_dimensions(scores)}
     inputs = scores["input"].unique().tolist()
     frames = [
         read_ratings(file, how.columns, notes, dimensions=dimensions, inputs=inputs, wide=how.wide)
@@ -221,7 +224,7 @@ def _unmatched(
                 f"{count(lone.sum(), 'item')} had {kind} but no {other}, such as input "
                 f"{first['input']!r} of system {first['system']!r}."
             )
-    dimensions = dict.fromkeys(each.dimension for each in measures)
+    dimensions = dict.fromkeys(m.dimension for m in measures if m.dimension != ANY_DIMENSION)
     unrated = [name for name in dimensions if name not in ratings]
     if unrated and (unjudged := [name for name in ratings if name not in dimensions]):
         notes.append(

@@ -19,6 +19,7 @@ from judgekit.scoring.grader import Grade
 from judgekit.scoring.ledger import Ledger
 
 ANY_DIMENSION = "any"
+"""Analyses repeat it under every dimension that was judged or rated."""
 
 
 @dataclass

@@ -60,7 +60,8 @@ class CalibrationResult(Result):
                 for r in self.agreement
                 if r.dimension == dimension
             ],
-            f"95% intervals, resampling by {self.cluster}. The calibrated rows are out of fold.",
+            f"95% intervals, resampling by {self.cluster}. The calibrated rows are out of fold; "
+            "the judges' PLCC and RMSE follow a logistic fit to all the items.",
             {"dimension": dimension},
         )
 

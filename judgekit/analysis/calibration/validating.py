@@ -12,6 +12,7 @@ from judgekit.analysis.calibration.stored import on_scale
 from judgekit.analysis.scoreset import Measure
 from judgekit.stats.base import ROUGH_CLUSTERS, Floats, Ints
 from judgekit.stats.bootstrap import Bootstrap, ratio
+from judgekit.stats.correlation import pearson, root_mean_square
 from judgekit.stats.validation import (
     FEWEST_ERRORS,
     deal_folds,
@@ -20,6 +21,10 @@ from judgekit.stats.validation import (
 )
 
 FOLDS = 10
+_BELOW_ZERO = (
+    "A SROCC below zero out of fold means that nothing was learnt, not that the judge has it "
+    "backwards: holding out highly rated items lowers the prediction for just those."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +52,17 @@ def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Valid
         values[problem.rows] = predicted
         measure = replace(mos, scorer=f"{name} ({held_out} held out)", values=values)
         ours = Comparison(data, measure, mos, resamples)
-        row = ours.agreement()
-        covered, width = _coverage(problem, predicted, fold)
         own = resamples.rows(ours.shared)
+        # Predictions are on the ratings' scale already, and a curve would be fitted in sample.
+        row = replace(
+            ours.agreement(),
+            plcc=own.estimate(pearson(predicted, problem.y, own)),
+            rmse=own.estimate(root_mean_square(predicted - problem.y, own)),
+            fit=None,
+        )
+        if row.srocc and row.srocc.below():
+            notes.append(_BELOW_ZERO)
+        covered, width = _coverage(problem, predicted, fold)
         rows.append(row)
         predictions.append(predicted)
         validations.append(

@@ -6,38 +6,30 @@ from judgekit.data.items import GARMENT, PERSON, REFERENCE, Role
 from judgekit.judges.metrics import likeness, masks, paired
 from judgekit.judges.metrics.base import Metric
 from judgekit.judges.metrics.encoder import DEFAULT_EXTRACTOR
-from judgekit.lineage import Lineage
+from judgekit.lineage import lineage_of
 
 MOST_GARMENTS = 16
-
-
-def _paired(name: str) -> Lineage:
-    # One family: a system tuned for one of these errors gains on the others too.
-    return Lineage(vendor="formula", family="pixel-error", model=name)
-
-
-_DINO = Lineage(vendor="meta", family="dino", model=DEFAULT_EXTRACTOR)
 
 METRICS: Mapping[str, Metric] = {
     "psnr": Metric(
         "Peak signal-to-noise ratio against the reference, in dB. Higher is better.",
         paired.psnr,
         {REFERENCE: Role()},
-        _paired("psnr"),
+        lineage_of("psnr"),
         bounds=(0, paired.PSNR_CAP),
     ),
     "ssim": Metric(
         "Structural similarity to the reference. Higher is better.",
         paired.ssim,
         {REFERENCE: Role()},
-        _paired("ssim"),
+        lineage_of("ssim"),
         bounds=(-1, 1),
     ),
     "delta-e": Metric(
         "Mean CIEDE2000 colour difference from the reference. Lower is better.",
         paired.delta_e,
         {REFERENCE: Role()},
-        _paired("delta-e"),
+        lineage_of("delta-e"),
         bounds=(0, None),
         higher_is_better=False,
     ),
@@ -45,7 +37,7 @@ METRICS: Mapping[str, Metric] = {
         "DINOv2 similarity of the garment to the result. Higher is better.",
         likeness.to_garments,
         {GARMENT: Role(most=MOST_GARMENTS)},
-        _DINO,
+        lineage_of(DEFAULT_EXTRACTOR),
         bounds=(-1, 1),
         encodes=True,
     ),
@@ -53,7 +45,7 @@ METRICS: Mapping[str, Metric] = {
         "DINOv2 similarity of the person to the result. Higher is better.",
         likeness.to_person,
         {PERSON: Role()},
-        _DINO,
+        lineage_of(DEFAULT_EXTRACTOR),
         bounds=(-1, 1),
         encodes=True,
     ),
@@ -61,7 +53,7 @@ METRICS: Mapping[str, Metric] = {
         "Overlap of the garment's result_mask with its reference_mask. Higher is better.",
         masks.iou,
         {masks.RESULT_MASK: Role(), masks.REFERENCE_MASK: Role()},
-        Lineage(vendor="formula", family="mask-overlap", model="mask-iou"),
+        lineage_of("mask-iou"),
         bounds=(0, 1),
     ),
 }

@@ -65,6 +65,14 @@ def test_knowing_an_input_or_a_system_earns_nothing_when_it_is_held_out(simulate
     assert result.agreement[1 - row].srocc.value > 0.7
 
 
+def test_a_model_that_learnt_nothing_gets_no_flattering_error(simulate):
+    study = simulate()
+    by_system = study.ratings["system"].map({"a": 1, "b": 3, "c": 5})
+    result = fit(study.scores, study.ratings.assign(score=by_system))
+    assert result.agreement[1].rmse.value > by_system.std()
+    assert any("nothing was learnt" in note for note in result.notes)
+
+
 def test_names_slices_and_row_order_are_not_features(simulate):
     study = simulate()
     expected = fit(study.scores, study.ratings).calibration
