@@ -20,7 +20,7 @@ from judgekit.scoring.distance_result import Distance, DistanceResult, conclude
 from judgekit.scoring.features import encode_all, open_all
 from judgekit.scoring.job import Progress, StrPath
 from judgekit.stats import distances
-from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Floats
+from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate, Floats
 
 FEWEST_IMAGES = 2
 ENOUGH_IMAGES = 2000
@@ -73,7 +73,7 @@ def distance(
             f"{len(vectors):,} results in all and {len(truth):,} in {name}. {' '.join(notes)}"
         )
     photographs = np.array([truth[digest][:width] for digest in sorted(truth)])
-    rows = _measure(compared, photographs, seed)
+    rows = _measure(compared, photographs, _own_photographs(dataset.items, sorted(truth)), seed)
     notes += _warnings(rows, len(truth), width)
     if copies := sum(picture.sha256 in truth for picture in made.values()):
         notes.append(f"The real set holds {count(copies, 'result')}, which flatters the distance.")
@@ -103,6 +103,22 @@ def _real_set(items: Sequence[Item], folder: StrPath | None) -> tuple[str, list[
     raise InputError("The data has no reference or person images. Give a folder with --real.")
 
 
+def _own_photographs(items: Sequence[Item], real: Sequence[str]) -> dict[str, set[int]]:
+    """For each input, the places among the `real` hashes of its person and reference images."""
+    place = {digest: at for at, digest in enumerate(real)}
+    sources = {
+        (item.input, role): source
+        for item in items
+        for role in (PERSON, REFERENCE)
+        for source in item.images.get(role, ())
+    }
+    own: dict[str, set[int]] = {}
+    for (name, _), picture in open_all(sources.items(), []).items():
+        if picture.sha256 in place:
+            own.setdefault(name, set()).add(place[picture.sha256])
+    return own
+
+
 def _comparable(by_system: Results, notes: list[str]) -> Results:
     """Each system on the inputs that all of them have, since the distances depend on both the
     number and the kind of images."""
@@ -124,7 +140,9 @@ def _comparable(by_system: Results, notes: list[str]) -> Results:
     return {name: {key: own[key] for key in shared} for name, own in kept.items()}
 
 
-def _measure(by_system: Results, real: Floats, seed: int) -> list[Distance]:
+def _measure(
+    by_system: Results, real: Floats, photographs: Mapping[str, set[int]], seed: int
+) -> list[Distance]:
     """Nearest first."""
     frechet, kernel = {}, {}
     for system, own in sorted(by_system.items()):
@@ -135,7 +153,12 @@ def _measure(by_system: Results, real: Floats, seed: int) -> list[Distance]:
         made = np.array([own[key] for key in sorted(own)])
         sets = made, real, part, real_part, parts if parts >= FEWEST_CLUSTERS else 0
         frechet[system] = distances.frechet_jackknife(*sets)
-        kernel[system] = distances.kernel_jackknife(*sets)
+        related = [
+            (row, at) for row, key in enumerate(sorted(own)) for at in photographs.get(key, ())
+        ]
+        # In a tiny set the related pairs may be all that there are.
+        related = related if len(related) < len(own) * (len(real) - 1) else []
+        kernel[system] = distances.kernel_jackknife(*sets, related)
     order = sorted(kernel, key=lambda system: kernel[system][0])
     paired = _all_equal(own.keys() for own in by_system.values())
     estimate = distances.jackknife_estimate
@@ -143,12 +166,16 @@ def _measure(by_system: Results, real: Floats, seed: int) -> list[Distance]:
         Distance(
             system,
             len(by_system[system]),
-            estimate(frechet[system]),
+            _not_negative(estimate(frechet[system])),
             estimate(kernel[system]),
             estimate(kernel[system] - kernel[order[0]]) if paired and at else None,
         )
         for at, system in enumerate(order)
     ]
+
+
+def _not_negative(found: Estimate) -> Estimate:
+    return replace(found, low=found.low and max(found.low, 0.0))
 
 
 def _all_equal(values: Iterable[object]) -> bool:

@@ -1,9 +1,13 @@
 """Distances between two sets of feature vectors, with jackknife intervals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate, Floats, Ints, summing
+
+Pairs = Sequence[tuple[int, int]]
 
 _KERNEL_ROWS = 1024
 """The kernel matrix is made this many rows at a time, so that memory stays linear."""
@@ -30,28 +34,35 @@ def frechet_jackknife(a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: i
     return np.array([frechet(a[part_a != p], b[part_b != p]) for p in range(-1, parts)])
 
 
-def kernel_jackknife(a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int) -> Floats:
-    """Likewise for the unbiased squared MMD under the cubic kernel (Bińkowski et al., 2018)."""
+def kernel_jackknife(
+    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, related: Pairs = ()
+) -> Floats:
+    """Likewise for the unbiased squared MMD under the cubic kernel (Bińkowski et al., 2018).
+
+    `related` are pairs of a row of `a` and a row of `b` that are not independent, such as a result
+    and the photograph it was made from. Like a row with itself, they would bias the estimate.
+    """
     within_a, within_b = (
-        _mean_kernel(x, x, part, part, parts, same=True) for x, part in ((a, part_a), (b, part_b))
+        _mean_kernel(x, x, part, part, parts, [(row, row) for row in range(len(x))])
+        for x, part in ((a, part_a), (b, part_b))
     )
-    return within_a + within_b - 2 * _mean_kernel(a, b, part_a, part_b, parts, same=False)
+    return within_a + within_b - 2 * _mean_kernel(a, b, part_a, part_b, parts, related)
 
 
 def _mean_kernel(
-    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, same: bool
+    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, skip: Pairs
 ) -> Floats:
     size = int(max(part_a.max(), part_b.max())) + 1
     by_a, by_b = summing(part_a, size), summing(part_b, size)
-    totals = np.zeros((size, size))
+    totals, pairs = np.zeros((2, size, size))
+    skip_a, skip_b = np.array(skip, dtype=np.intp).reshape(-1, 2).T
     for start in range(0, len(a), _KERNEL_ROWS):
         rows = slice(start, start + _KERNEL_ROWS)
         kernel = (a[rows] @ b.T / a.shape[1] + 1) ** 3
-        if same:
-            np.fill_diagonal(kernel[:, start:], 0)
-        totals += by_a[:, rows] @ (by_b @ kernel.T).T
-    count_a, count_b = (np.bincount(part, minlength=size) for part in (part_a, part_b))
-    pairs = np.outer(count_a, count_b) - same * np.diag(count_a)
+        counted, here = np.ones_like(kernel), (skip_a >= start) & (skip_a < rows.stop)
+        counted[skip_a[here] - start, skip_b[here]] = 0
+        totals += by_a[:, rows] @ (by_b @ (kernel * counted).T).T
+        pairs += by_a[:, rows] @ (by_b @ counted.T).T
     kept = (np.arange(size) != np.arange(-1, parts)[:, None]).astype(float)
     return np.asarray(((kept @ totals) * kept).sum(axis=1) / ((kept @ pairs) * kept).sum(axis=1))
 

@@ -56,6 +56,14 @@ def test_systems_with_different_inputs_are_not_ranked():
     assert "not ranked" in distance(data).conclusion
 
 
+def test_copying_the_photograph_is_no_nearer_than_looking_real():
+    data = rows(alike=256)
+    copies = [row | {"system": "copy", "result": row["reference"]} for row in data]
+    found = {row.system: row for row in distance(data + copies).distances}
+    assert found["copy"].kernel.value == pytest.approx(0, abs=1e-9)
+    assert found["copy"].frechet.low == 0
+
+
 def test_results_inside_the_real_set_are_pointed_out():
     result = distance(TRYON, real=TRYON / "results" / "sound")
     assert any("real set holds 4 results" in note for note in result.notes)
