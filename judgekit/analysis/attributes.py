@@ -108,7 +108,8 @@ def attributes(
     require_known("attribute", names(dimensions), rows["dimension"].unique())
     rows = rows[rows["dimension"].isin(names(dimensions))] if dimensions else rows
     found: list[Distribution] = []
-    for _, own in rows.groupby("judge", sort=False):
+    for judge, own in rows.groupby("judge", sort=False):
+        notes += _never_varied(str(judge), own)
         tests = len(own[own["system"] != against].groupby(["dimension", "system"]))
         # The smallest p that the resamples can give must be able to pass.
         enough = max(draws, int(4 * tests / ALPHA))
@@ -149,6 +150,18 @@ def _named_values(sources: Sequence[Source], notes: list[str]) -> pd.DataFrame:
     for system, n in lost.loc[lost["_merge"] == "left_only", "system"].value_counts().items():
         notes.append(f"Left out {count(n, 'item')} of {system} with no attributes.")
     return once
+
+
+def _never_varied(judge: str, rows: pd.DataFrame) -> list[str]:
+    """A judge that cannot see an attribute repeats one answer, which looks like a match."""
+    variety = rows.melt("dimension", ["given", "made"]).groupby("dimension")["value"].nunique()
+    constant = variety.index[variety == 1]
+    if constant.empty:
+        return []
+    return [
+        f"{judge} named the same {listing(constant)} for every image. Unless the garments are all "
+        'alike in that, it cannot see it, and "kept" there means nothing.'
+    ]
 
 
 def _values(details: str) -> tuple[str | None, str | None]:

@@ -107,8 +107,8 @@ def _pairs(contest: Contest) -> Table:
             ]
             for pair in contest.pairs
         ],
-        "With 95% intervals. A tie is half a point. * Shown to be above 50%, allowing for the "
-        "number of pairs.",
+        "A tie is half a point. Intervals are 95%, and need 5 inputs. * Shown to be above 50%, "
+        "allowing for the number of pairs.",
         _scope(contest),
         labels=2,
     )

@@ -43,6 +43,13 @@ def test_photographs_of_other_inputs_can_be_the_reference(cli):
     assert "Did you mean 'real'" in cli("attributes", "s.csv", "--against", "reel").stderr
 
 
+def test_a_judge_that_always_says_the_same_is_pointed_out():
+    varied = scores(a=GIVEN)
+    blind = varied.assign(details=varied["details"][0], dimension="logo")
+    notes = attributes(pd.concat([varied, blind])).notes
+    assert notes[0].startswith("j named the same logo for every image")
+
+
 def test_scores_without_attributes_are_refused():
     with pytest.raises(InputError, match="garment_attributes_v1"):
         attributes(scores(a=[None] * 40))
