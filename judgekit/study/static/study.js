@@ -130,6 +130,7 @@ function refresh() {
 function activate(at) {
   active = Math.max(0, Math.min(at, study.questions.length - 1));
   refresh();
+  $("questions").children[active].scrollIntoView({ block: "nearest" });
 }
 
 function choose(at, option, advance = 1) {
@@ -259,7 +260,6 @@ function onKey(event) {
   if (!action) return;
   event.preventDefault();
   action();
-  if (place === "screen") $("questions").children[active].scrollIntoView({ block: "nearest" });
 }
 
 study = await ask("study");
