@@ -21,6 +21,7 @@ from .probes.running import plan_probes as plan_probes
 from .probes.running import probe as probe
 from .report.api import write_html as write_html
 from .report.api import write_report as write_report
+from .rubric.library import bundled_rubrics as bundled_rubrics
 from .rubric.library import load_rubric as load_rubric
 from .rubric.library import start_rubric as start_rubric
 from .runs.export import export as export
