@@ -14,6 +14,8 @@ PEOPLE = [
     Person("#7d4b32", "curls", "#231616", 63, 47, 69, ("hip", "down")),
     Person("#f3c9ab", "long", "#b4552b", 67, 54, 72, ("down", "down"), glasses=True),
     Person("#e9bd94", "bob", "#20202c", 61, 44, 62, ("hip", "hip")),
+    Person("#f0c4a4", "short", "#c9a15a", 72, 56, 62, ("hip", "down"), glasses=True),
+    Person("#a86f48", "long", "#1f1618", 65, 52, 71, ("down", "wave")),
 ]
 JEANS, CHINOS = Garment("trousers", "#3f5f8a"), Garment("trousers", "#b59a73")
 SLACKS = Garment("trousers", "#41414d")
@@ -34,6 +36,14 @@ INPUTS = [
     (
         "dotted_skirt", "lower_body", "#f3d3d3", [SLACKS, Garment("tucked", "#f4b942")],
         Garment("skirt", "#27407a", prints.dots), Garment("skirt", "#3f9468", prints.daisies),
+    ),
+    (
+        "striped_sweater", "upper_body", "#d9e8ee", [SLACKS, Garment("tee", "#7fae8b")],
+        Garment("sweater", "#f7f1e5", prints.stripes), Garment("shirt", "#c2453d", prints.plaid),
+    ),
+    (
+        "dotted_dress", "dresses", "#f5e6c8", [CHINOS, Garment("tee", "#d9788a")],
+        Garment("dress", "#6b4a9c", prints.dots), Garment("dress", "#e08a2e", prints.daisies),
     ),
 ]  # fmt: skip
 
@@ -64,7 +74,7 @@ def main(folder):
     rows = [("input", "system", "category", "person", "garment", "result")]
     for n, (name, category, wall, clothes, garment, wrong) in enumerate(INPUTS):
         person = PEOPLE[n]
-        stranger = replace(PEOPLE[(2, 3, 1, 1)[n]], arms=person.arms)
+        stranger = replace(PEOPLE[(2, 3, 1, 1, 0, 4)[n]], arms=person.arms)
         given = (
             save(portrait(person, clothes, wall), f"person/{name}.jpg"),
             save(product_shot(garment), f"garment/{name}.jpg"),
