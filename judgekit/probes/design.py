@@ -9,11 +9,11 @@ import numpy as np
 from judgekit.analysis.wording import listing
 from judgekit.data.images import BadImage
 from judgekit.data.items import CheckedItem
+from judgekit.data.lots import lot
 from judgekit.errors import InputError
 from judgekit.probes.spoilers import Probe, Subject, Unsuited, all_probes
 from judgekit.probes.targets import dimensions_for
 from judgekit.scoring.rubric_grader import RubricGrader
-from judgekit.scoring.selection import lot
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ def _contrast(image: Image.Image) -> Floats:
 
 
 def _colours(image: Image.Image) -> Floats:
-    return np.asarray(np.multiply(image.convert("YCbCr"), (1, 2, 2)), dtype=float)
+    weighted: Floats = np.asarray(image.convert("YCbCr"), dtype=np.float64) * (1, 2, 2)
+    return weighted
 
 
 def _palette(garment: Image.Image) -> Floats:
