@@ -9,9 +9,7 @@ import sys
 from pathlib import Path
 
 import judgekit
-from judgekit.analysis.critique.api import critique
-from judgekit.analysis.critique.export import export_critiques
-from judgekit.analysis.critique.filtering import filter_manifest
+from judgekit import critique, export_critiques, filter_manifest
 
 
 def main(run: str = "") -> None:

@@ -8,7 +8,7 @@ The default judge, smolvlm, needs no key. The spoiled twins are drawn in runs/tw
 import sys
 from pathlib import Path
 
-from judgekit.probes.running import plan_probes
+from judgekit import plan_probes
 
 EXAMPLES = Path(__file__).parent / "tryon"
 
