@@ -160,13 +160,8 @@ def _estimate(judge: JudgePreview) -> str:
 
 
 def _dollars(amount: float) -> str:
-    return (
-        f"${amount:,.2f}"
-        if amount >= 1 or amount == 0
-        else f"${amount:.4f}"
-        if amount >= 0.001
-        else f"${amount:.6f}"
-    )
+    decimals = 2 if amount >= 1 or amount == 0 else 4 if amount >= 0.001 else 6
+    return f"${amount:,.{decimals}f}"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -13,7 +13,15 @@ from judgekit.data import limits
 from judgekit.data.files import read_text, too_deep, write_atomic
 from judgekit.errors import InputError
 
-__all__ = ["parse_toml", "read_text", "read_toml", "write_atomic"]
+__all__ = [
+    "KeyPath",
+    "key_lines",
+    "key_name",
+    "parse_toml",
+    "read_text",
+    "read_toml",
+    "write_atomic",
+]
 
 Model = TypeVar("Model", bound=BaseModel)
 KeyPath = tuple[str | int, ...]
@@ -53,7 +61,7 @@ def parse_toml(text: str, model: type[Model], name: str) -> Model:
     except ValidationError as error:
         # A misspelt key also makes the right one missing; the misspelling is the news.
         problems = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        lines = dict(_key_lines(text))
+        lines = dict(key_lines(text))
         messages = [_explain(each, model, lines, name) for each in problems[:_PROBLEMS_SHOWN]]
         if len(problems) > _PROBLEMS_SHOWN:
             messages.append(f"And {len(problems) - _PROBLEMS_SHOWN} more.")
@@ -77,7 +85,7 @@ def _explain(
     path: KeyPath = problem["loc"]
     line = next((lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in lines), None)
     where = f"{name}, line {line}" if line else name
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+    key = key_name(path)
     if problem["type"] == "missing":
         return f"{where}: `{key}` is missing. Add it."
     if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
@@ -91,6 +99,11 @@ def _explain(
     cause = re.sub("^Input should", "it should", cause).replace("a valid tuple", "a list in [ ]")
     shown = "" if isinstance(given, dict | list) else f" = {given!r:.60}"
     return f"{where}: `{key}{shown}`: {cause}." if key else f"{where}: {cause}."
+
+
+def key_name(path: KeyPath) -> str:
+    """As a user would find it, counting a list's entries from 1."""
+    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
 
 
 def _keys_at(annotation: Any, path: KeyPath) -> list[str]:
@@ -107,7 +120,7 @@ def _keys_at(annotation: Any, path: KeyPath) -> list[str]:
     return next(filter(None, candidates), [])
 
 
-def _key_lines(text: str) -> Iterator[tuple[KeyPath, int]]:
+def key_lines(text: str) -> Iterator[tuple[KeyPath, int]]:
     """Where each section and key stands. tomllib keeps no positions."""
     section: KeyPath = ()
     repeats: dict[KeyPath, int] = {}

@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
-from judgekit.config import JudgeSettings
+from pydantic import ValidationError
+
+from judgekit.config import JudgeSettings, Settings
 from judgekit.data.images import View
+from judgekit.errors import InputError
 
 Notify = Callable[[str], None]
+Options = TypeVar("Options", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,19 @@ class Workload:
     """Of the largest image, as it is sent."""
     text_tokens: int
     """An upper estimate for prompt text and answer together."""
+
+
+def read_options(kind: type[Options], settings: JudgeSettings, backend: str) -> Options:
+    """A judge's `options`, checked against those that its backend has."""
+    try:
+        return kind.model_validate(settings.options)
+    except ValidationError as error:
+        problems = "; ".join(
+            f"options.{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+            for problem in error.errors()
+        )
+        known = ", ".join(kind.model_fields) or "none"
+        raise InputError(f"{problems}. Options of the {backend} backend: {known}.") from None
 
 
 class Backend(ABC):

@@ -13,8 +13,8 @@ from judgekit.data.images import View
 from judgekit.errors import InputError
 from judgekit.judges import failures, wire
 from judgekit.judges.addresses import Address, parse_address
-from judgekit.judges.base import Reply, Request, Retry, Usage
-from judgekit.judges.network import FIXES, NetworkBackend, read_options
+from judgekit.judges.base import Reply, Request, Retry, Usage, read_options
+from judgekit.judges.network import FIXES, NetworkBackend
 from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
 from judgekit.judges.wire import Json, Stop, count
 

@@ -14,8 +14,8 @@ from judgekit.config import JudgeSettings, Settings
 from judgekit.data.images import View
 from judgekit.errors import InputError, Stopped
 from judgekit.judges import failures, wire
-from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Usage
-from judgekit.judges.network import NO_KEY, NetworkBackend, Vendor, read_options
+from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Usage, read_options
+from judgekit.judges.network import NO_KEY, NetworkBackend, Vendor
 from judgekit.judges.parameters import GEMINI, choose_sampling, traits_of
 from judgekit.judges.uploads import BATCH_BYTES, RECENT_JOBS, start_job
 from judgekit.judges.wire import Json, Stop, count

@@ -14,11 +14,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import ValidationError
-
 from judgekit.config import JudgeSettings, Settings
 from judgekit.data.images import View
-from judgekit.errors import InputError, Stopped
+from judgekit.errors import Stopped
 from judgekit.judges import failures
 from judgekit.judges.addresses import Address, open_client, parse_address
 from judgekit.judges.base import Backend, ItemFailed, Notify, Reply, Request, Retry, Usage, Workload
@@ -28,7 +26,6 @@ from judgekit.judges.wire import Json, present
 if TYPE_CHECKING:
     import httpx2
 
-Options = TypeVar("Options", bound=Settings)
 Problem = TypeVar("Problem", bound=Exception)
 
 NO_KEY = "no-key"
@@ -72,18 +69,6 @@ class Vendor:
         lines = os.environ.get(self.headers_variable, "").split("\n")
         named = [line.partition(":")[0].strip().lower() for line in lines if ":" in line]
         return [*self.account_headers, *named]
-
-
-def read_options(kind: type[Options], settings: JudgeSettings, backend: str) -> Options:
-    try:
-        return kind.model_validate(settings.options)
-    except ValidationError as error:
-        problems = "; ".join(
-            f"options.{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
-            for problem in error.errors()
-        )
-        known = ", ".join(kind.model_fields) or "none"
-        raise InputError(f"{problems}. Options of the {backend} backend: {known}.") from None
 
 
 class NetworkBackend(Backend):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from judgekit.config import JudgeSettings, Settings
 from judgekit.data.images import View
 from judgekit.judges import failures, wire
-from judgekit.judges.base import ItemFailed, Reply, Request, Usage
-from judgekit.judges.network import NO_KEY, NetworkBackend, Vendor, read_options
+from judgekit.judges.base import ItemFailed, Reply, Request, Usage, read_options
+from judgekit.judges.network import NO_KEY, NetworkBackend, Vendor
 from judgekit.judges.parameters import OPENAI, choose_sampling, traits_of
 from judgekit.judges.uploads import BATCH_BYTES, RECENT_JOBS, start_job
 from judgekit.judges.wire import Json, Stop, count

@@ -10,12 +10,14 @@ from pydantic import ValidationError
 from judgekit.config import Config, JudgeSettings
 from judgekit.errors import InputError, Stopped
 from judgekit.judges.base import Backend
+from judgekit.judges.machine import weights_gb
 from judgekit.lineage import Lineage, lineage_of
 from judgekit.presets import PRESETS, Preset
 
 ENTRY_POINTS = "judgekit.backends"
 METRIC = "metric:"
-_GB_PER_BILLION = 2  # 16-bit weights
+_TRANSFORMERS_ONLY = {"device", "tiles"}
+"""Options that vLLM does not have, so that a preset with one of them runs on transformers."""
 
 
 @dataclass(frozen=True)
@@ -84,16 +86,18 @@ def _backend_for(preset: Preset, settings: JudgeSettings) -> str:
     if preset.backends[0] == "vllm":
         from judgekit.judges.vllm import can_start
 
-        if not can_start(settings):
+        if settings.options.keys() & _TRANSFORMERS_ONLY or not can_start(settings):
             return preset.backends[1]
     return preset.backends[0]
 
 
 def _download_notice(preset: Preset, backend_name: str) -> str:
-    if not preset.billions or preset.billions < 1:
+    size = weights_gb(preset.model) or 0
+    if size < 2:
         return ""
-    size = preset.billions * _GB_PER_BILLION
-    fallback = "vLLM cannot run here, so transformers is used, which is slower. "
+    fallback = (
+        "vLLM cannot run here with these settings, so transformers is used, which is slower. "
+    )
     return (
         f"{fallback if backend_name != preset.backends[0] else ''}{preset.model} is a download of "
         f"about {size:.0f} GB unless it is here already. It needs that much GPU memory and some "

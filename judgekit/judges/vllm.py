@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from pydantic import Field, NonNegativeInt
 
 from judgekit.config import JudgeSettings
 from judgekit.errors import InputError, Stopped
-from judgekit.judges.base import Notify, Reply, Request, Retry, Workload
+from judgekit.judges import machine
+from judgekit.judges.base import Notify, Reply, Request, Retry, Workload, read_options
 from judgekit.judges.compatible import COMPACT_JSON, ChatBackend, ChatOptions, chat_address
-from judgekit.judges.network import read_options
 from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
 from judgekit.judges.vllm_server import CONTEXT_TOO_LONG, Server
 from judgekit.judges.wire import Json
@@ -27,8 +27,6 @@ THINKING_TEMPERATURE = 0.6
 QWEN_MOST_PIXELS = 16_777_216
 TILED_IMAGE_TOKENS = 3500
 """Models other than Qwen cut an image into tiles, whatever its size."""
-GPU_DEVICES = ("nvidia[0-9]*", "kfd", "dxg")
-"""In /dev: NVIDIA, AMD, and either under WSL."""
 OWN_FLAGS = ("--host", "--port", "--uds", "--api-key", "--served-model-name")
 PLACEMENT = {"executable", "gpu_memory", "devices", "max_model_len", "start_timeout"}
 """Options that say where a model runs, and leave its answers alone."""
@@ -50,7 +48,7 @@ def can_start(settings: JudgeSettings) -> bool:
     """Whether this machine has vLLM and a GPU for it. Nothing is run or imported."""
     options = read_options(VllmOptions, settings, "vllm")
     hidden = not options.devices and os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return os.name == "posix" and bool(_executable(options)) and not hidden and _has_gpu()
+    return os.name == "posix" and bool(_executable(options)) and not hidden and machine.has_gpu()
 
 
 class VllmBackend(ChatBackend):
@@ -175,7 +173,7 @@ class VllmBackend(ChatBackend):
         return max(math.ceil(needed / 1024) * 1024, 2048)
 
     def _launch(self, workload: Workload) -> Server:
-        devices = ",".join(map(str, self.options.devices))
+        devices = _cards(self.options.devices)
         environment = {"CUDA_VISIBLE_DEVICES": devices} if devices else {}
         chosen = self.options.max_model_len
         for context in (chosen or self.context_length(workload), "auto"):
@@ -216,5 +214,15 @@ def _executable(options: VllmOptions) -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def _has_gpu() -> bool:
-    return any(any(Path("/dev").glob(pattern)) for pattern in GPU_DEVICES)
+def _cards(devices: Sequence[int]) -> str:
+    """Slurm and Ray hand out cards in CUDA_VISIBLE_DEVICES, and the others are not ours."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    if visible in ("", "-1"):
+        return ",".join(map(str, devices))
+    given = visible.split(",")
+    if max(devices, default=0) >= len(given):
+        raise Stopped(
+            f"options.devices names card {max(devices)}, but this process was given {len(given)} "
+            f"(CUDA_VISIBLE_DEVICES={visible}). Count those from 0."
+        )
+    return ",".join(given[number] for number in devices)

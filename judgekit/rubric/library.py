@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit.data import limits
-from judgekit.data.documents import KeyPath, _key_lines, parse_toml, read_text
+from judgekit.data.documents import KeyPath, key_lines, key_name, parse_toml, read_text
 from judgekit.data.files import read_bytes
 from judgekit.data.images import BadImage, open_picture
 from judgekit.errors import InputError
@@ -141,7 +141,7 @@ def _example_files(spec: Spec, folder: Path, documents: Documents) -> dict[str, 
 def _mistake(documents: Documents, key: KeyPath, problem: str) -> InputError:
     """The error for a key of the whole rubric, at the file and line that it came from."""
     path, key = _home_of(documents, key)
-    lines = dict(_key_lines(documents[path][0]))
+    lines = dict(key_lines(documents[path][0]))
     found = (
         line
         for length in range(len(key), 0, -1)
@@ -149,7 +149,7 @@ def _mistake(documents: Documents, key: KeyPath, problem: str) -> InputError:
         if written[:length] == key[:length]
     )
     where = f"{path}, line {line}" if (line := next(found, None)) else str(path)
-    name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
+    name = key_name(key)
     return InputError(f"{where}: `{name}`: {problem}." if name else f"{where}: {problem}.")
 
 

@@ -3,25 +3,19 @@
 Within a format version, fields may be added with a default but never changed or removed.
 """
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import filelock
-
-from judgekit.data.files import write_atomic
-from judgekit.errors import InputError, Stopped
 from judgekit.rubric import Rubric
-from judgekit.runs.lines import Appender, as_line, cannot_write, read_lines
-from judgekit.runs.reading import ITEMS_FILE, RUBRICS_FOLDER
+from judgekit.runs.lines import Appender, read_lines
+from judgekit.runs.reading import ITEMS_FILE, read_versioned
 from judgekit.runs.records import Exchange, ItemEntry, JudgeInfo, Status, Stored
-from judgekit.runs.writing import LOCK_FILE
+from judgekit.runs.writing import begin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,6 +44,7 @@ class ComparisonInfo(Stored):
     data: str
     seed: int = 0
     sample: int | None = None
+    changes: tuple[str, ...] = ()
     judges: dict[str, JudgeInfo]
 
 
@@ -169,14 +164,9 @@ class ComparisonRun:
 
     def begin(self, rubric: Rubric | None) -> Appender:
         """Write what the comparison is about, and open its judgements for appending."""
-        write_atomic(self.folder / INFO_FILE, self.info.model_dump_json(indent=2) + "\n")
-        if rubric:
-            rubric.save(self.folder / RUBRICS_FOLDER / rubric.version)
-        write_atomic(self.folder / ITEMS_FILE, b"".join(map(as_line, self.items.values())))
-        try:
-            return Appender(self.folder / JUDGEMENTS_FILE)
-        except OSError as error:
-            raise cannot_write(self.folder, error) from None
+        return begin(
+            self.folder, self.info, rubric, self.items.values(), INFO_FILE, JUDGEMENTS_FILE
+        )
 
 
 def is_comparison(path: str | os.PathLike[str]) -> bool:
@@ -185,38 +175,7 @@ def is_comparison(path: str | os.PathLike[str]) -> bool:
 
 def open_comparison(path: str | os.PathLike[str]) -> ComparisonRun:
     folder = Path(path)
-    try:
-        stored = json.loads((folder / INFO_FILE).read_bytes())
-        if stored["version"] > COMPARISON_VERSION:
-            raise InputError(
-                f"{folder} has comparison format {stored['version']}, and this judgekit reads up "
-                f"to {COMPARISON_VERSION}. Upgrade judgekit."
-            )
-        info = ComparisonInfo.model_validate(stored)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{folder / INFO_FILE} is damaged, or is not judgekit's. Restore it, or compare into "
-            "a new --out folder: cached replies are not paid for again."
-        ) from None
+    info = read_versioned(folder / INFO_FILE, ComparisonInfo, COMPARISON_VERSION, "comparison")
     damage: dict[str, None] = {}
     entries = read_lines(folder / ITEMS_FILE, ItemEntry, damage.setdefault)
     return ComparisonRun(folder, info, {(e.input, e.system): e for e in entries}, damage)
-
-
-@contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Lock a folder that is new, empty or a comparison."""
-    foreign = folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*")))
-    if foreign and not is_comparison(folder):
-        raise InputError(f"{folder} exists and is no comparison. Give a new folder as --out.")
-    with ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(folder / LOCK_FILE, timeout=0))
-        except filelock.Timeout:
-            raise Stopped(
-                f"Another judgekit is writing to {folder}. Wait for it, or give another --out."
-            ) from None
-        except OSError as error:
-            raise cannot_write(folder, error) from None
-        yield

@@ -42,7 +42,10 @@ class Appender:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._file = path.open("ab+", buffering=0)
+        try:
+            self._file = path.open("ab+", buffering=0)
+        except OSError as error:
+            raise cannot_write(path, error) from None
         self._drop_unfinished_line()
 
     def add(self, value: BaseModel) -> None:

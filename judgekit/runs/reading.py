@@ -7,8 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
-
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.lines import Line, read_lines
@@ -44,7 +42,7 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
             f"{folder} is not a run: it has no {INFO_FILE}. "
             "Give a folder that `judgekit score` wrote, by default one under ./runs/."
         )
-    infos = [_read_info(part) for part in parts]
+    infos = [read_versioned(part / INFO_FILE, RunInfo, RUN_VERSION, "run") for part in parts]
     settings = {(info.shard and info.shard.count, _judging(info)) for info in infos}
     if len(settings) > 1:
         raise InputError(
@@ -62,19 +60,20 @@ def _judging(info: RunInfo) -> str:
     return json.dumps(judges, sort_keys=True)
 
 
-def _read_info(folder: Path) -> RunInfo:
+def read_versioned(path: Path, model: type[Line], newest: int, kind: str) -> Line:
+    """A JSON file of judgekit's own. One of a later release is refused."""
     try:
-        stored = json.loads((folder / INFO_FILE).read_bytes())
-        if stored["version"] > RUN_VERSION:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] > newest:
             raise InputError(
-                f"{folder} has run format {stored['version']}, and this judgekit reads up to "
-                f"{RUN_VERSION}. Upgrade judgekit."
+                f"{path.parent} has {kind} format {stored['version']}, and this judgekit reads up "
+                f"to {newest}. Upgrade judgekit."
             )
-        return RunInfo.model_validate(stored)
-    except (OSError, ValueError, ValidationError, KeyError, TypeError):
+        return model.model_validate(stored)
+    except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
-            f"{folder / INFO_FILE} is damaged, or is not judgekit's. Restore it, or score into a "
-            "new --out folder: cached replies are not paid for again."
+            f"{path} is damaged, or is not judgekit's. Restore it, or give a new --out folder: "
+            "cached replies are not paid for again."
         ) from None
 
 

@@ -16,6 +16,7 @@ RUN_VERSION = 1
 Status = Literal[
     "ok", "refused", "blocked", "truncated", "unparseable", "error", "no_result", "bad_input"
 ]
+REFUSALS = ("refused", "blocked")
 Readout = Literal["probabilities", "sampled", "mixed", "computed"]
 
 
@@ -73,6 +74,8 @@ class RunInfo(Stored):
     shard: Shard | None = None
     notes: tuple[str, ...] = ()
     """How the data was read."""
+    changes: tuple[str, ...] = ()
+    """Settings that were allowed to change between sittings."""
     judges: dict[str, JudgeInfo]
 
 
@@ -96,6 +99,11 @@ class ItemEntry(Stored):
         images = [[image.sha256 for image in self.images.get(role, ())] for role in judge.images]
         texts = [self.fields.get(name) for name in judge.texts]
         return hashlib.sha256(json.dumps([images, texts]).encode()).hexdigest()[:16]
+
+    def filled_from(self, earlier: "ItemEntry") -> "ItemEntry":
+        """With the images and texts that only an earlier sitting's judges read."""
+        both = {"images": earlier.images | self.images, "fields": earlier.fields | self.fields}
+        return self.model_copy(update=both)
 
 
 class Score(Stored):

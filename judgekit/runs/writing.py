@@ -1,7 +1,7 @@
 """Starting or resuming a run folder, for one writer at a time."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -20,10 +20,14 @@ from judgekit.runs.reading import (
     is_run,
     open_run,
 )
-from judgekit.runs.records import ItemEntry, JudgeInfo, RunInfo
+from judgekit.runs.records import REFUSALS, ItemEntry, JudgeInfo, RunInfo, Stored
 
 log = logging.getLogger(__name__)
 LOCK_FILE = ".lock"
+PENDING = "pending"
+"""In the place of a status, for a judgement that has not been made or collected."""
+_BINDING = {"ok", *REFUSALS, PENDING}
+"""A judge with one of these has answers that rest on its settings."""
 
 
 def earlier_run(folder: Path) -> Run | None:
@@ -34,15 +38,26 @@ def earlier_run(folder: Path) -> Run | None:
         raise InputError(
             f"{folder} holds shards. Resume each with its --shard, or give a new --out."
         )
-    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-        raise InputError(f"{folder} exists and is not a run. Give a new or empty folder as --out.")
+    require_unused(folder, "run")
     return None
+
+
+def require_unused(folder: Path, kind: str) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise InputError(
+            f"{folder} exists and is not a {kind}. Give a new or empty folder as --out."
+        )
+
+
+def require_shards_only(folder: Path) -> None:
+    """Analyses would read a whole run in this folder, and never see shards beside it."""
+    if (folder / INFO_FILE).is_file():
+        raise InputError(f"{folder} holds a run made without --shard. Give the shards a new --out.")
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The operating system holds the lock, so a killed writer leaves none behind."""
-    earlier_run(folder)
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -56,23 +71,50 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def continued(earlier: Run, info: RunInfo, answered: Iterable[str]) -> RunInfo:
-    """The settings of both sittings. `answered` names the judges that have scores already."""
-    judges = {**earlier.judges, **info.judges}
-    for label in set(answered) & info.judges.keys() & earlier.judges.keys():
-        before, now = earlier.judges[label], info.judges[label]
-        changes = _changes(before, now)
-        # The same model often comes back on another port, and each record names what was served.
-        if moved := changes.pop("url", None):
-            log.warning(f"The address of {label} differs from this run's: {moved}.")
-        if changes:
-            listed = "; ".join(f"{name} {change}" for name, change in changes.items())
-            raise InputError(
-                f"{earlier.folder} was scored by {label} with other settings: {listed}. "
-                "Change them back to resume it, or give a new --out folder."
-            )
-        judges[label] = now.model_copy(update={"repeats": max(before.repeats, now.repeats)})
-    return info.model_copy(update={"judges": judges, "created": earlier.info.created})
+def continued(
+    folder: Path, earlier: RunInfo, info: RunInfo, statuses: Mapping[str, Collection[str]]
+) -> RunInfo:
+    """The settings of both sittings. `statuses` are those that each judge has had so far."""
+    # A judge that never replied, such as a mistyped one, would leave the run unfinished for ever.
+    # Shards keep theirs: they must all list the same judges, and one may have had nothing to ask.
+    replied = {*_BINDING, "truncated", "unparseable"}
+    judges = {
+        label: judge
+        for label, judge in earlier.judges.items()
+        if label in info.judges or info.shard or replied.intersection(statuses.get(label, ()))
+    }
+    allowed = list(earlier.changes)
+    for label, now in info.judges.items():
+        own, before = statuses.get(label, ()), judges.get(label)
+        judges[label] = now
+        if before and _BINDING.intersection(own):
+            allowed += _harmless_changes(folder, label, before, now, own)
+            judges[label] = now.model_copy(update={"repeats": max(before.repeats, now.repeats)})
+    return info.model_copy(
+        update={"judges": judges, "created": earlier.created, "changes": tuple(allowed)}
+    )
+
+
+def _harmless_changes(
+    folder: Path, label: str, before: JudgeInfo, now: JudgeInfo, statuses: Collection[str]
+) -> list[str]:
+    """Any other change is refused."""
+    changes, harmless = _changes(before, now), []
+    # The same model often comes back on another port, and each record names what was served.
+    if moved := changes.pop("url", None):
+        log.warning(f"The address of {label} differs from this run's: {moved}.")
+    # The cure for `truncated`. Scored replies ended by themselves, except in a checklist.
+    curable = "truncated" in statuses and PENDING not in statuses and now.protocol != "checklist"
+    if curable and changes.keys() == {"max_tokens"}:
+        harmless.append(f"{label}: max_tokens {changes.pop('max_tokens')}.")
+        log.warning(f"{harmless[0]} Replies that were not cut off are kept.")
+    if changes:
+        listed = "; ".join(f"{name} {change}" for name, change in changes.items())
+        raise InputError(
+            f"{folder} was scored by {label} with other settings: {listed}. "
+            "Change them back to resume it, or give a new --out folder."
+        )
+    return harmless
 
 
 def _changes(before: JudgeInfo, now: JudgeInfo) -> dict[str, str]:
@@ -86,15 +128,17 @@ def _changes(before: JudgeInfo, now: JudgeInfo) -> dict[str, str]:
 
 
 def begin(
-    folder: Path, info: RunInfo, rubrics: Iterable[Rubric], items: Iterable[ItemEntry]
+    folder: Path,
+    info: Stored,
+    rubric: Rubric | None,
+    items: Iterable[ItemEntry],
+    info_file: str = INFO_FILE,
+    records_file: str = RECORDS_FILE,
 ) -> Appender:
     """Write what the run is about, and open its records for appending."""
-    write_atomic(folder / INFO_FILE, info.model_dump_json(indent=2) + "\n")
-    for rubric in rubrics:
+    write_atomic(folder / info_file, info.model_dump_json(indent=2) + "\n")
+    if rubric:
         rubric.save(folder / RUBRICS_FOLDER / rubric.version)
     with replacing(folder / ITEMS_FILE) as scratch, scratch.open("wb") as file:
         file.writelines(map(as_line, items))
-    try:
-        return Appender(folder / RECORDS_FILE)
-    except OSError as error:
-        raise cannot_write(folder, error) from None
+    return Appender(folder / records_file)

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import cast
 
 from judgekit.errors import InputError
-from judgekit.judges.base import Batches, Choice, Reply, Request
+from judgekit.judges.base import Batches, Choice, ItemFailed, Reply, Request
 from judgekit.runs.records import Verdict
 from judgekit.scoring.batch_jobs import Jobs
 from judgekit.scoring.cache import Replies
@@ -45,14 +45,18 @@ def require_batches(graders: Sequence[Grader]) -> list[RubricGrader]:
 
 
 class _BatchSender:
-    def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
+    def __init__(self, jobs: Jobs, asked: set[str]) -> None:
+        self._jobs, self._asked = jobs, asked
 
     def send(self, key: str, request: Request | Choice) -> Reply:
-        if reply := self._jobs.reply(key):
-            return reply
-        self._jobs.queue(key, cast(Request, request))
-        raise Pending
+        self._asked.add(key)
+        row = self._jobs.collected.get(key)
+        if row is None:
+            self._jobs.queue(key, cast(Request, request))
+            raise Pending
+        if row.reply is None:
+            raise ItemFailed(row.failure)
+        return row.reply
 
 
 def run_batches(
@@ -64,30 +68,31 @@ def run_batches(
 ) -> None:
     """Collect finished jobs and submit new ones, until only waiting is left."""
     with ExitStack() as stack:
-        jobs, grades = {}, {}
+        jobs, grades, asked = {}, {}, set[str]()
         for grader in require_batches(prepared.graders):
             stack.enter_context(closing(grader))
             live = LiveSender(
                 grader.judge, grader.workload(prepared.items), ledger, threading.Event()
             )
             jobs[grader.label] = own = stack.enter_context(closing(Jobs(prepared.folder, live)))
-            grades[grader.label] = grader.through(Caller(grader.judge, cache, _BatchSender(own)))
+            grades[grader.label] = grader.through(
+                Caller(grader.judge, cache, _BatchSender(own, asked))
+            )
 
-        def finished(task: Task) -> bool:
+        def attempt(task: Task) -> tuple[bool, set[str]]:
+            asked.clear()
             with suppress(Pending):
                 deliver((task, verdict_on(task.checked, task.repeat, grades[task.grader.label])))
-                return True
-            return False
+                return True, asked
+            return False, asked
 
         for own in jobs.values():
             own.collect()
         while True:
-            tasks, over_budget = _advance(tasks, finished, list(jobs.values()))
+            tasks, over_budget = _advance(tasks, attempt, list(jobs.values()))
             running = [own for own in jobs.values() if own.running]
             if not running or not _await_any(running, prepared.job.wait):
                 break
-        for own in jobs.values():
-            own.forget_replies()
     if running:
         log.warning(
             f"{sum(own.running for own in running)} batch jobs are with the provider, for up to 24 "
@@ -98,13 +103,24 @@ def run_batches(
 
 
 def _advance(
-    tasks: Sequence[Task], finished: Callable[[Task], bool], jobs: list[Jobs]
+    tasks: Sequence[Task], attempt: Callable[[Task], tuple[bool, set[str]]], jobs: list[Jobs]
 ) -> tuple[list[Task], bool]:
-    """One pass over the tasks. Returns those left, and whether the cap held any back."""
+    """One pass over the tasks. Returns those left, and whether the cap held any back.
+
+    `attempt` says whether a task is finished, and which rows it asked for.
+    """
     for own in jobs:
         own.reopen()
-    left = [task for task in tasks if not finished(task)]
+    left, used, needed = [], set[str](), set[str]()
+    for task in tasks:
+        finished, asked = attempt(task)
+        (used if finished else needed).update(asked)
+        if not finished:
+            left.append(task)
     for own in jobs:
+        # A row that failed may now be sent again. An unreadable one stays until its re-ask is
+        # back, and so do those of items that this sitting leaves out.
+        own.collected.forget(used - needed)
         own.submit()
     return left, any(own.over_budget for own in jobs)
 

@@ -3,15 +3,19 @@
 import hashlib
 import logging
 import secrets
-import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
+from judgekit.config import cache_folder
 from judgekit.data.files import write_atomic
 from judgekit.errors import InputError, Stopped
 from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
+from judgekit.runs.reading import read_versioned
 from judgekit.runs.records import Stored
+from judgekit.runs.spend import Entry
+from judgekit.scoring.batch_rows import Collected, Row
 from judgekit.scoring.cache import DiskReplies
 from judgekit.scoring.ledger import OverBudget
 from judgekit.scoring.prices import cost_of
@@ -24,14 +28,13 @@ MOST_JOBS = 8
 """In flight per judge: providers cap the tokens queued, and each job is photographs on a server."""
 MOST_JOB_BYTES = 100 * 2**20
 """A job's rows are in memory until it is submitted."""
-_FAILED = "\x00failed"
-"""Marks, as its served model, a stored reply that stands for a failed row."""
+JOB_VERSION = 1
 
 
 class JobFile(Stored):
     """`batches/JUDGE/TAG.json`, written before the job is submitted."""
 
-    version: Literal[1] = 1
+    version: int = JOB_VERSION
     rows: tuple[str, ...]
     held: float
     job: dict[str, str] | None = None
@@ -43,13 +46,26 @@ def _folder_of(run: Path, label: str) -> Path:
     return run / BATCH_FOLDER / hashlib.sha256(label.encode()).hexdigest()[:12]
 
 
-def refuse_if_pending(run: Path, labels: Iterable[str]) -> None:
-    """Live calls would pay a second time for what a job is about to bring."""
+def is_pending(run: Path, label: str) -> bool:
+    """Whether the judge has jobs that are paid for and not collected."""
+    return any(_folder_of(run, label).glob("*.json"))
+
+
+def leave_batches(run: Path, labels: Iterable[str]) -> None:
+    """Before live calls, which must not pay again for what a job brings or has brought."""
     for label in labels:
-        if any(_folder_of(run, label).glob("*.json")):
+        if is_pending(run, label):
             raise InputError(
                 f"{label} has batch jobs pending in {run}. Add --batch to collect them."
             )
+        collected = Collected(_folder_of(run, label))
+        if keys := {row.key for row in collected}:
+            # Unchecked, but a reply is checked again whenever it is read from the cache.
+            with closing(DiskReplies(cache_folder())) as cache:
+                for row in collected:
+                    if row.reply and row.reply.stop == "done":
+                        cache.put(row.key, row.reply)
+            collected.forget(keys)
 
 
 class Jobs:
@@ -57,10 +73,10 @@ class Jobs:
         self._live, self._label = live, live.judge.label
         self._backend = cast(Batches, live.judge.backend)
         self._folder = _folder_of(run, self._label)
-        # Refusals and failures too, which the shared cache never holds.
-        self._replies = DiskReplies(self._folder / "collected")
+        self.collected = Collected(self._folder)
         self._files = {
-            p: JobFile.model_validate_json(p.read_bytes()) for p in self._folder.glob("*.json")
+            path: read_versioned(path, JobFile, JOB_VERSION, "batch")
+            for path in self._folder.glob("*.json")
         }
         self._submitted = {key for file in self._files.values() for key in file.rows}
         self._rows: dict[str, bytes] = {}
@@ -70,12 +86,6 @@ class Jobs:
     @property
     def running(self) -> int:
         return len(self._files)
-
-    def reply(self, key: str) -> Reply | None:
-        reply = self._replies.get(key)
-        if reply and reply.served_model == _FAILED:
-            raise ItemFailed(reply.detail)
-        return reply
 
     def reopen(self) -> None:
         """Collected jobs have given back what they held."""
@@ -140,13 +150,8 @@ class Jobs:
             ) from None
         return before - self.running
 
-    def forget_replies(self) -> None:
-        """They are in the records now, and a row that failed may be sent again next time."""
-        self._replies.close()
-        shutil.rmtree(self._folder / "collected", ignore_errors=True)
-
     def close(self) -> None:
-        self._replies.close()
+        self.collected.close()
         self._live.ledger.release(self._label, self._held, awaited=False)
 
     def _collect(self, path: Path) -> None:
@@ -172,20 +177,19 @@ class Jobs:
         if rows is None:
             return False
         for key, result in rows:
-            if self._replies.get(key):  # taken in before an interruption, and charged then
+            if self.collected.get(key):  # taken in before an interruption, and charged then
                 continue
             if isinstance(result, ItemFailed):
-                self._replies.put(
-                    key, storable(Reply("", served_model=_FAILED, detail=str(result)))
-                )
+                self.collected.add(Row(key=key, failure=str(result)))
                 continue
-            self._replies.put(key, storable(result))
+            self.collected.add(Row(key=key, reply=storable(result)))
             cost = cost_of(self._live.judge, result.usage, batch=True) if result.usage else None
             self._live.ledger.charge(self._label, result.usage, cost)
-        unanswered = Reply("", served_model=_FAILED, detail="the batch ended without answering it")
+            if cost is None and file.held:  # its share of the most stays set aside
+                self._live.ledger.add(Entry(judge=self._label, held=file.held / len(file.rows)))
         for key in file.rows:
-            if not self._replies.get(key):
-                self._replies.put(key, unanswered)
+            if not self.collected.get(key):
+                self.collected.add(Row(key=key, failure="the batch ended without answering it"))
         return True
 
     def _save(self, path: Path, file: JobFile) -> JobFile:

@@ -20,6 +20,7 @@ from judgekit.scoring.ledger import Ledger
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.resume import Task
 from judgekit.scoring.roster import Roster
+from judgekit.scoring.rubric_grader import RubricGrader
 
 CPUS_PER_LOCAL_MODEL = 4
 SERVER_CLIENTS = 2
@@ -144,7 +145,11 @@ def _placement(
     """How many workers, and what Ray sets aside for each."""
     cpus, gpus = max(1, int(cluster.get("CPU", 0))), int(cluster.get("GPU", 0))
     if gpus and not grader.remote:
-        return min(asked or gpus, gpus), {"num_gpus": 1}
+        options = grader.judge.settings.options if isinstance(grader, RubricGrader) else {}
+        each = len(options.get("devices", ())) or 1
+        if each > gpus:  # Ray would wait for them for ever
+            raise Stopped(f"{grader.label} has {each} options.devices, and Ray has {gpus} GPUs.")
+        return min(asked or gpus, gpus // each), {"num_gpus": each}
     workers = asked or (SERVER_CLIENTS if grader.remote else max(1, cpus // CPUS_PER_LOCAL_MODEL))
     most = 1 if grader.remote else CPUS_PER_LOCAL_MODEL
     return workers, {"num_cpus": min(most, cpus // workers) or int(100 * cpus / workers) / 100}

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -13,22 +13,22 @@ from typing import Any
 from judgekit.analysis.wording import require_known
 from judgekit.config import cache_folder
 from judgekit.data.datasets import DataSource
-from judgekit.data.items import CheckedItem
+from judgekit.data.items import RESULT, CheckedItem
 from judgekit.data.tables import write_table
 from judgekit.errors import InputError, Stopped
 from judgekit.rubric import load_rubric
-from judgekit.runs import JudgeInfo, Run
+from judgekit.runs import JudgeInfo
 from judgekit.runs import comparisons as stored
 from judgekit.runs.comparisons import PAIRWISE, ComparisonRun, Judgement, Match
 from judgekit.runs.spend import Spend
-from judgekit.runs.writing import continued
+from judgekit.runs.writing import PENDING, continued, locked, require_unused
 from judgekit.scoring.cache import DiskReplies
-from judgekit.scoring.grader import Grader
+from judgekit.scoring.grader import Grader, in_turns
 from judgekit.scoring.job import Job, Prepared, Progress, entry_of, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget, ledger_in
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.referees import ByScores, Decide, Pair, Referee, SideBySide
-from judgekit.scoring.resume import REFUSALS
+from judgekit.scoring.resume import is_settled
 from judgekit.scoring.rubric_grader import PROTOCOLS, RubricGrader
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,9 @@ def run_comparison(
     referees = {grader.label: _referee(grader, protocol) for grader in prepared.graders}
     items = _chosen(prepared, systems)
     stopped: BaseException | None = None
-    with stored.sole_writer(prepared.folder):
+    if not stored.is_comparison(prepared.folder):
+        require_unused(prepared.folder, "comparison")
+    with locked(prepared.folder):
         run = _continued(prepared, referees, items)
         planned = [
             Match(*pair, label, order)
@@ -114,15 +116,16 @@ def run_comparison(
                 outcomes[judgement.match] = judgement.status, judgement.reason
                 progress("Comparing", next(done), len(planned))
 
-        with closing(file), ledger_in(run.folder, prepared.job.max_cost) as ledger:
+        with closing(file), ledger_in(run.folder, prepared.job.max_cost, run.info.judges) as ledger:
             try:
-                # Local models take turns, since each wants all the memory.
-                for turn in dict.fromkeys(map(_turn, tasks)):
-                    _work([task for task in tasks if _turn(task) == turn], run, ledger, deliver)
+                for turn in in_turns(prepared.graders):
+                    labels = {grader.label for grader in turn}
+                    if own := [task for task in tasks if task.referee.grader.label in labels]:
+                        _work(own, run, ledger, deliver)
             except (Stopped, OverBudget, KeyboardInterrupt) as cause:
                 stopped = cause
         write_table(run.table(), run.folder / stored.TABLE_FILE)
-    found = [outcomes.get(match, ("pending", "")) for match in planned]
+    found = [outcomes.get(match, (PENDING, "")) for match in planned]
     reasons = {status: why for (status, why), _ in Counter(found).most_common()[::-1] if why}
     statuses = Counter(status for status, _ in found)
     return JudgedPairs(run.folder, dict(statuses), reasons, dict(ledger.by_judge), stopped)
@@ -187,9 +190,12 @@ def _continued(
     entries = {key: entry_of(items[key]) for key in sorted(items)}
     if stored.is_comparison(folder):
         earlier = stored.open_comparison(folder)
-        answered = {j.judge for j in earlier.history() if j.status in ("ok", *REFUSALS)}
-        before = info.model_copy(update=dict(earlier.info))
-        info = continued(Run(folder, before, [folder]), info, answered)
+        statuses = defaultdict(set[str])
+        for judgement in earlier.history():
+            statuses[judgement.judge].add(judgement.status)
+        info = continued(folder, info.model_copy(update=dict(earlier.info)), info, statuses)
+        if info.judges.keys() - referees.keys():
+            entries = {k: e.filled_from(earlier.items.get(k, e)) for k, e in entries.items()}
         entries = {**earlier.items, **entries}
         log.warning(f"Resuming {folder}.")
     settings = info.model_dump(exclude={"format", "version"})
@@ -207,9 +213,9 @@ def _tasks(
     again: list[_Task] = []
     for (input_, a, b, label), own in groupby(planned, key=lambda match: match[:4]):
         referee, pair = referees[label], (items[input_, a], items[input_, b])
-        unusable = _unusable(pair, referee.info)
-        settled = [unusable["status"]] if unusable else ["ok", *REFUSALS * (not retry_refusals)]
-        if matches := [m for m in own if m not in outcomes or outcomes[m][0] not in settled]:
+        usable = _unusable(pair, referee.info).get("status", "ok")
+        recorded = {match: outcomes.get(match, (PENDING,))[0] for match in own}
+        if matches := [m for m, s in recorded.items() if not is_settled(s, usable, retry_refusals)]:
             (again if matches[0] in outcomes else fresh).append(_Task(referee, pair, matches))
     # New work first: pairs that fail every time must not keep the rest from being reached.
     return fresh + again
@@ -222,14 +228,12 @@ def _unusable(pair: Pair, judge: JudgeInfo) -> dict[str, Any]:
             return {"status": checked.status, "reason": f"{checked.item.system}: {checked.reason}"}
     a, b = pair
     differing = [name for name in judge.texts if a.item.fields[name] != b.item.fields[name]]
-    differing += [role for role in a.pictures if len(a.pictures[role]) != len(b.pictures[role])]
+    # Side by side, one set of references is shown for both. Alone, each may have its own masks.
+    seen = tuple if judge.protocol == PAIRWISE else len
+    references = [role for role in judge.images if role != RESULT]
+    differing += [role for role in references if seen(a.pictures[role]) != seen(b.pictures[role])]
     reason = f"the two systems were not given the same {' and '.join(differing)}"
     return {"status": "bad_input", "reason": reason} if differing else {}
-
-
-def _turn(task: _Task) -> str:
-    grader = task.referee.grader
-    return "" if grader.remote else grader.label
 
 
 def _work(

@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from judgekit.data.files import replacing
+from judgekit.data.images import BadImage
 from judgekit.data.items import CheckedItem
 
 ROWS = 6
@@ -33,6 +34,9 @@ def write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
         for column, (role, picture) in enumerate(tiles):
             left = MARGIN + column * (TILE + MARGIN)
             pen.text((left, top + LINE), role, fill="#555555", font=font)
-            sheet.paste(picture.view(TILE).pil(), (left, top + 2 * LINE))
+            try:
+                sheet.paste(picture.view(TILE).pil(), (left, top + 2 * LINE))
+            except BadImage:  # the check before it reads a file's structure, not every pixel
+                pen.text((left, top + 2 * LINE), "cannot be decoded", fill="red", font=font)
     with replacing(path) as scratch:
         sheet.save(scratch, "PNG")

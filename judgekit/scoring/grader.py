@@ -1,7 +1,7 @@
 """What the runner needs from anything that scores items: a judge with a rubric, or a metric."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from judgekit.data.items import CheckedItem, Needs
@@ -39,6 +39,14 @@ class Grader(Protocol):
         """`items` are those to come, or some like them. `halt` is set when the run is ending."""
 
     def close(self) -> None: ...
+
+
+def in_turns(graders: Sequence[Grader]) -> Iterator[list[Grader]]:
+    """Servers go together, so that a cost stop leaves them the same inputs. Local models take
+    turns, since each wants all the memory."""
+    if servers := [grader for grader in graders if grader.remote]:
+        yield servers
+    yield from ([grader] for grader in graders if not grader.remote)
 
 
 def verdict_on(checked: CheckedItem, repeat: int, grade: Grade) -> Verdict:

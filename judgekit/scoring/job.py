@@ -20,6 +20,7 @@ from judgekit.data.lots import lot
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
+from judgekit.runs.writing import require_shards_only
 from judgekit.scoring.grader import Grader
 from judgekit.scoring.prices import require_price
 from judgekit.scoring.roster import Roster, all_needs
@@ -48,7 +49,7 @@ class Job:
     concurrency: int | None = None
     columns: Mapping[str, str] | None = None
     pairs: str | None = None
-    results: Sequence[StrPath] = ()
+    results: StrPath | Sequence[StrPath] = ()
     repeats: int = 1
     sample: int | None = None
     seed: int = 0
@@ -83,6 +84,11 @@ class Job:
     def labels(self) -> list[str]:
         return [self.judge] if isinstance(self.judge, str) else list(dict.fromkeys(self.judge))
 
+    @property
+    def result_folders(self) -> list[Path]:
+        given = self.results
+        return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -104,8 +110,9 @@ def prepare(job: Job, progress: Progress) -> Prepared:
     roster = Roster(load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags)
     graders = [roster.grader(label) for label in job.labels]
     needs, shard = all_needs(graders), parse_shard(job.shard)
-    results = [Path(path) for path in job.results]
-    dataset = load_dataset(job.data, needs, columns=job.columns, pairs=job.pairs, results=results)
+    dataset = load_dataset(
+        job.data, needs, columns=job.columns, pairs=job.pairs, results=job.result_folders
+    )
     for note in dataset.notes:
         log.warning(note)
     items = _checked(
@@ -123,9 +130,10 @@ def prepare(job: Job, progress: Progress) -> Prepared:
         judges={g.label: g.info.model_copy(update={"repeats": job.repeats}) for g in graders},
     )
     folder = Path(job.out) if job.out else _default_folder(job, dataset, roster.rubric, items)
-    return Prepared(
-        job, roster, graders, items, folder / shard.folder_name if shard else folder, info
-    )
+    if shard:
+        require_shards_only(folder)
+        folder /= shard.folder_name
+    return Prepared(job, roster, graders, items, folder, info)
 
 
 def entry_of(checked: CheckedItem) -> ItemEntry:
@@ -200,7 +208,7 @@ def _default_folder(
         data,
         sorted(job.labels),
         job.pairs,
-        list(map(_relative, job.results)),
+        list(map(_relative, job.result_folders)),
         columns,
         sample,
     ]

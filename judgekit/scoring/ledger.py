@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from judgekit.judges.base import Usage
 from judgekit.runs.lines import Appender, read_lines
+from judgekit.runs.records import JudgeInfo
 from judgekit.runs.spend import SPEND_FILE, Entry, Spend, totals
 
 log = logging.getLogger(__name__)
@@ -71,8 +72,16 @@ class Ledger:
 
 
 @contextmanager
-def ledger_in(folder: Path, cap: float | None) -> Iterator[Ledger]:
+def ledger_in(folder: Path, cap: float | None, judges: Mapping[str, JudgeInfo]) -> Iterator[Ledger]:
     """The ledger of a folder, over all its sittings."""
+    billed = {label for label, judge in judges.items() if judge.billed}
     path = folder / SPEND_FILE
     with closing(Appender(path)) as file:
-        yield Ledger(cap, read_lines(path, Entry, log.warning), file.add)
+        ledger = Ledger(cap, read_lines(path, Entry, log.warning), file.add)
+        for judge, spend in ledger.by_judge.items():
+            if cap is not None and judge in billed and spend.unpriced_calls and not spend.held:
+                log.warning(
+                    f"The cost of {spend.unpriced_calls:,} earlier calls to {judge} is unknown, "
+                    "so --max-cost does not count them."
+                )
+        yield ledger

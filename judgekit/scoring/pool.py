@@ -33,11 +33,12 @@ def run_all(
     results: queue.SimpleQueue[tuple[Result] | None] = queue.SimpleQueue()
     room = threading.Semaphore(2 * workers)
     errors: list[BaseException] = []
+    abandoned = threading.Event()  # unlike `halt`, which its owner may clear for the next job
 
     def serve() -> None:
         try:
             with suppress(Halted, StopIteration):
-                while room.acquire() and not halt.is_set():
+                while room.acquire() and not (halt.is_set() or abandoned.is_set()):
                     with taking:
                         task = next(pending)
                     results.put((work(task),))
@@ -56,6 +57,7 @@ def run_all(
                 room.release()
     except BaseException:
         halt.set()
+        abandoned.set()
         room.release(workers)
         raise
     if errors:

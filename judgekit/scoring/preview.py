@@ -118,7 +118,7 @@ def _judge(
         ),
         _total(grader, usages, prepared.job.batch),
         _first_prompt(prepared, grader),
-        tuple(filter(None, [judge.backend.missing(), judge.notice])),
+        tuple(filter(None, [judge.backend.missing() or judge.notice])),
     )
 
 

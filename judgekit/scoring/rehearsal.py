@@ -52,6 +52,7 @@ def workload_of(
     requests = [ask.request for checked in extremes for ask, _ in rehearse(dialogue(checked))]
     by_size = {p.size: p for checked in usable for role in checked.pictures.values() for p in role}
     sizes = [picture.view(image_size).size for picture in by_size.values()]
+    sizes += [part.size for r in requests for part in r.parts if isinstance(part, View)]  # examples
     return Workload(
         images=max(sum(isinstance(part, View) for part in r.parts) for r in requests),
         image_pixels=max(width * height for width, height in sizes),

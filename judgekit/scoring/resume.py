@@ -1,18 +1,19 @@
 """What an earlier sitting left in a run folder, and so what is still to do."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from judgekit.data.items import CheckedItem
 from judgekit.runs import Run
-from judgekit.runs.records import ItemEntry, Key, RunInfo
-from judgekit.runs.writing import continued, earlier_run
+from judgekit.runs.records import REFUSALS, ItemEntry, Key, RunInfo
+from judgekit.runs.writing import PENDING, continued, earlier_run
+from judgekit.scoring.batch_jobs import is_pending
 from judgekit.scoring.grader import Grader
 from judgekit.scoring.job import Prepared, checked_for, entry_of
 
 log = logging.getLogger(__name__)
-REFUSALS = ("refused", "blocked")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +46,19 @@ def remaining_work(prepared: Prepared) -> Remaining:
     if earlier is None:
         return Remaining(prepared.info, tasks, 0, map(entry_of, prepared.items))
     statuses = {(record.key, record.content): record.status for record in earlier.history()}
-    answered = {key.judge for (key, _), status in statuses.items() if status in ("ok", *REFUSALS)}
-    info = continued(earlier, prepared.info, answered)
-    settled = ("ok",) if prepared.job.retry_refusals else ("ok", *REFUSALS)
+    by_judge = defaultdict(set[str])
+    for (key, _), recorded in statuses.items():
+        by_judge[key.judge].add(recorded)
+    for label in earlier.judges:
+        if is_pending(prepared.folder, label):
+            by_judge[label].add(PENDING)
+    info = continued(prepared.folder, earlier.info, prepared.info, by_judge)
     fresh, again = [], []
     for task in tasks:
         status = statuses.get((task.key, task.content))
         if status is None:
             fresh.append(task)
-        elif status not in (settled if task.checked.status == "ok" else (task.checked.status,)):
+        elif not is_settled(status, task.checked.status, prepared.job.retry_refusals):
             again.append(task)
     done, known = len(tasks) - len(fresh) - len(again), {key for key, _ in statuses}
     retrying = f", and {len(again):,} that failed are tried again" if again else ""
@@ -63,6 +68,13 @@ def remaining_work(prepared: Prepared) -> Remaining:
     return Remaining(
         info, fresh + again, done, _entries(prepared, earlier, {key[:2] for key in known})
     )
+
+
+def is_settled(recorded: str, usable: str, retry_refusals: bool) -> bool:
+    """Whether a record's status stands. `usable` is the status that its item has now."""
+    if usable != "ok":
+        return recorded == usable
+    return recorded == "ok" or (recorded in REFUSALS and not retry_refusals)
 
 
 def _entries(
@@ -75,8 +87,7 @@ def _entries(
         name = (entry.input, entry.system)
         recorded.discard(name)
         if others and (old := earlier.items.get(name)):
-            merged = {"images": old.images | entry.images, "fields": old.fields | entry.fields}
-            entry = entry.model_copy(update=merged)
+            entry = entry.filled_from(old)
         yield entry
     if recorded:
         log.warning(

@@ -1,7 +1,7 @@
 """Doing a job's remaining work, and writing each record as it finishes."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from itertools import count
 
@@ -9,12 +9,12 @@ from judgekit.config import cache_folder
 from judgekit.errors import Stopped
 from judgekit.runs.lines import Appender
 from judgekit.runs.records import Record, Verdict
-from judgekit.runs.writing import begin, locked
+from judgekit.runs.writing import begin, earlier_run, locked
 from judgekit.scoring.batch import require_batches, run_batches
-from judgekit.scoring.batch_jobs import refuse_if_pending
+from judgekit.scoring.batch_jobs import leave_batches
 from judgekit.scoring.cache import DiskReplies, Replies
 from judgekit.scoring.cluster import run_on_ray
-from judgekit.scoring.grader import Grader, verdict_on
+from judgekit.scoring.grader import Grader, in_turns, verdict_on
 from judgekit.scoring.job import Job, Prepared, Progress, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget, ledger_in
 from judgekit.scoring.pool import run_all
@@ -30,13 +30,16 @@ def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> S
     if job.batch:
         require_batches(prepared.graders)
     stopped: BaseException | None = None
+    earlier_run(prepared.folder)  # so that no lock file is left in a folder of other files
     with locked(prepared.folder):
         if not job.batch:
-            refuse_if_pending(prepared.folder, job.labels)
+            leave_batches(prepared.folder, job.labels)
         remaining = remaining_work(prepared)
-        rubrics = filter(None, [prepared.roster.rubric])
-        records = begin(prepared.folder, remaining.info, rubrics, remaining.entries)
-        with closing(records), ledger_in(prepared.folder, job.max_cost) as ledger:
+        records = begin(prepared.folder, remaining.info, prepared.roster.rubric, remaining.entries)
+        with (
+            closing(records),
+            ledger_in(prepared.folder, job.max_cost, remaining.info.judges) as ledger,
+        ):
             try:
                 _work(prepared, remaining.tasks, ledger, _recorder(records, remaining, progress))
             except (Stopped, OverBudget, KeyboardInterrupt) as cause:
@@ -52,7 +55,7 @@ def _work(prepared: Prepared, tasks: Sequence[Task], ledger: Ledger, deliver: De
         if prepared.job.batch:
             run_batches(prepared, tasks, cache, ledger, deliver)
             return
-        for group in _groups(prepared.graders):
+        for group in in_turns(prepared.graders):
             _run_live(group, tasks, cache, ledger, deliver)
 
 
@@ -66,14 +69,6 @@ def _recorder(records: Appender, remaining: Remaining, progress: Progress) -> De
         progress("Scoring", next(done), total)
 
     return deliver
-
-
-def _groups(graders: Sequence[Grader]) -> Iterator[list[Grader]]:
-    """Servers go together, so that a cost stop leaves them the same inputs. Local models take
-    turns, since each wants all the memory."""
-    if servers := [grader for grader in graders if grader.remote]:
-        yield servers
-    yield from ([grader] for grader in graders if not grader.remote)
 
 
 def _run_live(

@@ -52,7 +52,7 @@ class LiveSender:
             if self._started:
                 return
             try:
-                if self.judge.notice:
+                if self.judge.notice and not self.judge.backend.missing():
                     log.warning(self.judge.notice)
                 self.judge.backend.start(self._workload, log.warning)
             except BaseException:

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from judgekit.runs import Run, open_run
 from judgekit.runs.records import Key
 from judgekit.runs.spend import Spend
+from judgekit.runs.writing import PENDING
 
 if TYPE_CHECKING:
     from judgekit.stats.base import Estimate
-
-PENDING = "pending"
 
 
 class _Outcome(NamedTuple):

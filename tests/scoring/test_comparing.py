@@ -6,7 +6,7 @@ import pytest
 
 from judgekit.analysis.compare import compare
 from judgekit.errors import InputError
-from judgekit.runs.comparisons import sole_writer
+from judgekit.runs.writing import locked
 from judgekit.scoring.comparing import judge_pairs
 from tests.standins import Answer, Fault, fill
 from tests.tryon import make_tryon, paint
@@ -160,11 +160,29 @@ def test_a_run_of_scores_can_be_compared(score, server, tryon):
     assert (pair.system, pair.wins, pair.n) == ("beta", 3, 3)
 
 
+def test_a_result_is_not_judged_against_another_systems_garment(run, server, tryon):
+    manifest = tryon / "manifest.csv"
+    manifest.write_text(manifest.read_text().replace("garment/1.png,beta", "garment/2.png,beta"))
+    run()
+    odd = table().query("input == '001'")
+    assert (set(odd["status"]), server.count) == ({"bad_input"}, 4)
+    assert "not given the same garment" in odd["rationale"].iloc[0]
+
+
+def test_a_judge_that_reads_less_leaves_the_others_judgements(run, server, tryon):
+    run()
+    before = len(table())
+    judge_pairs(
+        tryon, judge="compatible:other", base_url=server.url, rubric="result_only_v1", out="c"
+    )
+    assert (table()["judge"] == JUDGE).sum() == before
+
+
 def test_a_folder_is_guarded(run, cli, server, tryon):
     assert run("--system", "alpha").exit_code == run("--dimension", "ft").exit_code == 2
     assert run("--to", "x.doc").exit_code == 2 and server.count == 0
     assert "add --judge and --rubric" in cli("compare", tryon).stderr
-    with sole_writer(Path("c")):
+    with locked(Path("c")):
         assert "Another judgekit" in run().stderr
     run()
     assert "other settings" in run(rubric="tstars_v1").stderr
@@ -173,4 +191,4 @@ def test_a_folder_is_guarded(run, cli, server, tryon):
     with pytest.raises(InputError, match="Upgrade"):
         compare("c")
     info.unlink()
-    assert "is no comparison" in run().stderr
+    assert "is not a comparison" in run().stderr

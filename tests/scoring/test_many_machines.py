@@ -11,6 +11,11 @@ import pandas as pd
 import pytest
 
 import judgekit
+from judgekit.config import Config
+from judgekit.errors import Stopped
+from judgekit.rubric import load_rubric
+from judgekit.scoring.cluster import _placement
+from judgekit.scoring.rubric_grader import rubric_grader
 from tests.tryon import ROOT, assert_correct, by_result, make_tryon, scores_of
 
 ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net"]
@@ -70,3 +75,17 @@ def test_ray_equals_one_process_though_a_worker_is_killed(tmp_path):
     pd.testing.assert_frame_equal(
         *(scores_of(run).drop(columns="run") for run in ("ray", "single"))
     )
+
+
+def test_an_actor_gets_as_many_gpus_as_its_model_is_spread_over():
+    grader = rubric_grader("vllm:m", load_rubric("vton_v1"), Config(), options={"devices": [0, 1]})
+    assert _placement(grader, {"CPU": 32, "GPU": 5}, None) == (2, {"num_gpus": 2})
+    with pytest.raises(Stopped, match="has 1 GPUs"):
+        _placement(grader, {"CPU": 32, "GPU": 1}, None)
+
+
+def test_shards_are_not_hidden_inside_a_whole_run(score, server):
+    score("--sample", 1)
+    result = score("--shard", "1/2")
+    assert (result.exit_code, server.count) == (2, 2)
+    assert "without --shard" in result.stderr

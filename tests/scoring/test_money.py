@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 import judgekit
 from judgekit.judges.openai import OpenAIBackend
 from judgekit.scoring import batch, batch_jobs
-from tests.standins import DROP, Answer, Fault
+from tests.standins import DROP, Answer, Fault, batches
 from tests.tryon import assert_correct, by_result, make_tryon, scores_of
 
 VENDORS = ["openai:gpt-6-luna", "anthropic:claude-haiku-5-5", "gemini:gemini-4-hydrogen"]
@@ -38,6 +39,17 @@ def test_a_dry_run_shows_calls_hits_prompt_host_and_cost_and_sends_nothing(score
     assert "images (2 garment, 2 person, 4 result) go to 127.0.0.1" in shown
     assert Image.open("run-preview.png").height > 1000
     assert not Path("run").exists()
+
+
+def test_a_dry_run_survives_an_image_that_is_broken_only_inside(score, tryon):
+    for path in (tryon / "alpha").iterdir():
+        whole = path.read_bytes()
+        start, end = whole.index(b"IDAT"), whole.index(b"IEND") - 8
+        chunk = b"IDAT" + b"\xff" * (end - start - 4)
+        path.write_bytes(whole[:start] + chunk + zlib.crc32(chunk).to_bytes(4) + whole[end + 4 :])
+    result = score("--dry-run")
+    assert result.exit_code == 0
+    assert "6 ok" in result.stdout
 
 
 def test_a_dry_run_counts_the_calls_of_a_checklist(score, server, tryon):
@@ -172,3 +184,64 @@ def test_judges_lists_lineage_and_what_is_missing(cli):
     assert "GB" in listed["qwen-vl"]["notice"]
     assert "OPENAI_API_KEY" in listed["gpt"]["missing"]
     assert "ANTHROPIC_API_KEY" in cli("judges").stdout
+
+
+def a_day_later(score, server, *flags):
+    """A sitting in which earlier jobs have ended, and new ones do not."""
+    ended = set(server.jobs)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "_running", lambda server, job: job.id not in ended)
+        return score("--batch", *flags, judge=VENDORS[0])
+
+
+def test_a_re_ask_is_collected_in_a_later_sitting(score, server):
+    server.script(Answer("Hmm."))
+    assert [a_day_later(score, server).exit_code for _ in range(3)] == [3, 3, 0]
+    assert server.count == 7
+    assert not list(Path("run").glob("batches/*/*"))
+
+
+def test_collected_replies_wait_for_items_that_this_sitting_leaves_out(score, server):
+    a_day_later(score, server)
+    a_day_later(score, server, "--sample", 1)
+    assert (a_day_later(score, server).exit_code, server.count) == (0, 6)
+
+
+def test_live_calls_do_not_pay_for_what_an_interrupted_sitting_collected(score, server):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    a_day_later(score, server)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batch, "verdict_on", interrupt)
+        assert a_day_later(score, server).exit_code == 130
+    assert (score(judge=VENDORS[0]).exit_code, server.count) == (0, 6)
+
+
+def test_settings_cannot_change_under_a_pending_batch(score, server):
+    a_day_later(score, server)
+    Path("judgekit.toml").write_text(f'[judges."{VENDORS[0]}"]\nreasoning_effort = "high"')
+    result = a_day_later(score, server)
+    assert (result.exit_code, server.count) == (2, 6)
+    assert "other settings" in result.stderr
+
+
+def test_a_batch_row_without_usage_stays_set_aside(score, server):
+    server.respond = lambda call: Answer(usage=None)
+    a_day_later(score, server, "--max-cost", 1)
+    most = spent().held
+    assert a_day_later(score, server, "--max-cost", 1).exit_code == 0
+    assert spent().held == pytest.approx(most)
+
+
+@pytest.mark.parametrize(("text", "said"), [("{", "damaged"), ('{"version": 2}', "Upgrade")])
+def test_an_unreadable_job_file_is_explained(score, server, text, said):
+    a_day_later(score, server)
+    next(Path("run").glob("batches/*/*.json")).write_text(text)
+    assert said in a_day_later(score, server).stderr
+
+
+def test_a_cap_says_which_earlier_calls_it_cannot_count(score, request):
+    score("--sample", 1)
+    request.getfixturevalue("priced")
+    assert "2 earlier calls" in score("--max-cost", 1).stderr

@@ -255,3 +255,22 @@ def test_an_unusable_cache_folder_names_the_setting():
     Path("file").touch()
     with pytest.raises(judgekit.Stopped, match="JUDGEKIT_CACHE"):
         DiskReplies(Path("file"))
+
+
+def test_a_mistyped_judge_does_not_keep_the_run_unfinished(score, server):
+    server.respond = lambda call: Fault(404) if call.model == "typo" else Answer()
+    assert score(judge="compatible:typo").exit_code == 1
+    assert score().exit_code == 0
+    run = judgekit.open_run("run")
+    assert (list(run.judges), run.notes) == (["compatible:stand-in"], [])
+
+
+def test_raising_the_token_cap_pays_only_for_the_truncated(score, server):
+    server.script(Answer("", stop="truncated"))
+    assert "raise max_tokens" in score().stdout
+    Path("judgekit.toml").write_text('[judges."compatible:stand-in"]\nmax_tokens = 9000')
+    result = score()
+    assert (result.exit_code, server.count) == (0, 7)
+    assert "max_tokens was unset, is now 9000" in result.stderr
+    score()
+    assert "max_tokens was unset" in judgekit.open_run("run").info.changes[0]

@@ -83,6 +83,24 @@ def test_work_is_not_started_far_ahead_of_its_delivery():
     assert max(ahead) <= 8
 
 
+def test_an_interrupted_job_does_not_wake_up_with_the_next_one():
+    halt, go_on, started = threading.Event(), threading.Event(), []
+
+    def work(n):
+        started.append(n)
+        return n and go_on.wait(10)
+
+    def interrupt(result):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_all(work, range(100), interrupt, 2, halt)
+    halt.clear()  # as a Scorer does for its next batch
+    go_on.set()
+    time.sleep(0.1)
+    assert len(started) <= 3
+
+
 def test_results_in_flight_are_delivered_before_an_error_is_raised():
     halt, under_way, delivered = threading.Event(), threading.Event(), []
 

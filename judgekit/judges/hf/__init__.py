@@ -1,17 +1,18 @@
 """Backend `hf`: a transformers model in this process, on CUDA, Apple silicon or the CPU."""
 
+import gc
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from judgekit.config import JudgeSettings
 from judgekit.errors import InputError, Stopped, missing_extra
-from judgekit.judges.base import Backend, Choice, Notify, Reply, Request, Workload
+from judgekit.judges import machine
+from judgekit.judges.base import Backend, Choice, Notify, Reply, Request, Workload, read_options
 from judgekit.judges.hf.options import Options
 
 if TYPE_CHECKING:
@@ -31,14 +32,7 @@ class TransformersBackend(Backend):
                 f"{model} runs in this process and takes no address. "
                 f"For a server, use --judge compatible:{model}."
             )
-        try:
-            self.options = Options(**settings.options)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(
-                f"Option {first['loc'][0]} of backend hf: {first['msg']}. "
-                f"Its options are {', '.join(Options.model_fields)}."
-            ) from None
+        self.options = read_options(Options, settings, "hf")
         self.reader: Reader | None = None
         self._lock = threading.Lock()
 
@@ -52,7 +46,13 @@ class TransformersBackend(Backend):
 
     def missing(self) -> str | None:
         absent = [name for name in LIBRARIES if find_spec(name) is None]
-        return str(missing_extra(self.model, "local", " ".join(absent))) if absent else None
+        if absent:
+            return str(missing_extra(self.model, "local", " ".join(absent)))
+        if machine.has_gpu():  # only torch knows its size, so that is checked on loading
+            return None
+        return machine.lack_of_memory(
+            self.model, self.options.dtype, machine.ram_gb(), "this machine"
+        )
 
     def token_cap(self, request: Request) -> int:
         return self.settings.max_tokens or request.answer_tokens + THINKING_TOKENS * self.thinks
@@ -80,7 +80,14 @@ class TransformersBackend(Backend):
             return weigh_options(reader, choice)
 
     def close(self) -> None:
+        on_gpu = self.reader is not None and self.reader.model.device.type == "cuda"
         self.reader = None
+        if on_gpu:
+            import torch
+
+            # torch keeps freed memory, and the next judge may be a vLLM process that needs it.
+            gc.collect()
+            torch.cuda.empty_cache()
 
     @contextmanager
     def _using_model(self) -> Iterator["Reader"]:
@@ -91,7 +98,10 @@ class TransformersBackend(Backend):
         with self._lock, torch.inference_mode():
             try:
                 yield self.reader
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                # Only CUDA has an error class for it.
+                if not re.search("out of memory|allocate memory", str(error)):
+                    raise
                 raise Stopped(
                     f"{self.model} ran out of memory. Lower image_size for this judge in "
                     "judgekit.toml, or use a smaller judge such as smolvlm."

@@ -6,6 +6,7 @@ import torch
 import transformers
 
 from judgekit.errors import Stopped
+from judgekit.judges import machine
 from judgekit.judges.base import Notify
 from judgekit.judges.hf.options import Options
 
@@ -29,15 +30,19 @@ def load_model(name: str, options: Options, notify: Notify) -> tuple[Any, Any, s
     """The model, its processor, and its name with the revision that was loaded."""
     device = options.device or pick_device()
     dtype = options.dtype or pick_dtype(device)
+    if problem := machine.lack_of_memory(name, dtype, _memory_gb(device), f"the {device} device"):
+        raise Stopped(problem)
     notify(f"Loading {name} with transformers on {device} in {dtype}.")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
         processor = transformers.AutoProcessor.from_pretrained(name, revision=options.revision)
+        if not (getattr(processor, "chat_template", None) and hasattr(processor, "tokenizer")):
+            raise ValueError("it is not a chat model that reads images.")
         model = transformers.AutoModelForImageTextToText.from_pretrained(
             name, revision=options.revision, dtype=dtype, use_safetensors=True
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         cause = str(error).strip().splitlines()[0]
         raise Stopped(
             f"Cannot load {name}: {cause}\nCheck the name, the network and HF_TOKEN, or give a "
@@ -54,6 +59,15 @@ def load_model(name: str, options: Options, notify: Notify) -> tuple[Any, Any, s
         _use_one_tile(processor.image_processor)
     revision = getattr(model.config, "_commit_hash", None)
     return model, processor, f"{name}@{revision[:12]}" if revision else name
+
+
+def _memory_gb(device: str) -> float | None:
+    if not device.startswith("cuda"):
+        return machine.ram_gb()
+    try:
+        return float(torch.cuda.get_device_properties(device).total_memory / 1e9)
+    except (RuntimeError, AssertionError, ValueError):  # an absent device is explained below
+        return None
 
 
 def _use_one_tile(image_processor: Any) -> None:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import judgekit
 from judgekit.config import JudgeSettings
 from judgekit.data.images import open_picture
+from judgekit.judges import machine
 from judgekit.judges.base import Choice, Request, Workload
 from judgekit.judges.hf import TransformersBackend
 from tests.tryon import ROOT, make_tryon
@@ -118,6 +120,33 @@ def test_a_model_that_cannot_be_had_is_explained_and_not_replaced(cli, tmp_path)
     assert (result.exit_code, result.stdout) == (1, "")
     assert "Cannot load ./empty" in result.stderr
     assert "smolvlm" in result.stderr
+
+
+@pytest.mark.parametrize(("ram", "gpu"), [(8, False), (24, True)])
+def test_a_preset_that_cannot_fit_is_not_downloaded(cli, tmp_path, monkeypatch, ram, gpu):
+    monkeypatch.setattr(machine, "ram_gb", lambda: ram)
+    monkeypatch.setattr(machine, "has_gpu", lambda: gpu)
+    monkeypatch.setattr(transformers.AutoProcessor, "from_pretrained", pytest.fail)
+    Path("judgekit.toml").write_text('[judges.qwen-vl.options]\ndevice = "cpu"\ndtype = "float32"')
+    data = make_tryon(tmp_path / "data", 1)
+    result = cli("score", data, "--judge", "qwen-vl", "--rubric", "vton_v1")
+    assert result.exit_code == 1
+    assert "needs 35 GB" in result.stderr and "smolvlm" in result.stderr
+    assert ("bfloat16" in result.stderr) == (ram == 24)
+    assert gpu or "is a download of" not in result.stderr
+
+
+def test_running_out_of_memory_without_cuda_is_explained(folder, monkeypatch):
+    backend = started(folder)
+    monkeypatch.setattr(backend.reader, "open", lambda parts: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(judgekit.Stopped, match="ran out of memory"):
+        backend.choose(Choice((), QUESTIONS))
+
+
+def test_a_model_without_a_chat_template_is_refused(folder, tmp_path):
+    bare = shutil.copytree(folder, tmp_path / "bare", ignore=shutil.ignore_patterns("chat_*"))
+    with pytest.raises(judgekit.Stopped, match="not a chat model"):
+        started(bare)
 
 
 def test_an_unknown_option_is_named():

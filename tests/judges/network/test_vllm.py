@@ -27,6 +27,7 @@ def program(tmp_path, monkeypatch, pytestconfig):
     path.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{script}" "$@"\n')
     path.chmod(0o755)
     monkeypatch.delenv("JUDGEKIT_VLLM", raising=False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("PATH", f"{path.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
     return path
@@ -184,11 +185,19 @@ def test_given_arguments_replace_the_defaults():
     assert "--max-num-seqs" not in command
 
 
+def test_devices_count_among_the_cards_that_a_scheduler_gave(start, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    start(options={"devices": [1]})
+    _, environment, _ = started().values()
+    assert environment["CUDA_VISIBLE_DEVICES"] == "7"
+    with pytest.raises(Stopped, match="was given 2"):
+        start(options={"devices": [2]})
+
+
 def test_what_is_missing_is_known_without_running_anything(program, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(vllm, "_has_gpu", lambda: False)
+    monkeypatch.setattr(vllm.machine, "has_gpu", lambda: False)
     assert make("vllm").missing() is None and not vllm.can_start(JudgeSettings())
-    monkeypatch.setattr(vllm, "_has_gpu", lambda: True)
+    monkeypatch.setattr(vllm.machine, "has_gpu", lambda: True)
     assert vllm.can_start(JudgeSettings())
     assert "not a program" in make("vllm", options={"executable": "nowhere/vllm"}).missing()
 
