@@ -16,7 +16,6 @@ from judgekit.analysis.calibration.evidence import Evidence
 from judgekit.analysis.calibration.stored import is_calibration, load_calibration
 from judgekit.analysis.declared import Scorer, declare, lineage_for
 from judgekit.analysis.layouts import (
-    ANY_DIMENSION,
     DEFAULT_DIMENSION,
     ITEM,
     PROSE,
@@ -26,6 +25,7 @@ from judgekit.analysis.layouts import (
 from judgekit.analysis.scoreset import Measure
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config
+from judgekit.data.columns import ANY_DIMENSION
 from judgekit.errors import InputError
 from judgekit.lineage import Lineage
 from judgekit.stats.base import TIE_DECIMALS

@@ -11,6 +11,7 @@ import pandas as pd
 
 from judgekit.analysis.wording import listing
 from judgekit.data.cells import fold, parse_number
+from judgekit.data.columns import RESERVED
 from judgekit.data.tables import Table, read_table
 from judgekit.errors import InputError
 
@@ -18,17 +19,8 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Wide = Literal["raters", "dimensions"]
 
 ITEM = ["input", "system"]
-RESERVED = (
-    *("judge", "rater", "dimension", "score", "mos", "rating", "sample", "status", "rationale"),
-    *("defects", "details", "level", "repeat", "rubric", "protocol", "readout", "served_model"),
-    *("run", "scale_min", "scale_max", "higher_is_better"),
-    *("score_low", "score_high", "calibration"),
-)
-"""Every other column is a slice."""
 PROSE = ["rationale", "defects", "details"]
 DEFAULT_DIMENSION = "overall"
-ANY_DIMENSION = "any"
-"""That of a metric, which may be set against whatever was judged or rated."""
 
 _RATER_NAME = re.compile(r"(r|s|p|h|u|human|user|worker)?\d+|(rater|annotator|subject|observer).+")
 _PAIR = r"^\[\s*(\d*\.?\d+)\s*,\s*(\d*\.?\d+)\s*\]$"

@@ -11,11 +11,12 @@ import pandas as pd
 
 from judgekit.analysis import judged, rated
 from judgekit.analysis.calibration import origin
-from judgekit.analysis.layouts import ANY_DIMENSION, ITEM, RESERVED, Source, Wide, read_ratings
+from judgekit.analysis.layouts import ITEM, Source, Wide, read_ratings
 from judgekit.analysis.plans import Plan, read_plan
 from judgekit.analysis.scoreset import PEOPLE, Measure, Ratings, ScoreSet, slice_of
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config, load_config
+from judgekit.data.columns import ANY_DIMENSION, RESERVED
 from judgekit.errors import InputError
 from judgekit.stats.base import Ints
 

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.layouts import DEFAULT_DIMENSION, RESERVED, Source
+from judgekit.analysis.judged import direction_of, gather_scores
+from judgekit.analysis.layouts import DEFAULT_DIMENSION, Source
 from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count, listing
+from judgekit.data.columns import RESERVED
 from judgekit.data.tables import Table, read_table
 from judgekit.errors import InputError
 from judgekit.runs import is_run, open_run
@@ -47,13 +49,12 @@ def read_matches(
 
 
 def _table(source: Source, columns: Mapping[str, str], notes: list[str]) -> Table:
-    expect = (*COLUMNS, *_VARIANT)
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        frame = _from_folder(Path(source), notes)
-        if frame.empty:
-            raise InputError(f"{source} holds no judgement of an input with two systems.")
-        return read_table(frame, expect=expect)
-    table = read_table(source, expect=expect, columns=columns)
+        return _judged_pairs(_from_folder(Path(source), notes), str(source))
+    table = read_table(source, expect=(*COLUMNS, *_VARIANT, "system", "score"), columns=columns)
+    if {"system", "score"} <= table.cells.keys() and not {"winner", "rater"} & table.cells.keys():
+        rows, _ = gather_scores([source], columns, notes)
+        return _judged_pairs(_by_scores(rows), table.name)
     notes += table.notes
     if "result" in table.cells and "winner" not in table.cells:
         raise InputError(f"{table.name} lists images. To judge them, add --judge and --rubric.")
@@ -61,6 +62,12 @@ def _table(source: Source, columns: Mapping[str, str], notes: list[str]) -> Tabl
     if not table.rows:
         raise InputError(f"{table.name} has no rows, so there is nothing to compare.")
     return table
+
+
+def _judged_pairs(frame: pd.DataFrame, source: str) -> Table:
+    if frame.empty:
+        raise InputError(f"{source} holds no judgement of an input with two systems.")
+    return read_table(frame, expect=(*COLUMNS, *_VARIANT))
 
 
 def _from_folder(folder: Path, notes: list[str]) -> pd.DataFrame:
@@ -86,11 +93,13 @@ def _from_folder(folder: Path, notes: list[str]) -> pd.DataFrame:
 
 def _by_scores(scores: pd.DataFrame) -> pd.DataFrame:
     """Of two results for an input, the one with the better mean score wins."""
-    keys = ["input", "judge", "dimension"]
-    score = scores["score"].where(scores["higher_is_better"], -scores["score"])
-    rest = [name for name in map(str, scores) if name not in (*RESERVED, *COLUMNS, "system")]
+    keys, score = ["input", "judge", "dimension", *_VARIANT], scores["score"].copy()
+    for (judge, dimension), own in scores.groupby(["judge", "dimension"]):
+        score[own.index] *= 1 if direction_of(own, f"{judge} on {dimension}") else -1
+    known = (*RESERVED, *COLUMNS, "system")
+    rest = [name for name in map(str, scores) if name not in known and name[:1] != "_"]
     grouped = scores.assign(score=score).groupby([*keys, "system"], sort=False)
-    items = grouped[["status", *_VARIANT, *rest]].first()
+    items = grouped[["status", *rest]].first()
     items = items.assign(score=grouped["score"].mean().round(9)).reset_index()
     other = items[[*keys, "system", "score", "status"]]
     both = items.merge(other, on=keys, suffixes=("_a", "_b"))

@@ -13,6 +13,10 @@ from judgekit.stats.base import Estimate
 _GAPS = ("No result", "Judge failed", "Bad input", "Not known")
 COULD_LEAD, CIRCULAR = "*", "†"
 _CIRCULAR_NOTE = f" {CIRCULAR} Circular: the system was tuned against this judge or a relative."
+_RAGGED_NOTE = (
+    " Some means are over each system's own inputs; first place comes from the inputs that each "
+    "pair shares."
+)
 
 
 @dataclass(frozen=True)
@@ -196,9 +200,11 @@ class RankResult(Result):
             if not found:
                 return Figure(None)
             mark = COULD_LEAD * (found.best_rank == 1) + CIRCULAR * bool(found.circular)
-            return Figure(found.mean, ranking.digits, mark=mark, strong=found.rank == 1)
+            first = found.rank == 1 and not ranking.reason
+            return Figure(found.mean, ranking.digits, mark=mark, strong=first)
 
         circular = any(each.circular for ranking in rankings for each in ranking.standings)
+        ragged = not all(ranking.shared for ranking in rankings)
         subject = self._where(rankings[0]) if one_dimension else "each dimension"
         return Table(
             name,
@@ -206,7 +212,7 @@ class RankResult(Result):
             ["System", *map(title, rankings)],
             [[s.system, *(figure(r, s.system) for r in rankings)] for s in rankings[0].standings],
             f"Simultaneous 95% intervals. {COULD_LEAD} First, or tied for first: no system is "
-            f"clearly better.{_CIRCULAR_NOTE * circular}",
+            f"clearly better.{_RAGGED_NOTE * ragged}{_CIRCULAR_NOTE * circular}",
             {"dimension": rankings[0].dimension} if name == "judges" else {},
             detail,
         )

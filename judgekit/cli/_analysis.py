@@ -15,6 +15,23 @@ if TYPE_CHECKING:
     from judgekit.analysis.results import Result
 
 
+def _checked_table_file(to: Path | None) -> Path | None:
+    """File names are checked as the flags are read, before anything is computed or paid for."""
+    if to:
+        from judgekit.analysis.formats import format_of
+
+        format_of(to)
+    return to
+
+
+def _checked_page_file(html: Path | None) -> Path | None:
+    if html:
+        from judgekit.report.api import html_path
+
+        html_path(html)
+    return html
+
+
 ScoreFiles = Annotated[
     list[Path] | None, typer.Argument(metavar="SCORES...", help="Run folders or score tables.")
 ]
@@ -65,7 +82,19 @@ OutputFormat = Annotated[
     typer.Option("--format", help="Print in this format."),
 ]
 ToFile = Annotated[
-    Path | None, typer.Option("--to", metavar="FILE", help="Also write .json, .csv, .md or .tex.")
+    Path | None,
+    typer.Option(
+        "--to",
+        metavar="FILE",
+        callback=_checked_table_file,
+        help="Also write .json, .csv, .md or .tex.",
+    ),
+]
+Html = Annotated[
+    Path | None,
+    typer.Option(
+        "--html", metavar="FILE", callback=_checked_page_file, help="Also write a web page."
+    ),
 ]
 Tables = Annotated[
     list[str] | None,
@@ -99,9 +128,10 @@ def present(
     as_json: bool = False,
     format: Literal["json", "csv", "markdown", "latex"] | None = None,
     to: Path | None = None,
+    html: Path | None = None,
     tables: list[str] | None = None,
 ) -> None:
-    """Print a result, and write it to a file if asked."""
+    """Print a result, and write it to files if asked."""
     from judgekit.analysis import formats
 
     names = listed(tables)
@@ -111,6 +141,10 @@ def present(
     if to:
         formats.save(result, to, tables=names)
         tell(f"Wrote {to}")
+    if html:
+        from judgekit.report.api import write_html
+
+        tell(f"Wrote {write_html(result, html).path}")
     if format := "json" if as_json else format:
         sys.stdout.write(formats.render(result, format, tables=names))
         # Where the output has no place for the notes, they must still be heard.

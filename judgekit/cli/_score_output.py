@@ -3,7 +3,9 @@
 import shlex
 from collections.abc import Mapping
 
+from judgekit.analysis.wording import count
 from judgekit.cli._terminal import show, show_table, tell
+from judgekit.data.columns import ANY_DIMENSION
 from judgekit.errors import JudgekitError
 from judgekit.runs import open_run
 from judgekit.scoring.ledger import OverBudget
@@ -57,7 +59,7 @@ def _ending(summary: Summary) -> int:
 def _show_judge(judge: JudgeSummary) -> None:
     gaps = any(row.unscored for row in judge.systems)
     show_table(
-        ["system", "scored", *judge.dimensions, *["not scored"] * gaps],
+        ["system", "scored", *_titles(judge), *["not scored"] * gaps],
         [
             [
                 row.system,
@@ -67,7 +69,7 @@ def _show_judge(judge: JudgeSummary) -> None:
             ]
             for row in judge.systems
         ],
-        f"{judge.label}: {judge.rubric}, {judge.protocol}",
+        f"{judge.label}: {judge.rubric}, {judge.protocol}" if judge.rubric else judge.label,
     )
     if judge.readouts:
         show("Means of the scored items, with 95% intervals where there are 5 or more.")
@@ -79,8 +81,19 @@ def _show_judge(judge: JudgeSummary) -> None:
         show("SD between repeats: " + ", ".join(f"{d} {sd:.2f}" for d, sd in judge.spread.items()))
     for status, reason in judge.reasons.items():
         show(f"Commonest cause of {status}: {reason}")
-    show(_spent(judge))
+    if judge.rubric:
+        show(_spent(judge))
     show()
+
+
+def _titles(judge: JudgeSummary) -> list[str]:
+    """A rubric's scale is known from its anchors. A metric's direction has to be said."""
+    if judge.rubric:
+        return list(judge.dimensions)
+    return [
+        f"{judge.model if name == ANY_DIMENSION else name} {'↑' if scale.higher_is_better else '↓'}"
+        for name, scale in judge.dimensions.items()
+    ]
 
 
 def _means(row: SystemSummary, judge: JudgeSummary) -> list[str]:
@@ -101,14 +114,15 @@ def _spent(judge: JudgeSummary) -> str:
     if not spend.calls and not spend.held:
         return "No model has been called for this run."
     tokens = f"{spend.input_tokens:,} tokens in and {spend.output_tokens:,} out"
-    text = f"{spend.calls:,} calls so far, {tokens}"
+    text = f"{count(spend.calls, 'call')} so far, {tokens}"
     if not judge.billed:
         return f"{text}, with no bill."
     if spend.calls and spend.unpriced_calls == spend.calls:
         text += "; cost unknown"
     else:
         text += f"; cost {_dollars(spend.cost)}"
-        text += f", and unknown for {spend.unpriced_calls:,} calls" if spend.unpriced_calls else ""
+        if spend.unpriced_calls:
+            text += f", and unknown for {count(spend.unpriced_calls, 'call')}"
     if spend.held > 1e-9:
         text += f"; up to {_dollars(spend.held)} more for calls whose cost has not come back"
     return f"{text}."
@@ -134,7 +148,7 @@ def show_preview(preview: Preview) -> None:
     show_table(
         ["judge", "model", "protocol", "calls", "cache hits", "estimated cost"],
         [
-            [j.label, j.model, j.protocol, f"{j.calls:,}", f"{j.cache_hits:,}", _estimate(j)]
+            [j.label, j.model, j.protocol, f"{j.calls:,}", f"{j.cache_hits:,}", estimated_cost(j)]
             for j in preview.judges
         ],
         f"Items: {_counts(preview.items)}. Already judged in {preview.folder}: {preview.done:,}.",
@@ -151,7 +165,7 @@ def show_preview(preview: Preview) -> None:
     show("Dry run: nothing was sent.")
 
 
-def _estimate(judge: JudgePreview) -> str:
+def estimated_cost(judge: JudgePreview) -> str:
     if not judge.billed:
         return "no bill"
     if judge.input_cost is None or judge.most_cost is None:
@@ -165,4 +179,4 @@ def _dollars(amount: float) -> str:
 
 
 def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items())

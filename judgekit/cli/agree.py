@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._html import Html, write_page
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
 
 app = command_app()
@@ -31,7 +30,7 @@ def agree(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
-    html: Html = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -57,5 +56,4 @@ def agree(
             config=config,
         ),
     )
-    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
-    write_page(result, html)
+    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)

@@ -26,6 +26,7 @@ def attributes(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -35,4 +36,4 @@ def attributes(
     result = analysis.attributes(
         scores or (), against=against, dimensions=dimension or (), draws=draws, seed=seed
     )
-    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)

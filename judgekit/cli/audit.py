@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._html import Html, write_page
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
@@ -68,7 +67,7 @@ def audit(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
-    html: Html = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -110,8 +109,7 @@ def audit(
             config=config,
         ),
     )
-    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
-    write_page(result, html)
+    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
     if fail_unless and result.verdict != fail_unless:
         tell(f"The gate failed: the claim is {result.verdict}.", style="red")
         raise typer.Exit(GATE_FAILED)

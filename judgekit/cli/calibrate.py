@@ -47,6 +47,7 @@ def calibrate(
     config: ConfigFile = None,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,7 +60,7 @@ def calibrate(
     if to and to.resolve() in {path.resolve() for path in read}:
         raise InputError(f"{to} is one of the files to read. Give another name as --to.")
     if apply:
-        fitting = (human, dimension, features, judge, where, mos, rated_as, format, as_json)
+        fitting = (human, dimension, features, judge, where, mos, rated_as, html, format, as_json)
         if not to or any(fitting) or name != "calibrated":
             raise InputError(
                 "--apply takes SCORES, --to TABLE, and at most --images and --columns."
@@ -94,7 +95,7 @@ def calibrate(
     )
     if to:
         result.calibration.save(to)
-    shared.present(result, as_json=as_json, format=format)
+    shared.present(result, as_json=as_json, format=format, html=html)
     tell(f"Wrote {to}" if to else "Nothing was saved; add --to FILE.json to keep it.")
 
 

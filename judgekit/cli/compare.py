@@ -22,7 +22,7 @@ def compare(
         typer.Argument(
             metavar="DATA | COMPARISONS...",
             help="With --rubric, a manifest or data folder to judge. Without, comparison "
-            "folders, tables of comparisons or run folders to analyse.",
+            "folders, run folders, or tables of comparisons or scores to analyse.",
         ),
     ] = None,
     judge: Annotated[
@@ -76,12 +76,12 @@ def compare(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare systems head to head, by a judge in both orders or from people's preferences."""
     from judgekit.analysis import compare as analysis
-    from judgekit.analysis.formats import format_of
 
     renamed, judged = name_pairs(columns, "--columns"), None
     judging: dict[str, Any] = {
@@ -93,8 +93,6 @@ def compare(
     judging |= {"pairs": pairs, "results": results, "sample": sample, "max_cost": max_cost}
     judging |= {"retry_refusals": retry_refusals or None, "config": config}
     given = {name: value for name, value in judging.items() if value is not None}
-    if to:
-        format_of(to)  # before anything is paid for
     if rubric:
         given |= {"judge": judge, "rubric": rubric, "systems": system or ()}
         judged = _judge(sources or [Path()], dimension, columns=renamed, seed=seed, **given)
@@ -119,7 +117,7 @@ def compare(
             if judged is None:
                 raise
         else:
-            shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+            shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
     if judged:
         raise typer.Exit(_ending(judged))
 
@@ -139,6 +137,7 @@ def _judge(data: list[Path], dimensions: list[str] | None, **options: Any) -> "J
 
 def _ending(judged: "JudgedPairs") -> int:
     """Says how the judging went, and returns the exit code."""
+    from judgekit.analysis.wording import count
     from judgekit.cli._score_output import INTERRUPTED, SOME_UNSCORED
     from judgekit.cli._terminal import tell
     from judgekit.runs.comparisons import TABLE_FILE
@@ -149,7 +148,7 @@ def _ending(judged: "JudgedPairs") -> int:
     for label, spend in judged.spend.items():
         cost = f", cost ${spend.cost:,.4f}" if spend.cost else ""
         unknown = " and more that is unknown" if spend.cost and spend.unpriced_calls else ""
-        tell(f"{label}: {spend.calls:,} calls so far{cost}{unknown}.")
+        tell(f"{label}: {count(spend.calls, 'call')} so far{cost}{unknown}.")
     tell(f"Every verdict, with its rationale: {judged.folder / TABLE_FILE}")
     if isinstance(judged.stopped, JudgekitError):
         raise judged.stopped

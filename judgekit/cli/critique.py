@@ -50,6 +50,7 @@ def critique(
     ] = None,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -76,9 +77,9 @@ def critique(
         if path:
             rows = export_critiques(found, path, format=kind)  # type: ignore[arg-type]
             tell(f"Wrote {path}: {count(rows, 'row')}")
-    if not each or as_json or format or to:
+    if not each or as_json or format or to or html:
         tables = ["images"] if each else table
-        shared.present(found, as_json=as_json, format=format, to=to, tables=tables)
+        shared.present(found, as_json=as_json, format=format, to=to, html=html, tables=tables)
         return
     show_prose(found.conclusion, "bold")
     for image in found.images:

@@ -33,6 +33,7 @@ def distance(
     ] = None,
     seed: Seed = 0,
     to: shared.ToFile = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -51,4 +52,4 @@ def distance(
             seed=seed,
             progress=progress,
         )
-    shared.present(result, as_json=as_json, format=format, to=to)
+    shared.present(result, as_json=as_json, format=format, to=to, html=html)

@@ -67,18 +67,16 @@ def probe(
     config: ConfigFile = None,
     table: shared.Tables = None,
     to: shared.ToFile = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
     """Test a judge on your own images, with no ratings: spoil them, and see what it notices."""
-    from judgekit.analysis.formats import format_of
     from judgekit.cli._progress import showing_progress
     from judgekit.cli._score_output import INTERRUPTED, SOME_UNSCORED
     from judgekit.probes.running import plan_probes
 
     # A mistyped name must fail before anything is spent.
-    if to:
-        format_of(to)
     if set(shared.listed(table)) - set(_TABLES):
         raise InputError(f"--table takes {', '.join(_TABLES)}.")
     with showing_progress() as progress:
@@ -115,19 +113,19 @@ def probe(
     except KeyboardInterrupt:
         tell("Interrupted. Replies are cached, so the same command goes on from here.")
         raise typer.Exit(INTERRUPTED) from None
-    shared.present(card, as_json=as_json, format=format, to=to, tables=table)
+    shared.present(card, as_json=as_json, format=format, to=to, html=html, tables=table)
     raise typer.Exit(0 if card.complete else SOME_UNSCORED)
 
 
 def _outlay(design: "Design", preview: "JudgePreview") -> str:
     from judgekit.analysis.wording import count
-    from judgekit.cli._score_output import _estimate as estimate
+    from judgekit.cli._score_output import estimated_cost
 
     where = f"go to {preview.host}" if preview.host else "stay on this machine"
     return (
         f"{count(len(design.probes), 'probe')} on {count(len(design.items), 'item')}: "
         f"{count(preview.calls, 'call')} to make, {preview.cache_hits:,} in the cache. "
-        f"Cost: {estimate(preview)}. Images {where}."
+        f"Cost: {estimated_cost(preview)}. Images {where}."
     )
 
 

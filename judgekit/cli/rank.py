@@ -3,7 +3,6 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._html import Html, write_page
 from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
 from judgekit.errors import InputError
 
@@ -39,7 +38,7 @@ def rank(
     seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
-    html: Html = None,
+    html: shared.Html = None,
     format: shared.OutputFormat = None,
     as_json: AsJson = False,
 ) -> None:
@@ -69,8 +68,7 @@ def rank(
             config=config,
         ),
     )
-    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
-    write_page(result, html)
+    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
 
 
 def _per_scorer(text: str | None, flag: str) -> float | dict[str, float] | None:

@@ -6,17 +6,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from judgekit.data.cells import fold
+from judgekit.data.columns import RESERVED
 from judgekit.data.images import BadImage, ImageSource, open_picture
 from judgekit.data.items import GARMENT, ONLY_SYSTEM, PERSON, REFERENCE, RESULT, Item, Needs
 from judgekit.data.manifests import Cell, Row
 from judgekit.errors import InputError
 
-_RESERVED = {
-    *("judge", "rater", "dimension", "score", "sample", "status", "reason", "rationale"),
-    *("defects", "details", "level", "repeat", "rubric", "protocol", "readout", "servedmodel"),
-    *("run", "scalemin", "scalemax", "higherisbetter", "mos", "rating"),
-}
-"""The columns of score and rating tables, folded. A slice of such a name becomes `data_NAME`."""
+_RESERVED = {*map(fold, RESERVED), "reason"}
+"""Columns of score tables and critiques. A slice of such a name becomes `data_NAME`."""
 
 
 def assemble(rows: Sequence[Row], needs: Needs, notes: list[str], *, batch: bool) -> list[Item]:

@@ -23,8 +23,7 @@ from judgekit.scoring.grader import Grade
 from judgekit.scoring.job import Job, Prepared, Progress, StrPath, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget
 from judgekit.scoring.pool import run_all
-from judgekit.scoring.preview import JudgePreview
-from judgekit.scoring.preview import _judge as preview_judge
+from judgekit.scoring.preview import JudgePreview, preview_judge
 from judgekit.scoring.resume import Task
 from judgekit.scoring.rubric_grader import RubricGrader
 
@@ -58,7 +57,7 @@ class ProbePlan:
                 progress("Counting calls", done, self._size)
 
         with closing(DiskReplies(cache_folder())) as cache:
-            return preview_judge(self._prepared, self._grader, tasks(), cache)  # type: ignore[arg-type]
+            return preview_judge(self._prepared, self._grader, tasks(), cache)
 
     def save_sheet(self, path: StrPath) -> None:
         """Draw a few items beside their twins, as a PNG or JPEG file."""

@@ -14,6 +14,7 @@ import pandas as pd
 from judgekit.analysis.layouts import ITEM
 from judgekit.analysis.scoreset import Measure, ScoreSet
 from judgekit.analysis.wording import count
+from judgekit.data.columns import ANY_DIMENSION
 from judgekit.data.items import RESULT
 from judgekit.report.evidence import Evidence, ItemKey, Located
 from judgekit.report.page import embedded_json
@@ -127,7 +128,11 @@ class _Cards:
     def _result(self, at: int, thumbnails: Thumbnails) -> dict[str, Any]:
         key = self.keys[at]
         picture = next(iter(self._pictures.get(key, {}).get(RESULT, ())), None)
-        said = [self._said.get((*key, m.scorer, m.dimension), "") for m in self.measures]
+        said = [
+            self._said.get((*key, m.scorer, m.dimension))
+            or self._said.get((*key, m.scorer, ANY_DIMENSION), "")
+            for m in self.measures
+        ]
         return {
             "system": key[1],
             "picture": picture and thumbnails.places[identity(picture)],

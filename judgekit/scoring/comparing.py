@@ -190,7 +190,7 @@ def _continued(
     entries = {key: entry_of(items[key]) for key in sorted(items)}
     if stored.is_comparison(folder):
         earlier = stored.open_comparison(folder)
-        statuses = defaultdict(set[str])
+        statuses: dict[str, set[str]] = defaultdict(set)
         for judgement in earlier.history():
             statuses[judgement.judge].add(judgement.status)
         info = continued(folder, info.model_copy(update=dict(earlier.info)), info, statuses)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from judgekit.config import Config, JudgeSettings, cache_folder
+from judgekit.data.columns import ANY_DIMENSION
 from judgekit.data.images import BadImage
 from judgekit.data.items import RESULT, CheckedItem, Needs
 from judgekit.errors import InputError, Stopped
@@ -17,9 +18,6 @@ from judgekit.runs.records import JudgeInfo, ScaleInfo, Score, Verdict
 from judgekit.scoring.cache import DiskReplies, Replies
 from judgekit.scoring.grader import Grade
 from judgekit.scoring.ledger import Ledger
-
-ANY_DIMENSION = "any"
-"""Analyses repeat it under every dimension that was judged or rated."""
 
 
 @dataclass

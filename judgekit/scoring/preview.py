@@ -1,7 +1,7 @@
 """A dry run: what a job would send, where, and at what cost. It calls no model."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -69,7 +69,7 @@ def preview_job(job: Job, progress: Progress = lambda stage, done, total: None) 
     remaining = remaining_work(prepared)
     with closing(DiskReplies(cache_folder())) as cache:
         judges = tuple(
-            _judge(prepared, grader, remaining.tasks, cache)
+            preview_judge(prepared, grader, remaining.tasks, cache)
             if isinstance(grader, RubricGrader)
             else _metric(grader)
             for grader in prepared.graders
@@ -80,8 +80,8 @@ def preview_job(job: Job, progress: Progress = lambda stage, done, total: None) 
     return Preview(folder, Counter(c.status for c in prepared.items), remaining.done, judges, sheet)
 
 
-def _judge(
-    prepared: Prepared, grader: RubricGrader, tasks: Sequence[Task], cache: Replies
+def preview_judge(
+    prepared: Prepared, grader: RubricGrader, tasks: Iterable[Task], cache: Replies
 ) -> JudgePreview:
     judge, caller = grader.judge, Caller(grader.judge, cache, _NoCalls())
     hits: set[str] = set()

@@ -46,7 +46,7 @@ def remaining_work(prepared: Prepared) -> Remaining:
     if earlier is None:
         return Remaining(prepared.info, tasks, 0, map(entry_of, prepared.items))
     statuses = {(record.key, record.content): record.status for record in earlier.history()}
-    by_judge = defaultdict(set[str])
+    by_judge: dict[str, set[str]] = defaultdict(set)
     for (key, _), recorded in statuses.items():
         by_judge[key.judge].add(recorded)
     for label in earlier.judges:

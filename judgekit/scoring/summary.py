@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from judgekit.runs import Run, open_run
-from judgekit.runs.records import Key
+from judgekit.runs.records import Key, ScaleInfo
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
 
@@ -42,7 +42,7 @@ class JudgeSummary:
     model: str
     protocol: str
     rubric: str
-    dimensions: tuple[str, ...]
+    dimensions: Mapping[str, ScaleInfo]
     systems: tuple[SystemSummary, ...]
     spread: Mapping[str, float]
     """The standard deviation between repeats of an item, pooled over the items."""
@@ -139,7 +139,7 @@ def _judge(
         info.model,
         info.protocol,
         info.rubric,
-        dimensions,
+        info.dimensions,
         tuple(_system(system, own, dimensions) for system, own in sorted(by_system.items())),
         _spread(repeats, dimensions),
         tuple(sorted({model for outcome in every for model in outcome.served})),

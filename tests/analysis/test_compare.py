@@ -126,6 +126,21 @@ def test_a_bad_row_is_explained(row, message):
         compare("t.csv")
 
 
+def test_in_a_table_of_scores_the_better_score_wins():
+    rows = [
+        (1, "x", 0.1),
+        (1, "y", 0.3),
+        (2, "x", 0.2),
+        (2, "y", 0.2),
+        (3, "x", 0.1),
+        (3, "y", None),
+    ]
+    scores = pd.DataFrame(rows, columns=["input", "system", "score"])
+    for higher_is_better, winner in ((True, "y"), (False, "x")):
+        (pair,) = contest(scores.assign(higher_is_better=higher_is_better)).pairs
+        assert (pair.system, pair.wins, pair.ties, pair.losses) == (winner, 1, 1, 0)
+
+
 def test_the_command_takes_peoples_tables_with_other_names(cli):
     frame = simulate({"=CMD()": 1, "[red]007": 0}, inputs=30).query("rater != ''")
     frame.drop(columns=["judge", "rater"]).rename(columns={"winner": "pick"}).to_csv("t.csv")

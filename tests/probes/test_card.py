@@ -138,17 +138,17 @@ def test_a_dry_run_sends_nothing_and_draws_the_sheet(command, server):
     assert (done.exit_code, server.count) == (0, 0)
     assert "3 probes on 2 items: 8 calls to make" in done.stdout
     assert Image.open("twins.png").width > 6 * 200
-    assert json.loads(command("--dry-run", "--json", "--probe", "retest").stdout)["calls"] == 8
+    assert json.loads(command("--dry-run", "--json", "--probe", "retest").stdout)["calls"] == 12
 
 
 def test_the_command_tells_its_calls_then_prints_the_card(command):
     done = command("--probe", "unchanged", "--expect", "unchanged=fit+overall", "--to", "card.json")
     assert done.exit_code == 0
-    assert "8 calls to make" in done.stderr
-    assert "Likely blind spots: unchanged." in done.stdout
+    assert "12 calls to make" in done.stderr
+    assert "Blind spots: unchanged." in done.stdout
     faults = json.loads(Path("card.json").read_text())["faults"]
     assert [fault["dimension"] for fault in faults] == ["fit", "overall"]
-    assert faults[0]["noticed"] == {"value": 0, "low": None, "high": None}
+    assert faults[0]["noticed"]["value"] == faults[0]["noticed"]["low"] == 0
 
 
 def test_the_cost_cap_stops_with_a_partial_card_and_resumes(command, server):
@@ -160,7 +160,7 @@ def test_the_cost_cap_stops_with_a_partial_card_and_resumes(command, server):
     assert done.exit_code == 3 and 0 < server.count <= 6
     assert "--max-cost" in done.stdout
     assert command("--probe", "unchanged", "--max-cost", 5).exit_code == 0
-    assert server.count == 8
+    assert server.count == 12
 
 
 @pytest.mark.parametrize(
@@ -182,4 +182,4 @@ def test_the_example_runs(server, monkeypatch, capsys):
     )
     monkeypatch.setattr(sys, "argv", ["", "mine"])
     runpy.run_path(str(EXAMPLES / "probe_a_judge.py"), run_name="__main__")
-    assert "Likely blind spots: swapped_garment" in capsys.readouterr().out
+    assert "Blind spots: swapped_garment" in capsys.readouterr().out

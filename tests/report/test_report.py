@@ -157,3 +157,17 @@ def test_an_analysis_writes_its_own_page_and_keeps_its_output(cli, scores, comma
     assert said.exit_code == (4 if "audit" in command else 0)
     assert json.loads(said.stdout)["conclusion"] in html.unescape(text_of("a.html"))
     assert f'alt="Plot: {plot}' in Path("a.html").read_text("utf-8")
+
+
+def test_an_analysis_without_plots_writes_its_tables(cli, scores):
+    scores.to_csv("scores.csv", index=False)
+    said = cli("compare", "scores.csv", "--json", "--html", "a.html")
+    assert json.loads(said.stdout)["conclusion"] in html.unescape(text_of("a.html"))
+    assert "<table" in Path("a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("flag", "fix"), [("--html", "end a.txt in .html"), ("--to", "End it in")])
+def test_a_mistyped_file_name_is_refused_before_any_work(cli, flag, fix):
+    said = cli("rank", "absent.csv", flag, "a.txt")
+    assert said.exit_code == 2
+    assert fix in said.stderr

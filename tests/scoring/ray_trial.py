@@ -1,4 +1,4 @@
-"""Run inside an empty network namespace: score on Ray, kill a worker, then score in one process."""
+"""Run inside an empty network namespace: score on Ray, kill workers, then score in one process."""
 
 import fcntl
 import json
@@ -35,8 +35,10 @@ def main(folder, data):
 
         def respond(call):
             if call.number == 13:
-                killed.append(next(callers(int(server.url.rpartition(":")[2]))))
-                os.kill(killed[0], signal.SIGKILL)
+                # Every connected worker, so that the one waiting for this reply is among them.
+                killed.extend(callers(int(server.url.rpartition(":")[2])))
+                for worker in killed:
+                    os.kill(worker, signal.SIGKILL)
             return by_result(call)
 
         def score(out, *flags):

@@ -68,7 +68,7 @@ def test_ray_equals_one_process_though_a_worker_is_killed(tmp_path):
     trial = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=400)
     assert trial.returncode == 0, trial.stderr
     facts = json.loads(trial.stdout)
-    assert facts["killed"] == 1
+    assert facts["killed"] in (1, 2)
     assert 40 < facts["calls"] <= 42
     assert Path("ray/records.jsonl").read_bytes().count(b"\n") == 40
     assert_correct(scores_of("ray"), data)

@@ -162,6 +162,8 @@ def test_an_interrupted_run_repeats_only_the_calls_in_flight(score, server, tryo
         return by_result(call)
 
     server.respond = respond
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     flags = ["--judge", "compatible:stand-in", "--rubric", "vton_v1", "--base-url", server.url]
     command = [*COMMAND, "score", tryon, *flags, "--out", "run", "--concurrency", "2"]
     with subprocess.Popen(

@@ -23,10 +23,11 @@ from judgekit.analysis.calibration.stored import (
     short_hash,
 )
 from judgekit.analysis.calibration.validating import Validated, validate
-from judgekit.analysis.layouts import ITEM, RESERVED
+from judgekit.analysis.layouts import ITEM
 from judgekit.analysis.loading import Reading, Sources, as_list, load, names
 from judgekit.analysis.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.wording import require_known
+from judgekit.data.columns import RESERVED
 from judgekit.errors import InputError
 from judgekit.stats.base import DRAWS
 from judgekit.stats.validation import Bands

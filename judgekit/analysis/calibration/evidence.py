@@ -13,8 +13,9 @@ import pandas as pd
 
 from judgekit import runs
 from judgekit.analysis.calibration.stored import Column
-from judgekit.analysis.layouts import ITEM, RESERVED, Source
+from judgekit.analysis.layouts import ITEM, Source
 from judgekit.analysis.wording import listing
+from judgekit.data.columns import RESERVED
 from judgekit.data.items import RESULT
 from judgekit.data.tables import read_table
 from judgekit.errors import InputError
