@@ -23,7 +23,8 @@ from judgekit.analysis.scoreset import Measure, Ratings, ScoreSet, panel_of
 from judgekit.analysis.wording import count, listing
 from judgekit.errors import InputError
 from judgekit.stats import correlation, raters
-from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, CannotTell, Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, CannotTell
 from judgekit.stats.bootstrap import Bootstrap
 from judgekit.stats.logistic import Logistic, fit_logistic
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from judgekit.analysis.results import NOT_IN_JSON, Cell, Figure, Result, Table
 from judgekit.analysis.wording import count, listing
-from judgekit.stats.base import Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import Estimate
 from judgekit.stats.logistic import Logistic
 
 

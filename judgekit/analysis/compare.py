@@ -13,7 +13,8 @@ from judgekit.analysis.results import Figure
 from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.errors import InputError
-from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, codes
+from judgekit.stats.arrays import codes
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS
 
 _PLAIN_BIAS = 0.1
 """A position bias that is surely beyond this belongs in the conclusion."""

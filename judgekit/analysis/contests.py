@@ -9,7 +9,8 @@ from judgekit.analysis.comparison_result import Contest, HeadToHead, Standing
 from judgekit.analysis.matches import PAIR
 from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count, listing
-from judgekit.stats.base import CannotTell, Estimate, Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import CannotTell, Estimate
 from judgekit.stats.bradley_terry import bradley_terry
 from judgekit.stats.means import rates, simultaneous_means
 

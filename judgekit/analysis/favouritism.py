@@ -10,7 +10,8 @@ from judgekit.analysis.declared import closest
 from judgekit.analysis.scoreset import Measure, ScoreSet
 from judgekit.config import SystemSettings
 from judgekit.stats import overlap
-from judgekit.stats.base import ALPHA, CannotTell, Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import ALPHA, CannotTell, Estimate
 from judgekit.stats.means import normal_scores
 
 

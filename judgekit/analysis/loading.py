@@ -18,7 +18,7 @@ from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config, load_config
 from judgekit.data.columns import ANY_DIMENSION, RESERVED
 from judgekit.errors import InputError
-from judgekit.stats.base import Ints
+from judgekit.stats.arrays import Ints
 
 Sources: TypeAlias = Source | Sequence[Source]
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from judgekit.analysis.scoreset import Measure, Ratings, ScoreSet
 from judgekit.analysis.wording import count, listing
 from judgekit.stats import means
-from judgekit.stats.base import TIE_DECIMALS, Estimate, Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import TIE_DECIMALS, Estimate
 
 FEW_RATERS = 5
 """Below this, a result is shown for each rater and is said to hold for those raters."""

@@ -17,7 +17,8 @@ from judgekit.analysis.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.wording import count, require_known
 from judgekit.errors import InputError
 from judgekit.stats import means
-from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
 
 PerScorer = float | Mapping[str, float] | None
 """One number for every scorer, or a number for each by name, since their scales differ."""

@@ -13,7 +13,8 @@ from judgekit.analysis.wording import count, listing, require_known
 from judgekit.data.cells import fold
 from judgekit.errors import InputError
 from judgekit.stats import raters
-from judgekit.stats.base import TIE_DECIMALS, Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import TIE_DECIMALS
 
 MosMethod = Literal["mean", "zscore", "p910"]
 

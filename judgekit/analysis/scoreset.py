@@ -14,7 +14,7 @@ from judgekit.analysis.layouts import DEFAULT_DIMENSION
 from judgekit.analysis.wording import listing, require_known
 from judgekit.config import Config
 from judgekit.errors import InputError
-from judgekit.stats.base import Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.means import normal_scores
 
 PEOPLE = "people"

@@ -14,15 +14,8 @@ from judgekit.probes.design import Design
 from judgekit.probes.spoilers import BLURS
 from judgekit.runs.records import JudgeInfo
 from judgekit.runs.spend import Spend
-from judgekit.stats.base import (
-    FEWEST_CLUSTERS,
-    ROUGH_CLUSTERS,
-    TIE_DECIMALS,
-    Estimate,
-    Floats,
-    Ints,
-    codes,
-)
+from judgekit.stats.arrays import Floats, Ints, codes
+from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, TIE_DECIMALS, Estimate
 from judgekit.stats.means import rates, simultaneous_means
 
 TRUE = ""

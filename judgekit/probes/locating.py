@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from judgekit.stats.base import Floats
+from judgekit.stats.arrays import Floats
 
 Region = NDArray[np.bool_]
 

@@ -20,7 +20,7 @@ from judgekit.report.evidence import Evidence, ItemKey, Located
 from judgekit.report.page import embedded_json
 from judgekit.report.selection import by_interest, disagreement
 from judgekit.report.thumbnails import Thumbnails, identity, side_for
-from judgekit.stats.base import Floats
+from judgekit.stats.arrays import Floats
 
 Progress = Callable[[str, int, int], None]
 _MOST_VALUES = 40

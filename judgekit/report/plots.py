@@ -19,7 +19,8 @@ from judgekit.analysis.results import Figure
 from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import count
 from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, width_for
-from judgekit.stats.base import Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import Estimate
 
 _MARKS: dict[str, dict[str, Any]] = {
     "strong": {"marker": "o", "color": BLUE},

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.scoreset import Measure, ScoreSet
-from judgekit.stats.base import Floats
+from judgekit.stats.arrays import Floats
 
 
 def disagreement(scores: ScoreSet, judge: Measure) -> Floats | None:

@@ -20,7 +20,8 @@ from judgekit.scoring.distance_result import Distance, DistanceResult, conclude
 from judgekit.scoring.features import encode_all, open_all
 from judgekit.scoring.job import Progress, StrPath
 from judgekit.stats import distances
-from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
 
 FEWEST_IMAGES = 2
 ENOUGH_IMAGES = 2000

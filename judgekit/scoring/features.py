@@ -16,7 +16,7 @@ from judgekit.data.sources import describe
 from judgekit.errors import InputError
 from judgekit.judges.metrics.encoder import DEFAULT_EXTRACTOR, Encoder
 from judgekit.scoring.job import Progress
-from judgekit.stats.base import Floats
+from judgekit.stats.arrays import Floats
 
 log = logging.getLogger(__name__)
 Key = TypeVar("Key")

@@ -6,15 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from judgekit.runs import Run, open_run
 from judgekit.runs.records import Key, ScaleInfo
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
-
-if TYPE_CHECKING:
-    from judgekit.stats.base import Estimate
+from judgekit.stats.base import Estimate
+from judgekit.stats.simple import mean_estimate
 
 
 class _Outcome(NamedTuple):
@@ -33,7 +32,7 @@ class SystemSummary:
     """Items with a score from at least one repeat."""
     unscored: Mapping[str, int]
     """Judgements without a score, by status; `pending` for those not made yet."""
-    means: Mapping[str, "Estimate"]
+    means: Mapping[str, Estimate]
 
 
 @dataclass(frozen=True)
@@ -151,8 +150,6 @@ def _judge(
 
 
 def _system(system: str, items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> SystemSummary:
-    from judgekit.stats.simple import mean_estimate
-
     scored = [rows for item in items if (rows := [o.scores for o in item if o.scores])]
     means = {
         name: mean_estimate([statistics.fmean(row[i] for row in rows) for rows in scored])

@@ -1,14 +1,6 @@
-"""What every estimator shares."""
+"""What every estimator shares. It loads no numpy, so that `score` need not."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
 
 ALPHA = 0.05
 DRAWS = 2000
@@ -49,15 +41,3 @@ class Estimate:
     def below(self, bound: float = 0.0) -> bool:
         """Whether the whole interval is below `bound`."""
         return self.high is not None and self.high < bound
-
-
-def codes(labels: NDArray[Any]) -> Ints:
-    """Each label's place among the sorted distinct labels."""
-    return np.unique(labels, return_inverse=True)[1]
-
-
-def summing(group: Ints, groups: int | None = None) -> sparse.csr_array:
-    """The matrix that adds up the rows of each group."""
-    rows = len(group)
-    shape = (int(group.max(initial=-1)) + 1 if groups is None else groups, rows)
-    return sparse.csr_array((np.ones(rows), (group, np.arange(rows))), shape=shape)

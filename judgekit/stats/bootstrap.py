@@ -13,16 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from judgekit.stats.base import (
-    ALPHA,
-    DRAWS,
-    FEWEST_CLUSTERS,
-    Estimate,
-    Floats,
-    Ints,
-    codes,
-    summing,
-)
+from judgekit.stats.arrays import Floats, Ints, codes, summing
+from judgekit.stats.base import ALPHA, DRAWS, FEWEST_CLUSTERS, Estimate
 
 Counts = NDArray[np.int32]
 """Running totals of these take a fifth of the time that they do in floats."""

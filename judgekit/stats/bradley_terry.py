@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from judgekit.stats.base import DRAWS, CannotTell, Estimate, Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import DRAWS, CannotTell, Estimate
 from judgekit.stats.bootstrap import Bootstrap
 
 _PRIOR = 0.5

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, stats
 
-from judgekit.stats.base import TIE_DECIMALS, Floats, Ints, codes
+from judgekit.stats.arrays import Floats, Ints, codes
+from judgekit.stats.base import TIE_DECIMALS
 from judgekit.stats.bootstrap import Bootstrap, Counts, ratio
 
 _LARGEST_R = 0.9999

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate, Floats, Ints, summing
+from judgekit.stats.arrays import Floats, Ints, summing
+from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate
 
 Pairs = Sequence[tuple[int, int]]
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from judgekit.stats.base import ALPHA, DRAWS, FEWEST_CLUSTERS, Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import ALPHA, DRAWS, FEWEST_CLUSTERS, Estimate
 from judgekit.stats.bootstrap import Bootstrap, ratio
 
 

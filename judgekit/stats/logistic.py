@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 from scipy import optimize, special
 
-from judgekit.stats.base import CannotTell, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import CannotTell
 
 FEWEST_POINTS = 10
 """Four parameters pass through a handful of points whatever they are."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
+from judgekit.stats.arrays import Floats, Ints, codes, summing
 from judgekit.stats.base import (
     ALPHA,
     DRAWS,
@@ -15,10 +16,6 @@ from judgekit.stats.base import (
     ROUGH_CLUSTERS,
     TIE_DECIMALS,
     Estimate,
-    Floats,
-    Ints,
-    codes,
-    summing,
 )
 from judgekit.stats.bootstrap import Bootstrap, ratio
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from judgekit.stats.base import ALPHA, TIE_DECIMALS, CannotTell, Estimate, Floats, Ints, codes
+from judgekit.stats.arrays import Floats, Ints, codes
+from judgekit.stats.base import ALPHA, TIE_DECIMALS, CannotTell, Estimate
 from judgekit.stats.means import mean_errors
 
 FEWEST_SYSTEMS = 5

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from judgekit.stats.base import Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.bootstrap import Bootstrap, ratio
 
 _ROUNDS = 1000

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from judgekit.stats.base import Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.validation import deal_folds
 
 PENALTIES = np.logspace(-5, 1.5, 14)

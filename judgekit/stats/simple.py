@@ -1,17 +1,33 @@
-"""The interval of one mean over independent values."""
+"""The interval of one mean over independent values.
 
+It is all the statistics that `score` needs, and uses the standard library alone: loading numpy and
+SciPy for it would be a fifth of a cached run of 300 items.
+"""
+
+import math
+import statistics
 from collections.abc import Sequence
-
-import numpy as np
-from scipy import special
 
 from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate
 
 
 def mean_estimate(values: Sequence[float]) -> Estimate:
     """Student's t interval; none where there are too few values."""
-    n, mean = len(values), float(np.mean(values))
+    n, mean = len(values), statistics.fmean(values)
     if n < FEWEST_CLUSTERS:
         return Estimate(mean)
-    error = np.std(values, ddof=1) / np.sqrt(n)
-    return Estimate.around(mean, float(special.stdtrit(n - 1, 1 - ALPHA / 2) * error))
+    variance = math.fsum((value - mean) ** 2 for value in values) / (n - 1)
+    return Estimate.around(mean, _t_quantile(n - 1) * math.sqrt(variance / n))
+
+
+def _t_quantile(freedom: int) -> float:
+    """Abramowitz and Stegun, 26.7.5. From 4 degrees of freedom it is within 0.04%."""
+    z = statistics.NormalDist().inv_cdf(1 - ALPHA / 2)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return math.fsum(term / freedom**power for power, term in enumerate(terms))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from judgekit.stats.base import ALPHA, Floats, Ints, codes
+from judgekit.stats.arrays import Floats, Ints, codes
+from judgekit.stats.base import ALPHA
 
 FEWEST_ERRORS = math.ceil(1 / ALPHA)
 """Fewer cannot bound the next error with 95% confidence."""

@@ -12,7 +12,8 @@ import pandas as pd
 
 from judgekit.analysis.results import Figure, Result, Table
 from judgekit.analysis.wording import count
-from judgekit.stats.base import Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import Estimate
 from judgekit.stats.bootstrap import Bootstrap, ratio
 from judgekit.stats.correlation import spearman
 from judgekit.study.answers import answers_of, failed_check, finished

@@ -17,7 +17,7 @@ from judgekit.analysis.layouts import ITEM
 from judgekit.analysis.wording import count, listing
 from judgekit.errors import InputError
 from judgekit.lineage import lineage_of
-from judgekit.stats.base import Floats
+from judgekit.stats.arrays import Floats
 
 _DRIFT = 1.0
 """In standard deviations of the scores that it was fitted on."""

@@ -19,7 +19,8 @@ from judgekit.data.columns import RESERVED
 from judgekit.data.items import RESULT
 from judgekit.data.tables import read_table
 from judgekit.errors import InputError
-from judgekit.stats.base import TIE_DECIMALS, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import TIE_DECIMALS
 
 ItemId = tuple[str, str]
 """Input and system."""

@@ -15,7 +15,7 @@ from judgekit.analysis.scoreset import Ratings
 from judgekit.analysis.wording import count
 from judgekit.errors import InputError
 from judgekit.runs.records import Stored
-from judgekit.stats.base import Floats, codes
+from judgekit.stats.arrays import Floats, codes
 
 COLUMN = "calibration"
 

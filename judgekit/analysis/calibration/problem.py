@@ -12,7 +12,7 @@ from judgekit.analysis.layouts import ITEM
 from judgekit.analysis.scoreset import Measure, ScoreSet
 from judgekit.analysis.wording import count, listing
 from judgekit.errors import InputError
-from judgekit.stats.base import Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.ridge import Ridge, fit_ridge
 from judgekit.stats.validation import FEWEST_ERRORS
 

@@ -14,7 +14,8 @@ from judgekit.data.files import read_text, write_atomic
 from judgekit.errors import InputError
 from judgekit.lineage import Lineage
 from judgekit.runs.records import Stored
-from judgekit.stats.base import Estimate, Floats
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import Estimate
 from judgekit.stats.ridge import Ridge
 from judgekit.stats.validation import Bands
 

@@ -10,7 +10,8 @@ from judgekit.analysis.calibration.problem import FEWEST_INPUTS, Problem
 from judgekit.analysis.calibration.result import HeldOut, Validation
 from judgekit.analysis.calibration.stored import on_scale
 from judgekit.analysis.scoreset import Measure
-from judgekit.stats.base import ROUGH_CLUSTERS, Floats, Ints
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import ROUGH_CLUSTERS
 from judgekit.stats.bootstrap import Bootstrap, ratio
 from judgekit.stats.correlation import pearson, root_mean_square
 from judgekit.stats.validation import (

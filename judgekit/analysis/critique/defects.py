@@ -13,7 +13,8 @@ from judgekit.analysis.wording import require_known
 from judgekit.errors import InputError
 from judgekit.rubric.spec import SEVERITIES
 from judgekit.runs.records import Defect
-from judgekit.stats.base import Estimate, codes
+from judgekit.stats.arrays import codes
+from judgekit.stats.base import Estimate
 from judgekit.stats.means import rates
 
 EXAMPLES = 3

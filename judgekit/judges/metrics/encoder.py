@@ -15,7 +15,7 @@ from judgekit.errors import InputError, Stopped, missing_extra
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from judgekit.stats.base import Floats
+    from judgekit.stats.arrays import Floats
 
 log = logging.getLogger(__name__)
 
