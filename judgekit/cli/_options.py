@@ -18,6 +18,17 @@ Columns = Annotated[
         "--columns", metavar="OURS=YOURS,...", help="Your column names, as in result=output_path."
     ),
 ]
+Data = Annotated[Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")]
+Pairs = Annotated[
+    str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
+]
+Results = Annotated[
+    list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
+]
+BaseUrl = Annotated[str | None, typer.Option(help="The address of the judge's server.")]
+Concurrency = Annotated[
+    int | None, typer.Option(min=1, help="The most calls in flight, per judge.")
+]
 
 
 def command_app(help: str | None = None) -> typer.Typer:

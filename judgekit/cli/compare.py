@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.cli._options import (
+    AsJson,
+    BaseUrl,
+    Columns,
+    Concurrency,
+    ConfigFile,
+    Pairs,
+    Results,
+    Seed,
+    command_app,
+    name_pairs,
+)
 from judgekit.errors import InputError, JudgekitError
 
 if TYPE_CHECKING:
@@ -50,17 +61,11 @@ def compare(
             "is set to checklist]",
         ),
     ] = None,
-    base_url: Annotated[str | None, typer.Option(help="The address of the judge's server.")] = None,
-    concurrency: Annotated[
-        int | None, typer.Option(min=1, help="The most calls in flight, per judge.")
-    ] = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: Annotated[
-        str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
-    ] = None,
-    results: Annotated[
-        list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
-    ] = None,
+    pairs: Pairs = None,
+    results: Results = None,
     sample: Annotated[
         int | None, typer.Option(min=1, help="Judge this many random inputs.")
     ] = None,

@@ -4,16 +4,23 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, Seed, command_app, name_pairs
+from judgekit.cli._options import (
+    AsJson,
+    Columns,
+    Data,
+    Pairs,
+    Results,
+    Seed,
+    command_app,
+    name_pairs,
+)
 
 app = command_app()
 
 
 @app.command()
 def distance(
-    data: Annotated[
-        Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")
-    ] = None,
+    data: Data = None,
     real: Annotated[
         Path | None,
         typer.Option(
@@ -25,12 +32,8 @@ def distance(
         str, typer.Option(metavar="NAME", help="dinov2-small, dinov2-base or dinov2-large.")
     ] = "dinov2-small",
     columns: Columns = None,
-    pairs: Annotated[
-        str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
-    ] = None,
-    results: Annotated[
-        list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
-    ] = None,
+    pairs: Pairs = None,
+    results: Results = None,
     seed: Seed = 0,
     to: shared.ToFile = None,
     html: shared.Html = None,

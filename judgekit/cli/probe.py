@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.cli._options import (
+    AsJson,
+    BaseUrl,
+    Columns,
+    Concurrency,
+    ConfigFile,
+    Data,
+    Pairs,
+    Results,
+    Seed,
+    command_app,
+    name_pairs,
+)
 from judgekit.cli._terminal import show, show_json, show_table, tell
 from judgekit.errors import InputError
 
@@ -25,9 +37,7 @@ def probe(
         str, typer.Option(help="A preset, BACKEND:MODEL or a name from judgekit.toml.")
     ],
     rubric: Annotated[str, typer.Option(help="A bundled rubric's name, or a rubric's folder.")],
-    data: Annotated[
-        Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")
-    ] = None,
+    data: Data = None,
     probes: Annotated[
         list[str] | None,
         typer.Option("--probe", metavar="NAME,...", help="Only these. --dry-run lists them."),
@@ -53,17 +63,11 @@ def probe(
     protocol: Annotated[
         str | None, typer.Option(metavar="direct|checklist", help="How the judge is asked.")
     ] = None,
-    base_url: Annotated[str | None, typer.Option(help="The address of the judge's server.")] = None,
-    concurrency: Annotated[
-        int | None, typer.Option(min=1, help="The most calls in flight.")
-    ] = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: Annotated[
-        str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
-    ] = None,
-    results: Annotated[
-        list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
-    ] = None,
+    pairs: Pairs = None,
+    results: Results = None,
     config: ConfigFile = None,
     table: shared.Tables = None,
     to: shared.ToFile = None,

@@ -6,7 +6,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from judgekit.cli._options import Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.cli._options import (
+    BaseUrl,
+    Columns,
+    Concurrency,
+    ConfigFile,
+    Data,
+    Pairs,
+    Results,
+    Seed,
+    command_app,
+    name_pairs,
+)
 from judgekit.errors import InputError
 
 app = command_app()
@@ -32,26 +43,18 @@ def score(
     rubric: Annotated[
         str | None, typer.Option(help="A bundled rubric or a rubric's folder. Metrics need none.")
     ] = None,
-    data: Annotated[
-        Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")
-    ] = None,
+    data: Data = None,
     out: Annotated[
         Path | None, typer.Option(help="The run folder.  [default: a stable name under ./runs/]")
     ] = None,
     protocol: Annotated[
         str | None, typer.Option(metavar="direct|checklist", help="How the judge is asked.")
     ] = None,
-    base_url: Annotated[str | None, typer.Option(help="The address of the judge's server.")] = None,
-    concurrency: Annotated[
-        int | None, typer.Option(min=1, help="The most calls in flight, per judge.")
-    ] = None,
+    base_url: BaseUrl = None,
+    concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: Annotated[
-        str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
-    ] = None,
-    results: Annotated[
-        list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
-    ] = None,
+    pairs: Pairs = None,
+    results: Results = None,
     person: Annotated[Path | None, typer.Option(help="Score one item: its person image.")] = None,
     garment: Annotated[
         list[Path] | None, typer.Option(help="Score one item: a garment image. Repeatable.")

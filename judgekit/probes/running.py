@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit.config import cache_folder
+from judgekit.data.aliases import Progress, StrPath
 from judgekit.data.datasets import DataSource
 from judgekit.data.items import CheckedItem
 from judgekit.errors import InputError
@@ -20,7 +21,7 @@ from judgekit.probes.spoilers import Probe, Unsuited
 from judgekit.rubric import Rubric
 from judgekit.scoring.cache import DiskReplies
 from judgekit.scoring.grader import Grade
-from judgekit.scoring.job import Job, Prepared, Progress, StrPath, prepare
+from judgekit.scoring.job import Job, Prepared, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.preview import JudgePreview, preview_judge

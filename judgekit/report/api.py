@@ -1,7 +1,6 @@
 """`judgekit report` and `--html` for Python."""
 
 import math
-import os
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,18 +14,18 @@ from judgekit.analysis.ranking import rank
 from judgekit.analysis.results import Result
 from judgekit.analysis.scoreset import ScoreSet
 from judgekit.analysis.wording import count
+from judgekit.data.aliases import Progress, StrPath
 from judgekit.data.datasets import DataSource
 from judgekit.data.files import write_atomic
 from judgekit.errors import InputError
 from judgekit.report import accounts
 from judgekit.report.canvas import save_plots
 from judgekit.report.evidence import gather
-from judgekit.report.gallery import Progress, build_gallery
+from judgekit.report.gallery import build_gallery
 from judgekit.report.page import Page, Section, ending, opening
 from judgekit.report.sections import section_of
 from judgekit.stats.base import DRAWS
 
-StrPath = str | os.PathLike[str]
 _NOTES_BYTES = 4000
 """Kept free for what the gallery says about itself."""
 

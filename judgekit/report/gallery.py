@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ import pandas as pd
 from judgekit.analysis.layouts import ITEM
 from judgekit.analysis.scoreset import Measure, ScoreSet
 from judgekit.analysis.wording import count
+from judgekit.data.aliases import Progress
 from judgekit.data.columns import ANY_DIMENSION
 from judgekit.data.items import RESULT
 from judgekit.report.evidence import Evidence, ItemKey, Located
@@ -22,7 +23,6 @@ from judgekit.report.selection import by_interest, disagreement
 from judgekit.report.thumbnails import Thumbnails, identity, side_for
 from judgekit.stats.arrays import Floats
 
-Progress = Callable[[str, int, int], None]
 _MOST_VALUES = 40
 """A slice with more values than this would make a useless menu."""
 

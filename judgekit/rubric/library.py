@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit.data import limits
+from judgekit.data.aliases import StrPath
 from judgekit.data.documents import KeyPath, key_lines, key_name, parse_toml, read_text
 from judgekit.data.files import read_bytes
 from judgekit.data.images import BadImage, open_picture
@@ -24,7 +25,6 @@ _STARTER = Path(__file__).parent / "starter"
 _IN_WHEEL = Path(__file__).parent / "bundled"
 BUNDLED = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "rubrics"
 
-StrPath = str | os.PathLike[str]
 Documents = Mapping[Path, tuple[str, Spec | Part]]
 """A rubric's TOML files, its own first, each as text and as read."""
 

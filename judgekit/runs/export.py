@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from judgekit.data.aliases import StrPath
 from judgekit.data.tables import write_table
 from judgekit.errors import InputError
 from judgekit.runs.reading import open_run
 
 log = logging.getLogger(__name__)
-StrPath = str | os.PathLike[str]
 
 
 def export(runs: StrPath | Iterable[StrPath], to: StrPath) -> pd.DataFrame:

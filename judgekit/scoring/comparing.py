@@ -12,6 +12,7 @@ from typing import Any
 
 from judgekit.analysis.wording import require_known
 from judgekit.config import cache_folder
+from judgekit.data.aliases import Progress
 from judgekit.data.datasets import DataSource
 from judgekit.data.items import RESULT, CheckedItem
 from judgekit.data.tables import write_table
@@ -24,7 +25,7 @@ from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING, continued, locked, require_unused
 from judgekit.scoring.cache import DiskReplies
 from judgekit.scoring.grader import Grader, in_turns
-from judgekit.scoring.job import Job, Prepared, Progress, entry_of, prepare
+from judgekit.scoring.job import Job, Prepared, entry_of, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget, ledger_in
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.referees import ByScores, Decide, Pair, Referee, SideBySide

@@ -10,6 +10,7 @@ import numpy as np
 
 from judgekit.analysis.wording import count, listing
 from judgekit.config import cache_folder
+from judgekit.data.aliases import Progress, StrPath
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.images import ImageSource
 from judgekit.data.items import PERSON, REFERENCE, RESULT, Item, Needs
@@ -18,7 +19,6 @@ from judgekit.errors import InputError
 from judgekit.judges.metrics.encoder import DEFAULT_EXTRACTOR, EXTRACTORS, Encoder
 from judgekit.scoring.distance_result import Distance, DistanceResult, conclude
 from judgekit.scoring.features import encode_all, open_all
-from judgekit.scoring.job import Progress, StrPath
 from judgekit.stats import distances
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate

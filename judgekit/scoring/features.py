@@ -9,13 +9,13 @@ from typing import TypeVar
 from judgekit import runs
 from judgekit.analysis.calibration.evidence import ImageFeatures, ItemId
 from judgekit.config import cache_folder
+from judgekit.data.aliases import Progress
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.images import BadImage, ImageSource, Picture, open_picture, source_at
 from judgekit.data.items import RESULT, Needs
 from judgekit.data.sources import describe
 from judgekit.errors import InputError
 from judgekit.judges.metrics.encoder import DEFAULT_EXTRACTOR, Encoder
-from judgekit.scoring.job import Progress
 from judgekit.stats.arrays import Floats
 
 log = logging.getLogger(__name__)

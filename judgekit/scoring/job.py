@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from itertools import count
@@ -13,6 +13,7 @@ from pathlib import Path
 
 from judgekit.analysis.declared import warn_before_scoring
 from judgekit.config import Config, load_config
+from judgekit.data.aliases import Progress, StrPath
 from judgekit.data.check import check_items
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.items import CheckedItem, Dataset, Item
@@ -29,9 +30,6 @@ from judgekit.scoring.selection import parse_shard, sampled, sharded
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)
-StrPath = str | os.PathLike[str]
-Progress = Callable[[str, int, int], None]
-"""Told the stage, how much of it is done, and its size."""
 LISTED_PROBLEMS = 20
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from judgekit.config import cache_folder
+from judgekit.data.aliases import Progress
 from judgekit.data.images import View
 from judgekit.judges.base import Choice, Reply, Request, Usage
 from judgekit.judges.hosts import host_of
@@ -16,7 +17,7 @@ from judgekit.scoring.cache import DiskReplies, Replies
 from judgekit.scoring.caller import Caller, Pending, shown_prompt
 from judgekit.scoring.contact_sheet import write_contact_sheet
 from judgekit.scoring.grader import Grader
-from judgekit.scoring.job import Job, Prepared, Progress, checked_for, prepare
+from judgekit.scoring.job import Job, Prepared, checked_for, prepare
 from judgekit.scoring.prices import cost_of, is_billed
 from judgekit.scoring.protocols.base import Ask
 from judgekit.scoring.rehearsal import rehearse

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from judgekit.data.aliases import StrPath
 from judgekit.data.images import Picture, View
 from judgekit.data.items import RESULT
 from judgekit.judges.base import Reply, Request
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.rubric.library import StrPath
 from judgekit.scoring.protocols import pairwise
 from judgekit.scoring.protocols.base import Ask, Case
 from judgekit.scoring.rehearsal import rehearse

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from itertools import count
 
 from judgekit.config import cache_folder
+from judgekit.data.aliases import Progress
 from judgekit.errors import Stopped
 from judgekit.runs.lines import Appender
 from judgekit.runs.records import Record, Verdict
@@ -15,7 +16,7 @@ from judgekit.scoring.batch_jobs import leave_batches
 from judgekit.scoring.cache import DiskReplies, Replies
 from judgekit.scoring.cluster import run_on_ray
 from judgekit.scoring.grader import Grader, in_turns, verdict_on
-from judgekit.scoring.job import Job, Prepared, Progress, prepare
+from judgekit.scoring.job import Job, Prepared, prepare
 from judgekit.scoring.ledger import Ledger, OverBudget, ledger_in
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.resume import Remaining, Task, remaining_work

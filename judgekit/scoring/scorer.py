@@ -6,6 +6,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from judgekit.config import Config, cache_folder, load_config
+from judgekit.data.aliases import StrPath
 from judgekit.data.check import check_items
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.items import CheckedItem
@@ -14,7 +15,7 @@ from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import Key, Record, Verdict
 from judgekit.scoring.cache import DiskReplies, RecentReplies, Replies
 from judgekit.scoring.grader import Grade, verdict_on
-from judgekit.scoring.job import StrPath, entry_of
+from judgekit.scoring.job import entry_of
 from judgekit.scoring.ledger import Ledger
 from judgekit.scoring.pool import run_all
 from judgekit.scoring.roster import Roster

@@ -5,7 +5,7 @@ import os
 import random
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
@@ -15,6 +15,7 @@ from typing import get_args
 from judgekit.analysis.loading import names
 from judgekit.analysis.plans import Plan, read_plan
 from judgekit.analysis.wording import count, listing
+from judgekit.data.aliases import Progress
 from judgekit.data.datasets import DataSource, load_dataset
 from judgekit.data.items import Dataset
 from judgekit.errors import InputError, Stopped
@@ -25,8 +26,6 @@ from judgekit.study.design import Design, Setup
 from judgekit.study.status import StudyStatus, study_status
 from judgekit.study.stimuli import Fit, Material, Stimuli
 from judgekit.study.store import IMAGES, write_study
-
-Progress = Callable[[str, int, int], None]
 
 _USUAL_RATINGS = 3
 _SEEN_TRIM = 0.02
