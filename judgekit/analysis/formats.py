@@ -53,7 +53,9 @@ def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str
         if len({table.name for table in chosen}) > 1 and tables:
             raise InputError("A CSV file holds one kind of table. Give --table once.")
         frame = to_frame(choose_tables(result, [chosen[0].name]) if chosen else [])
-        frame = frame.map(lambda cell: escape_formula(cell) if isinstance(cell, str) else cell)
+        # Not `map`, which would turn a column of ranks with a gap into 1.0, 2.0.
+        cells = [[escape_formula(c) if isinstance(c, str) else c for c in r] for r in frame.values]
+        frame = pd.DataFrame(cells, columns=frame.columns, dtype=object)
         return frame.rename(columns=escape_formula).to_csv(index=False, lineterminator="\n")
     table, heading, bullet, text = _WRITERS[format]
 

@@ -1,10 +1,13 @@
 """The one loader of scores and ratings. It joins on ids and says aloud what did not join."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias, TypedDict, Unpack, get_args
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ from judgekit.analysis.plans import Plan, read_plan
 from judgekit.analysis.scoreset import PEOPLE, Measure, Ratings, ScoreSet, slice_of
 from judgekit.analysis.wording import count, listing, require_known
 from judgekit.config import Config, load_config
+from judgekit.data.cells import fold
 from judgekit.data.columns import ANY_DIMENSION, RESERVED
 from judgekit.errors import InputError
 from judgekit.stats.arrays import Ints
@@ -104,6 +108,7 @@ def load(
     known = [PEOPLE, *rows["judge"].unique(), *(d for t in tables for d in t["dimension"].unique())]
     require_known("judge or dimension", lower, dict.fromkeys(known))
 
+    notes += _near_twins(tables)
     items, unsteady = _items(tables)
     items = _chosen(items, how.where, unsteady)
     rows, scorers = judged.name_scorers(_placed(rows, items), provenance, config, mixed)
@@ -179,6 +184,21 @@ def _planned(
     if extra := rows["input"].nunique() - kept["input"].nunique():
         notes.append(f"Left out {count(extra, done + ' input')} that the plan does not name.")
     return kept, followed
+
+
+def _near_twins(tables: list[pd.DataFrame]) -> Iterator[str]:
+    """Names are matched exactly, so a slip in typing one would quietly split its rows off."""
+    for column in ("system", "judge", "rater", "dimension"):
+        spellings = defaultdict(list)
+        found = (table[column].dropna().unique() for table in tables if column in table)
+        for name in dict.fromkeys(chain(*found)):
+            spellings[fold(normalize("NFKC", name)).rstrip(".")].append(name)
+        for same in spellings.values():
+            if len(same) > 1:
+                yield (
+                    f"{listing(map(repr, same))} count as different {column}s. "
+                    "If they are one, spell them alike."
+                )
 
 
 def _items(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, frozenset[str]]:

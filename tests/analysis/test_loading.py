@@ -154,3 +154,10 @@ def test_shared_people_are_pointed_out_and_can_be_the_cluster():
 def test_bad_input_names_its_cause(scores, ratings, options, message):
     with pytest.raises(InputError, match=message):
         load(scores, ratings, **options)
+
+
+@pytest.mark.parametrize("slip", ["A", "a.", "\N{FULLWIDTH LATIN SMALL LETTER A}"])
+def test_names_that_differ_by_a_slip_are_pointed_out(slip):
+    assert not said(load(SCORES, LONG), "spell them alike")
+    mistyped = LONG.assign(system=LONG["system"].replace("a", slip))
+    assert said(load(SCORES, mistyped), f"'a' and {slip!r} count as different systems")

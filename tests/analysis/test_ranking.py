@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -5,6 +6,7 @@ import pandas as pd
 import pytest
 
 from examples.simulated import Judge, simulate
+from judgekit.analysis.formats import render
 from judgekit.analysis.ranking import rank
 from judgekit.config import Config
 from judgekit.errors import InputError
@@ -157,3 +159,9 @@ def test_systems_scored_under_different_rubrics_are_not_compared(table):
 def test_bad_options(options):
     with pytest.raises(InputError):
         run(SCORES, **options)
+
+
+def test_ranks_stay_whole_numbers_in_a_csv_file_with_gaps():
+    empty = SCORES.assign(score=SCORES["score"].mask(SCORES["system"] == "d"))
+    written = pd.read_csv(io.StringIO(render(run(empty), "csv")), dtype=str)
+    assert written["Rank"].fillna("").tolist() == ["1", "2", "3", ""]
