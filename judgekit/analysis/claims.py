@@ -5,20 +5,25 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from judgekit.analysis.scoreset import PEOPLE
 from judgekit.analysis.wording import listing
 from judgekit.config import Config, JudgeSettings, Names, Settings, SystemSettings
 from judgekit.data.documents import read_toml, write_atomic
 from judgekit.errors import InputError
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+# Taken for a judge's name, a human study would lose its rank as evidence.
+ScorerName = Annotated[
+    str, AfterValidator(lambda name: PEOPLE if name.casefold() == PEOPLE else name)
+]
 
 
 class Published(Settings):
     """One column of a published table. A figure's last digit is taken as its rounding."""
 
-    scorer: str
+    scorer: ScorerName
     """A judge, or `people`."""
     means: dict[str, Decimal] = Field(min_length=1)
     elsewhere: dict[str, Decimal] = {}
@@ -35,7 +40,7 @@ class Claim(SystemSettings):
 
     format: Literal[1] = 1
     system: str
-    judge: str | None = None
+    judge: ScorerName | None = None
     """Whose scores the claim was made with: a judge, or `people`."""
     baselines: Names = ()
     best: bool | None = None

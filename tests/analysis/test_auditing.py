@@ -220,6 +220,12 @@ def test_the_oxygen_example():
     assert [each.inputs_needed for each in by_people.scenarios] == [4380, 12166, 23845, 48664]
 
 
+def test_people_may_be_written_with_a_capital(tmp_path):
+    original = EXAMPLES / "oxygen/claim.toml"
+    (tmp_path / "claim.toml").write_text(original.read_text().replace('"people"', '"People"'))
+    assert run(None, claim=tmp_path / "claim.toml") == run(None, claim=original)
+
+
 def test_the_simulated_examples():
     result = run(None, claim=EXAMPLES / "gamed/claim.toml")
     assert (result.verdict, result.overlap[0].flagged) == ("reversed", True)
