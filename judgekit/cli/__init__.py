@@ -37,6 +37,7 @@ class _Commands(TyperGroup):
             return None
         command = typer.main.get_command(importlib.import_module(f"{__name__}.{cmd_name}").app)
         command.name = cmd_name
+        command.short_help = command.help  # wrapped in the list, where it would be cut off
         return command
 
     def invoke(self, ctx: Any) -> Any:

@@ -9,10 +9,18 @@ from judgekit.presets import PRESETS
 GPU_DEVICES = ("nvidia[0-9]*", "kfd", "dxg")
 """In /dev: NVIDIA, AMD, and either under WSL."""
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 def has_gpu() -> bool:
     return any(any(Path("/dev").glob(pattern)) for pattern in GPU_DEVICES)
+
+
+def cpu_dtype() -> str | None:
+    """What a model will load as on this CPU. None where only torch can tell."""
+    with suppress(OSError):
+        return "bfloat16" if "avx512_bf16" in CPU_INFO.read_text() else "float32"
+    return None
 
 
 def ram_gb() -> float | None:

@@ -50,9 +50,8 @@ class TransformersBackend(Backend):
             return str(missing_extra(self.model, "local", " ".join(absent)))
         if machine.has_gpu():  # only torch knows its size, so that is checked on loading
             return None
-        return machine.lack_of_memory(
-            self.model, self.options.dtype, machine.ram_gb(), "this machine"
-        )
+        dtype = self.options.dtype or machine.cpu_dtype()
+        return machine.lack_of_memory(self.model, dtype, machine.ram_gb(), "this machine")
 
     def token_cap(self, request: Request) -> int:
         return self.settings.max_tokens or request.answer_tokens + THINKING_TOKENS * self.thinks

@@ -136,6 +136,16 @@ def test_a_preset_that_cannot_fit_is_not_downloaded(cli, tmp_path, monkeypatch, 
     assert gpu or "is a download of" not in result.stderr
 
 
+@pytest.mark.parametrize(("flags", "fits"), [("avx2 avx512_bf16", True), ("avx2", False)])
+def test_whether_a_model_is_ready_depends_on_the_cpus_dtype(tmp_path, monkeypatch, flags, fits):
+    (tmp_path / "cpuinfo").write_text(f"flags : {flags}")
+    monkeypatch.setattr(machine, "CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(machine, "ram_gb", lambda: 24)
+    monkeypatch.setattr(machine, "has_gpu", lambda: False)
+    backend = TransformersBackend("Qwen/Qwen3-VL-8B-Instruct", JudgeSettings())
+    assert (backend.missing() is None) == fits
+
+
 def test_running_out_of_memory_without_cuda_is_explained(folder, monkeypatch):
     backend = started(folder)
     monkeypatch.setattr(backend.reader, "open", lambda parts: torch.empty(2**60, dtype=torch.uint8))
