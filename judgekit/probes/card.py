@@ -132,7 +132,8 @@ class ReportCard(Result):
                 ]
                 for h in self.harmless
             ],
-            "The 95% intervals of one probe hold together.",
+            f"The 95% intervals of one probe hold together. A rise counts from {FAINT:.0%} of the "
+            "scale.",
             labels=2,
         )
 
