@@ -41,7 +41,9 @@ class Embedded(Backend):
 
 
 @pytest.fixture(autouse=True)
-def clone(monkeypatch):
+def clone(monkeypatch, tmp_path):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("runs"))
     use_thumbnails(monkeypatch)
     real = registry.backend_class

@@ -171,6 +171,12 @@ def test_datasets_loads_the_export_with_its_images_after_it_moves(run, load):
     assert load("clean").features == rows.features
 
 
+def test_a_second_export_is_not_hidden_by_the_cache_of_datasets(run, load):
+    for system in ("good", "poor"):
+        export_critiques(critique(run, systems=system), "out")
+        assert set(load("out")["system"]) == {system}
+
+
 def test_chat_data_has_its_images_and_no_system_name(run, load, caplog):
     assert export_critiques(critique(run), "chat", format="chat") == 10
     row = load("chat")[6]

@@ -1,5 +1,6 @@
 """Critiques as data that other tools read. Every row says that a model labelled it."""
 
+import hashlib
 import json
 import logging
 import os
@@ -181,6 +182,9 @@ def _write_folder(
 
 def _write_card(critiques: Critiques, folder: Path, features: list[Row]) -> None:
     config = {"config_name": "default", "data_files": ["metadata.jsonl", f"{IMAGES}/*"]}
+    # `datasets` knows a folder in its cache by name and card alone, and would serve the old rows.
+    with (folder / "metadata.jsonl").open("rb") as rows:
+        config["description"] = f"Rows {hashlib.file_digest(rows, 'sha256').hexdigest()[:16]}"
     configs = [config | ({"features": features} if features else {})]
     facts = json.dumps(provenance(critiques), indent=2).replace("\n", "\n    ")
     write_atomic(
