@@ -55,7 +55,9 @@ class DiskReplies:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / f"replies-v{CACHE_VERSION}"
         # SQLite makes a waiting writer sleep in long steps; our own lock hands over at once.
-        self._writing = threading.Lock()
+        # Readers take it too: each step of a query gives up the GIL, and many threads fighting
+        # to get it back cost more than the queries.
+        self._turn = threading.Lock()
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -74,7 +76,8 @@ class DiskReplies:
 
     def get(self, key: str) -> Reply | None:
         try:
-            stored = self._store.get(key, retry=True)
+            with self._turn:
+                stored = self._store.get(key, retry=True)
             return _REPLY.validate_json(stored) if isinstance(stored, bytes) else None
         except ValidationError:
             return None
@@ -84,7 +87,7 @@ class DiskReplies:
     def put(self, key: str, reply: Reply) -> None:
         stored = _REPLY.dump_json(reply)
         try:
-            with self._writing:
+            with self._turn:
                 self._store.set(key, stored, retry=True)
         except _DISK_ERRORS as error:
             raise self._unusable(error) from None
