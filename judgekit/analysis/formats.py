@@ -52,11 +52,7 @@ def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str
     if format == "csv":
         if len({table.name for table in chosen}) > 1 and tables:
             raise InputError("A CSV file holds one kind of table. Give --table once.")
-        frame = to_frame(choose_tables(result, [chosen[0].name]) if chosen else [])
-        # Not `map`, which would turn a column of ranks with a gap into 1.0, 2.0.
-        cells = [[escape_formula(c) if isinstance(c, str) else c for c in r] for r in frame.values]
-        frame = pd.DataFrame(cells, columns=frame.columns, dtype=object)
-        return frame.rename(columns=escape_formula).to_csv(index=False, lineterminator="\n")
+        return _csv(choose_tables(result, [chosen[0].name]) if chosen else [])
     table, heading, bullet, text = _WRITERS[format]
 
     def sections(lines_by_title: Mapping[str, Sequence[str]]) -> list[str]:
@@ -84,7 +80,7 @@ def format_of(path: str | os.PathLike[str]) -> Format:
     return format
 
 
-def to_frame(tables: Sequence[Table]) -> pd.DataFrame:
+def _csv(tables: Sequence[Table]) -> str:
     """Tables of one kind as unrounded numbers, with three columns for each estimate."""
     records = []
     for table in tables:
@@ -97,8 +93,12 @@ def to_frame(tables: Sequence[Table]) -> pd.DataFrame:
                         record[title + suffix] = getattr(cell.estimate, part, None)
                 else:
                     record[title] = cell
-            records.append(record)
-    return pd.DataFrame(records, dtype=object)
+            records.append(
+                {k: escape_formula(v) if isinstance(v, str) else v for k, v in record.items()}
+            )
+    # As objects, or a column of ranks with a gap would be written 1.0, 2.0.
+    frame = pd.DataFrame(records, dtype=object)
+    return frame.rename(columns=escape_formula).to_csv(index=False, lineterminator="\n")
 
 
 def _one_line(text: str) -> str:
