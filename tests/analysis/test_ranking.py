@@ -72,6 +72,7 @@ def test_ragged_coverage_is_ranked_from_pairs(table):
     result = run(table(a=third(0, 1), b=third(1, 3), c=third(2, 2)))
     assert order(result.rankings[0]) == "bca" and not result.rankings[0].shared
     assert any("own inputs" in note for note in result.notes)
+    assert "inputs that each pair shares" in render(result, "markdown", tables=["paper"])
 
 
 def test_no_result_is_unusable_and_a_judges_failure_is_not(table):

@@ -150,6 +150,12 @@ def test_a_paired_benchmark_fills_the_reference(cli):
     assert judgekit.open_run("run").scores()["score"][0] == pytest.approx(20 * np.log10(25.5))
 
 
+def test_the_closing_table_gives_each_metric_its_direction(cli):
+    metrics = ("--judge", "metric:psnr", "--judge", "metric:delta-e")
+    said = cli("score", EXAMPLES / "paired", *metrics).stdout
+    assert "psnr ↑" in said and "delta-e ↓" in said
+
+
 def test_mistakes_are_explained(cli):
     unknown = cli("score", EXAMPLES / "paired", "--judge", "metric:lpips")
     assert unknown.exit_code == 2 and "as a table" in unknown.stderr

@@ -35,6 +35,13 @@ def test_the_conclusion_comes_first_and_figures_are_the_analysis_own(scores):
     assert re.search(r"blur 8% \[\d+, \d+\] none none", text)
 
 
+def test_a_metrics_rationale_is_shown_under_a_judged_dimension(gallery_of):
+    rows = [("critic", "fit", 4, "Snug."), ("metric:psnr", "any", 20, "20 dB.")]
+    table = pd.DataFrame(rows, columns=["judge", "dimension", "score", "rationale"])
+    write_report(table.assign(input="1", system="a"), to="r.html")
+    assert gallery_of("r.html")["inputs"][0]["results"][0]["said"] == ["Snug.", "20 dB."]
+
+
 def test_a_run_brings_its_pictures_failures_cost_and_provenance(cli, gallery_of, tmp_path):
     data = write_data("small", inputs=2)
     with StandIn() as server:
