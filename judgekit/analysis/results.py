@@ -86,6 +86,11 @@ class Table:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """Its fields, and those of what it holds, are public twice: as attributes and as JSON keys.
+
+    A released one is never renamed; tests/released/json_keys.json lists them.
+    """
+
     conclusion: str
     notes: tuple[str, ...] = ()
     """What was left out, assumed or could not be computed."""

@@ -1,7 +1,5 @@
 """A loaded rubric: what it says, the files that say it, and their fingerprint."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from pathlib import Path
 from judgekit.data.documents import write_atomic
 from judgekit.data.images import Picture, open_picture
 from judgekit.data.items import Needs, Role
+from judgekit.rubric.fingerprint import fingerprint_of
 from judgekit.rubric.spec import Spec
 from judgekit.rubric.templates import Templates
 
@@ -32,11 +31,9 @@ class Rubric:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with what the rubric says, but not with the comments or layout of its TOML."""
-        # Defaults are left out, so that a key added in a later release changes no fingerprint.
-        said = self.spec.model_dump(mode="json", exclude_defaults=True)
         files = [item for item in self.files.items() if not item[0].endswith(".toml")]
         files += [(name, picture.sha256) for name, picture in self.example_pictures.items()]
-        return hashlib.sha256(json.dumps([said, sorted(files)]).encode()).hexdigest()[:12]
+        return fingerprint_of(self.spec, files)
 
     @property
     def version(self) -> str:

@@ -1,6 +1,6 @@
 """What a `rubric.toml` may say. docs/rubrics.md describes each key for rubric writers.
 
-New keys need a default, and the order of the old ones must stay: fingerprints depend on both.
+A new key needs a default, so that it changes no fingerprint.
 """
 
 from typing import Annotated, Literal, Self

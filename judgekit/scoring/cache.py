@@ -17,6 +17,12 @@ from judgekit.judges.base import Choice, Reply, Request
 from judgekit.runs.lines import cannot_write
 
 CACHE_VERSION = 1
+KEYED_FIELDS: Mapping[type, tuple[str, ...]] = {
+    Request: ("instructions", "schema", "answer_tokens", "probabilities"),
+    Choice: ("questions", "options"),
+}
+"""What follows a request's parts in its key. Other names, or another order, would make every
+cached reply miss, so a new field may join the key only where it is not at its default."""
 _REPLY = TypeAdapter(Reply)
 _DISK_ERRORS = (OSError, sqlite3.Error, diskcache.Timeout)
 
@@ -26,7 +32,8 @@ def request_key(
 ) -> str:
     """The same wherever the images lie, and whatever the judge's label."""
     parts = [{"image": part.key} if isinstance(part, View) else part for part in request.parts]
-    content = [judge, vars(request) | {"parts": parts}, repeat, attempt]
+    fields = {name: getattr(request, name) for name in KEYED_FIELDS[type(request)]}
+    content = [judge, {"parts": parts, **fields}, repeat, attempt]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
