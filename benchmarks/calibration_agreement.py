@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.calibration.api import calibrate
-from judgekit.analysis.formats import render
-from judgekit.scoring.features import image_features
+from judgekit.analysis.calibrate.compute import calibrate
+from judgekit.metrics.features import image_features
+from judgekit.output.formats import render
 
 ITEM = ["input", "system"]
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import torch
 
+from judgekit.calls.cache import RecentReplies
+from judgekit.calls.caller import Caller
 from judgekit.config import Config
-from judgekit.data.check import check_items
-from judgekit.data.datasets import load_dataset
+from judgekit.datasets.check import check_items
+from judgekit.datasets.load import load_dataset
 from judgekit.judges.base import Choice, Reply, Request
 from judgekit.judges.hf.decoding import first_tokens
 from judgekit.rubric import load_rubric
-from judgekit.scoring.cache import RecentReplies
-from judgekit.scoring.caller import Caller
-from judgekit.scoring.rubric_grader import rubric_grader
+from judgekit.scoring.graders.rubric import rubric_grader
 
 EXAMPLES = Path(__file__).parents[1] / "examples/tryon"
 

@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.auditing import audit
-from judgekit.analysis.favouritism import measure_overlap
-from judgekit.analysis.loading import load
+from judgekit.analysis.audit.compute import audit
+from judgekit.analysis.audit.favouritism import measure_overlap
+from judgekit.analysis.loading.api import load
 from judgekit.config import Config
 
 SUSPECT = ("judge0", "target")

@@ -8,8 +8,8 @@ It rewrites the page from its "Spoiled twins" heading down.
 import sys
 from pathlib import Path
 
-from judgekit.analysis.formats import markdown_table, render
-from judgekit.analysis.results import Figure, Table
+from judgekit.output.formats import markdown_table, render
+from judgekit.output.results import Figure, Table
 from judgekit.probes.card import ReportCard
 from judgekit.probes.running import probe
 

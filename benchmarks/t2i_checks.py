@@ -10,8 +10,8 @@ import sys
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.agreement import agree
-from judgekit.analysis.results import Figure
+from judgekit.analysis.agree.compute import agree
+from judgekit.output.results import Figure
 from judgekit.runs import open_run
 
 

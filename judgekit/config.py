@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from judgekit.data.documents import read_toml
+from judgekit.io.documents import read_toml
 from judgekit.lineage import Lineage
 from judgekit.presets import PRESETS as PRESETS
 

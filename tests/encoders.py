@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from judgekit.judges.metrics import encoder
+from judgekit.metrics import encoder
 
 
 def use_thumbnails(monkeypatch):

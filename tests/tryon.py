@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import judgekit
-from judgekit.scoring import retry
+from judgekit.calls import retry
 from tests.standins import Answer, StandIn, fill
 
 ROOT = Path(__file__).parents[1]

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.layouts import ITEM, Source
-from judgekit.analysis.loading import Sources, as_list, names
-from judgekit.analysis.results import Figure, Result, Table
-from judgekit.analysis.wording import count, listing, require_known
-from judgekit.data.items import RESULT
-from judgekit.data.tables import read_table
+from judgekit.analysis.loading.api import Sources, as_list, names
+from judgekit.analysis.loading.layouts import ITEM, Source
+from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
+from judgekit.io.tables import read_table
+from judgekit.output.results import Figure, Result, Table
 from judgekit.runs import is_run, open_run
 from judgekit.stats.base import ALPHA, DRAWS, Estimate
 from judgekit.stats.distributions import compare_distributions
 from judgekit.stats.means import rates
+from judgekit.text import count, listing, require_known
 
 _NEEDED = (*ITEM, "judge", "dimension", "details")
 GIVEN = "(given)"

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from judgekit.analysis.scoreset import Measure, Ratings, ScoreSet
-from judgekit.analysis.wording import count, listing
+from judgekit.analysis.loading.scoreset import Measure, Ratings, ScoreSet
 from judgekit.stats import means
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS, Estimate
+from judgekit.text import count, listing
 
 FEW_RATERS = 5
 """Below this, a result is shown for each rater and is said to hold for those raters."""

@@ -12,13 +12,13 @@ from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
 
 if TYPE_CHECKING:
-    from judgekit.analysis.results import Result
+    from judgekit.output.results import Result
 
 
 def _checked_table_file(to: Path | None) -> Path | None:
     """File names are checked as the flags are read, before anything is computed or paid for."""
     if to:
-        from judgekit.analysis.formats import format_of
+        from judgekit.output.formats import format_of
 
         format_of(to)
     return to
@@ -132,7 +132,7 @@ def present(
     tables: list[str] | None = None,
 ) -> None:
     """Print a result, and write it to files if asked."""
-    from judgekit.analysis import formats
+    from judgekit.output import formats
 
     names = listed(tables)
     chosen = formats.choose_tables(result, names)

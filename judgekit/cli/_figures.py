@@ -11,7 +11,7 @@ from rich.text import Text
 from judgekit.cli._terminal import out, plain, show
 
 if TYPE_CHECKING:
-    from judgekit.analysis.results import Cell, Table
+    from judgekit.output.results import Cell, Table
 
 _GUTTER = "  "
 _PROSE_WIDTH, _PIPE_WIDTH, _TEXT_WIDTH = 100, 160, 32
@@ -76,7 +76,7 @@ def _show_part(columns: list[Column], labels: int) -> None:
 
 
 def _columns(table: "Table", stacked: bool) -> list[Column]:
-    from judgekit.analysis.results import Figure, cell_text
+    from judgekit.output.results import Figure, cell_text
 
     def lines(cell: "Cell") -> list[Text]:
         if not isinstance(cell, Figure):

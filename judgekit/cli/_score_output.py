@@ -3,14 +3,14 @@
 import shlex
 from collections.abc import Mapping
 
-from judgekit.analysis.wording import count
+from judgekit.calls.ledger import OverBudget
 from judgekit.cli._terminal import show, show_table, tell
-from judgekit.data.columns import ANY_DIMENSION
 from judgekit.errors import JudgekitError
 from judgekit.runs import open_run
-from judgekit.scoring.ledger import OverBudget
-from judgekit.scoring.preview import JudgePreview, Preview
+from judgekit.schema import ANY_DIMENSION
+from judgekit.scoring.dry_run import JudgePreview, Preview
 from judgekit.scoring.summary import JudgeSummary, Summary, SystemSummary
+from judgekit.text import count
 
 SOME_UNSCORED = 3
 INTERRUPTED = 130

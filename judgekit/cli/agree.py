@@ -35,9 +35,9 @@ def agree(
     as_json: AsJson = False,
 ) -> None:
     """Measure how well judges agree with people, and with each other."""
-    from judgekit.analysis import agreement
+    from judgekit.analysis.agree import compute
 
-    result = agreement.agree(
+    result = compute.agree(
         scores or [],
         human,
         by=shared.listed(by),

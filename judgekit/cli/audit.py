@@ -73,15 +73,15 @@ def audit(
 ) -> None:
     """Test a claim that a system leads, and whether its judge is circular or favours it."""
     if init:
-        from judgekit.analysis.claims import start_claim
+        from judgekit.analysis.audit.claims import start_claim
 
         start_claim(init)
         tell(f"Wrote {init}. Fill it in, then run `judgekit audit --claim {init}`.")
         return
 
-    from judgekit.analysis import auditing
+    from judgekit.analysis.audit import compute
 
-    result = auditing.audit(
+    result = compute.audit(
         scores,
         human,
         claim=claim,

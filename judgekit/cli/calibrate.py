@@ -9,7 +9,7 @@ from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
 if TYPE_CHECKING:
-    from judgekit.analysis.calibration.evidence import ImageFeatures
+    from judgekit.analysis.calibrate.inputs import ImageFeatures
 
 app = command_app()
 
@@ -52,8 +52,8 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Fit a judge to your raters from other judges' scores, or apply one."""
-    from judgekit.analysis.calibration import api
-    from judgekit.analysis.calibration.stored import require_json_name
+    from judgekit.analysis.calibrate import compute
+    from judgekit.analysis.calibrate.stored import require_json_name
 
     scores = scores or []
     read = [*scores, *(human or ()), *(images or ()), *([apply] if apply else ())]
@@ -73,7 +73,7 @@ def calibrate(
         raise InputError("--images is read only for --features, as in --features dinov2-small.")
     if to:
         require_json_name(to)
-    result = api.calibrate(
+    result = compute.calibrate(
         scores,
         human,
         dimensions=dimension or (),
@@ -102,9 +102,9 @@ def calibrate(
 def _apply(
     file: Path, scores: list[Path], images: list[Path] | None, columns: dict[str, str], to: Path
 ) -> None:
-    from judgekit.analysis.calibration.api import apply_calibration
-    from judgekit.analysis.calibration.stored import load_calibration
-    from judgekit.data.writing import write_table
+    from judgekit.analysis.calibrate.compute import apply_calibration
+    from judgekit.analysis.calibrate.stored import load_calibration
+    from judgekit.io.writing import write_table
 
     calibration = load_calibration(file)
     features = _features(calibration.extractor, scores, images)
@@ -119,8 +119,8 @@ def _features(
     if not extractor:
         return None
     from judgekit.cli._progress import showing_progress
+    from judgekit.metrics.features import image_features
     from judgekit.runs import is_run
-    from judgekit.scoring.features import image_features
 
     with showing_progress() as progress:
         sources = images or filter(is_run, scores)

@@ -21,7 +21,7 @@ from judgekit.cli._options import (
 from judgekit.errors import InputError, JudgekitError
 
 if TYPE_CHECKING:
-    from judgekit.scoring.comparing import JudgedPairs
+    from judgekit.scoring.pairwise import JudgedPairs
 
 app = command_app()
 
@@ -86,7 +86,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare systems head to head, by a judge in both orders or from people's preferences."""
-    from judgekit.analysis import compare as analysis
+    from judgekit.analysis.compare import compute
 
     renamed, judged = name_pairs(columns, "--columns"), None
     judging: dict[str, Any] = {
@@ -107,7 +107,7 @@ def compare(
         raise InputError(f"--{flag} is for judging images, which needs --judge and --rubric.")
     if judged is None or judged.statuses.get("ok"):
         try:
-            result = analysis.compare(
+            result = compute.compare(
                 sources,
                 human,
                 systems=system or (),
@@ -118,7 +118,7 @@ def compare(
                 draws=draws,
                 seed=seed,
             )
-        except analysis.NoVerdicts:
+        except compute.NoVerdicts:
             if judged is None:
                 raise
         else:
@@ -128,10 +128,10 @@ def compare(
 
 
 def _judge(data: list[Path], dimensions: list[str] | None, **options: Any) -> "JudgedPairs":
-    from judgekit.analysis.wording import require_known
     from judgekit.cli._progress import showing_progress
     from judgekit.rubric import load_rubric
-    from judgekit.scoring.comparing import run_comparison
+    from judgekit.scoring.pairwise import run_comparison
+    from judgekit.text import require_known
 
     if len(data) > 1:
         raise InputError("With --rubric, give one manifest or data folder.")
@@ -142,10 +142,10 @@ def _judge(data: list[Path], dimensions: list[str] | None, **options: Any) -> "J
 
 def _ending(judged: "JudgedPairs") -> int:
     """Says how the judging went, and returns the exit code."""
-    from judgekit.analysis.wording import count
     from judgekit.cli._score_output import INTERRUPTED, SOME_UNSCORED
     from judgekit.cli._terminal import tell
     from judgekit.runs.comparisons import TABLE_FILE
+    from judgekit.text import count
 
     tell("Judgements: " + ", ".join(f"{n:,} {name}" for name, n in judged.statuses.items()) + ".")
     for status, reason in judged.reasons.items():

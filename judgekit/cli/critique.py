@@ -55,14 +55,14 @@ def critique(
     as_json: AsJson = False,
 ) -> None:
     """Say what is wrong with each image and each system, from a run. No model is called."""
-    from judgekit.analysis.critique import api
+    from judgekit.analysis.critique import compute
     from judgekit.analysis.critique.export import export_critiques
     from judgekit.analysis.critique.filtering import filter_manifest
-    from judgekit.analysis.wording import count
+    from judgekit.text import count
 
     if (manifests is None) != (threshold is None):
         raise InputError("Filtering needs both --threshold and --manifests FOLDER.")
-    found = api.critique(
+    found = compute.critique(
         run,
         judge=judge,
         by=shared.listed(by) if by else None,

@@ -42,7 +42,7 @@ def distance(
 ) -> None:
     """Measure Fréchet and kernel distances from each system's results to real photographs."""
     from judgekit.cli._progress import showing_progress
-    from judgekit.scoring import distance as api
+    from judgekit.metrics import distance as api
 
     with showing_progress() as progress:
         result = api.distance(

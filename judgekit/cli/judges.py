@@ -9,7 +9,7 @@ app = command_app()
 def judges(as_json: AsJson = False, config: ConfigFile = None) -> None:
     """List the judges, their lineage, and what each needs here."""
     from judgekit.cli._terminal import show, show_json, show_table
-    from judgekit.judges.catalogue import list_judges
+    from judgekit.scoring.catalogue import list_judges
 
     found = list_judges(config)
     if as_json:

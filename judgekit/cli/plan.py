@@ -47,7 +47,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Work out how many inputs and ratings a margin needs, and fix a random subset."""
-    from judgekit.analysis import planning
+    from judgekit.analysis import plan as planning
 
     result = planning.plan(
         data,

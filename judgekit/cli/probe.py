@@ -24,7 +24,7 @@ from judgekit.errors import InputError
 
 if TYPE_CHECKING:
     from judgekit.probes.design import Design
-    from judgekit.scoring.preview import JudgePreview
+    from judgekit.scoring.dry_run import JudgePreview
 
 app = command_app()
 
@@ -122,8 +122,8 @@ def probe(
 
 
 def _outlay(design: "Design", preview: "JudgePreview") -> str:
-    from judgekit.analysis.wording import count
     from judgekit.cli._score_output import estimated_cost
+    from judgekit.text import count
 
     where = f"go to {preview.host}" if preview.host else "stay on this machine"
     return (

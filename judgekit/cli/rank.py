@@ -43,9 +43,9 @@ def rank(
     as_json: AsJson = False,
 ) -> None:
     """Rank systems, and show which of them really differ."""
-    from judgekit.analysis import ranking
+    from judgekit.analysis.rank import compute
 
-    result = ranking.rank(
+    result = compute.rank(
         scores,
         human,
         systems=system or (),

@@ -12,7 +12,7 @@ from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
 if TYPE_CHECKING:
-    from judgekit.analysis.claims import Claim
+    from judgekit.analysis.audit.claims import Claim
 
 app = command_app()
 
@@ -106,7 +106,7 @@ def report(
 def _claim(
     file: Path | None, system: str | None, judge: str | None, trained_against: list[str] | None
 ) -> "Claim | Path | None":
-    from judgekit.analysis.claims import Claim
+    from judgekit.analysis.audit.claims import Claim
 
     if not system:
         if judge or trained_against:

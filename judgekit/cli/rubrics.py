@@ -61,8 +61,8 @@ def show_(
 ) -> None:
     """Show a rubric's prompts as a judge gets them."""
     from judgekit.cli._terminal import show, show_json
+    from judgekit.protocols.rendering import render_rubric
     from judgekit.rubric import load_rubric
-    from judgekit.scoring.rendering import render_rubric
 
     loaded = load_rubric(rubric)
     prompts = render_rubric(loaded, protocol=protocol)
@@ -104,7 +104,7 @@ def new(
 def check(rubric: Source) -> None:
     """Check a rubric and all its templates. A mistake is reported with its file and line."""
     from judgekit.cli._terminal import show
-    from judgekit.scoring.rendering import check_rubric
+    from judgekit.protocols.rendering import check_rubric
 
     _describe(check_rubric(rubric))
     show("No mistake found.")

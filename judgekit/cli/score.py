@@ -101,8 +101,8 @@ def score(
     """Score images with one or more judges. The same command resumes."""
     from judgekit.cli._progress import showing_progress
     from judgekit.cli._score_output import show_preview, show_summary
+    from judgekit.scoring.dry_run import preview_job
     from judgekit.scoring.job import Job
-    from judgekit.scoring.preview import preview_job
     from judgekit.scoring.runner import run_job
 
     flagged = {"person": person, "garment": garment, "result": result, "prompt": prompt}

@@ -65,7 +65,7 @@ def create(
 ) -> None:
     """Draw the inputs, blind their pictures, and share them out among raters."""
     from judgekit.cli._progress import showing_progress
-    from judgekit.data.files import read_text
+    from judgekit.io.files import read_text
     from judgekit.study.create import create_study
     from judgekit.study.design import CONSENT
 
@@ -138,8 +138,8 @@ def export(
     ] = None,
 ) -> None:
     """Write the answers as a table for agree, rank, audit or compare."""
-    from judgekit.analysis.wording import count
     from judgekit.study.export import export_study
+    from judgekit.text import count
 
     table = export_study(study, to, exclude=exclude or ())
     raters, inputs = (count(table[name].nunique(), name) for name in ("rater", "input"))

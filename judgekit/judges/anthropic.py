@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from judgekit.config import JudgeSettings, Settings
-from judgekit.data.images import View
 from judgekit.errors import InputError
-from judgekit.judges import failures, wire
 from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Usage, read_options
-from judgekit.judges.network import NO_KEY, NetworkBackend, Vendor
+from judgekit.judges.http import failures, wire
+from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
+from judgekit.judges.http.uploads import BATCH_BYTES
+from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import ANTHROPIC, choose_sampling, traits_of
-from judgekit.judges.uploads import BATCH_BYTES
-from judgekit.judges.wire import Json, Stop, count
+from judgekit.media.images import View
 
 if TYPE_CHECKING:
     import anthropic

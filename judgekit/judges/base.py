@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 from pydantic import ValidationError
 
 from judgekit.config import JudgeSettings, Settings
-from judgekit.data.images import View
 from judgekit.errors import InputError
+from judgekit.media.images import View
 
 Notify = Callable[[str], None]
 Options = TypeVar("Options", bound=Settings)

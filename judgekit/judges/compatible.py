@@ -9,14 +9,14 @@ from typing import Any, Literal
 from pydantic import Field
 
 from judgekit.config import JudgeSettings, Settings
-from judgekit.data.images import View
 from judgekit.errors import InputError
-from judgekit.judges import failures, wire
-from judgekit.judges.addresses import Address, parse_address
 from judgekit.judges.base import Reply, Request, Retry, Usage, read_options
-from judgekit.judges.network import FIXES, NetworkBackend
+from judgekit.judges.http import failures, wire
+from judgekit.judges.http.addresses import Address, parse_address
+from judgekit.judges.http.backend import FIXES, NetworkBackend
+from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
-from judgekit.judges.wire import Json, Stop, count
+from judgekit.media.images import View
 
 ENDINGS: dict[str | None, Stop] = {
     "length": "truncated",

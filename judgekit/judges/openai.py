@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from judgekit.config import JudgeSettings, Settings
-from judgekit.data.images import View
-from judgekit.judges import failures, wire
 from judgekit.judges.base import ItemFailed, Reply, Request, Usage, read_options
-from judgekit.judges.network import NO_KEY, NetworkBackend, Vendor
+from judgekit.judges.http import failures, wire
+from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
+from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
+from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import OPENAI, choose_sampling, traits_of
-from judgekit.judges.uploads import BATCH_BYTES, RECENT_JOBS, start_job
-from judgekit.judges.wire import Json, Stop, count
+from judgekit.media.images import View
 
 if TYPE_CHECKING:
     import openai

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from judgekit.analysis.results import Figure, Result, Table
+from judgekit.output.results import Figure, Result, Table
 from judgekit.stats.base import Estimate
 
 CHANCE, RELIABLE = 0.5, 0.8

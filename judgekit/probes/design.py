@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from judgekit.analysis.wording import listing
-from judgekit.data.images import BadImage
-from judgekit.data.items import CheckedItem
-from judgekit.data.lots import lot
+from judgekit.datasets.items import CheckedItem
+from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
+from judgekit.media.images import BadImage
 from judgekit.probes.spoilers import Probe, Subject, Unsuited, all_probes
 from judgekit.probes.targets import dimensions_for
-from judgekit.scoring.rubric_grader import RubricGrader
+from judgekit.scoring.graders.rubric import RubricGrader
+from judgekit.text import listing
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from judgekit.analysis.wording import count, listing
 from judgekit.probes import card
 from judgekit.probes.card import Fault, Harmless, Mark, Pair, ReportCard, Retest, Sway
 from judgekit.probes.design import Design
@@ -17,6 +16,7 @@ from judgekit.runs.spend import Spend
 from judgekit.stats.arrays import Floats, Ints, codes
 from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, TIE_DECIMALS, Estimate
 from judgekit.stats.means import rates, simultaneous_means
+from judgekit.text import count, listing
 
 TRUE = ""
 """In place of a probe's name, for the unspoiled item."""

@@ -8,10 +8,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from judgekit.aliases import Progress, StrPath
+from judgekit.calls.cache import DiskReplies
+from judgekit.calls.ledger import Ledger, OverBudget
 from judgekit.config import cache_folder
-from judgekit.data.aliases import Progress, StrPath
-from judgekit.data.datasets import DataSource
-from judgekit.data.items import CheckedItem
+from judgekit.datasets.items import CheckedItem
+from judgekit.datasets.load import DataSource
 from judgekit.errors import InputError
 from judgekit.probes.card import ReportCard
 from judgekit.probes.design import Design, make_design, one_of_each_input
@@ -19,14 +21,12 @@ from judgekit.probes.grading import Outcome, report_card
 from judgekit.probes.sheet import write_sheet
 from judgekit.probes.spoilers import Probe, Unsuited
 from judgekit.rubric import Rubric
-from judgekit.scoring.cache import DiskReplies
-from judgekit.scoring.grader import Grade
+from judgekit.scoring.dry_run import JudgePreview, preview_judge
+from judgekit.scoring.executors.threads import run_all
+from judgekit.scoring.graders.base import Grade
+from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.job import Job, Prepared, prepare
-from judgekit.scoring.ledger import Ledger, OverBudget
-from judgekit.scoring.pool import run_all
-from judgekit.scoring.preview import JudgePreview, preview_judge
 from judgekit.scoring.resume import Task
-from judgekit.scoring.rubric_grader import RubricGrader
 
 _JOB_OPTIONS = (
     *("protocol", "base_url", "concurrency", "columns", "pairs", "results"),

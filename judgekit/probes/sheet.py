@@ -5,10 +5,10 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from judgekit.data.files import replacing
-from judgekit.data.images import Picture
-from judgekit.data.items import CheckedItem
+from judgekit.datasets.items import CheckedItem
 from judgekit.errors import InputError
+from judgekit.io.files import replacing
+from judgekit.media.images import Picture
 from judgekit.probes.design import Design, one_of_each_input
 from judgekit.probes.spoilers import Probe, Unsuited
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from PIL.Image import Image
 
-from judgekit.data.images import Picture, open_picture
-from judgekit.data.items import GARMENT, PERSON, RESULT, CheckedItem, Needs
+from judgekit.datasets.items import GARMENT, PERSON, RESULT, CheckedItem, Needs
+from judgekit.media.images import Picture, open_picture
 from judgekit.probes import edits, locating
 
 Kind = Literal["fault", "harmless", "retest"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from judgekit.data.items import GARMENT, PERSON
+from judgekit.datasets.items import GARMENT, PERSON
 from judgekit.probes.spoilers import Probe
 from judgekit.rubric.spec import Spec
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates
-from judgekit.analysis.layouts import Source
-from judgekit.analysis.ranking_result import RankResult
-from judgekit.analysis.results import Cell, Figure, Table
-from judgekit.analysis.scoreset import ScoreSet
-from judgekit.analysis.wording import count, listing
+from judgekit.analysis.loading.layouts import Source
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.rank.result import RankResult
+from judgekit.output.results import Cell, Figure, Table
 from judgekit.report.evidence import Evidence
 from judgekit.report.page import Part, Section
 from judgekit.runs import JudgeInfo, is_run, open_run
 from judgekit.runs.spend import Spend
+from judgekit.text import count, listing
 
 
 def defects_section(evidence: Evidence) -> Section | None:

@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
-from judgekit.analysis.agreement import agree
-from judgekit.analysis.auditing import audit
-from judgekit.analysis.claims import Claim, read_claim
-from judgekit.analysis.loading import Reading, Sources, as_list, load, names
-from judgekit.analysis.ranking import rank
-from judgekit.analysis.results import Result
-from judgekit.analysis.scoreset import ScoreSet
-from judgekit.analysis.wording import count
-from judgekit.data.aliases import Progress, StrPath
-from judgekit.data.datasets import DataSource
-from judgekit.data.files import write_atomic
+from judgekit.aliases import Progress, StrPath
+from judgekit.analysis.agree.compute import agree
+from judgekit.analysis.audit.claims import Claim, read_claim
+from judgekit.analysis.audit.compute import audit
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.rank.compute import rank
+from judgekit.datasets.load import DataSource
 from judgekit.errors import InputError
+from judgekit.io.files import write_atomic
+from judgekit.output.results import Result
 from judgekit.report import accounts
 from judgekit.report.canvas import save_plots
 from judgekit.report.evidence import gather
@@ -25,6 +24,7 @@ from judgekit.report.gallery import build_gallery
 from judgekit.report.page import Page, Section, ending, opening
 from judgekit.report.sections import section_of
 from judgekit.stats.base import DRAWS
+from judgekit.text import count
 
 _NOTES_BYTES = 4000
 """Kept free for what the gallery says about itself."""

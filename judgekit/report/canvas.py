@@ -14,7 +14,7 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from judgekit.data.files import write_atomic
+from judgekit.io.files import write_atomic
 
 # Blue and vermilion stay apart in every common kind of colour blindness. Shape says it again.
 BLUE, VERMILION, INK, GREY, FAINT = "#0b5cad", "#c94f00", "#1b2230", "#7c8594", "#e6e9ee"

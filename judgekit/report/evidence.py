@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates, defect_rates
-from judgekit.analysis.layouts import DEFAULT_DIMENSION, ITEM, Source
-from judgekit.analysis.scoreset import ScoreSet
-from judgekit.data.datasets import DataSource, load_dataset
-from judgekit.data.images import ImageSource, source_at
-from judgekit.data.items import GARMENT, PERSON, REFERENCE, Needs, Role
-from judgekit.data.tables import read_table
+from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION, ITEM, Source
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, Needs, Role
+from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
+from judgekit.io.tables import read_table
+from judgekit.media.images import ImageSource, source_at
 from judgekit.runs import Run, is_run, open_run
 
 ItemKey = tuple[str, str]

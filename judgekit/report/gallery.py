@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.layouts import ITEM
-from judgekit.analysis.scoreset import Measure, ScoreSet
-from judgekit.analysis.wording import count
-from judgekit.data.aliases import Progress
-from judgekit.data.columns import ANY_DIMENSION
-from judgekit.data.items import RESULT
+from judgekit.aliases import Progress
+from judgekit.analysis.loading.layouts import ITEM
+from judgekit.analysis.loading.scoreset import Measure, ScoreSet
+from judgekit.datasets.items import RESULT
 from judgekit.report.evidence import Evidence, ItemKey, Located
 from judgekit.report.page import embedded_json
 from judgekit.report.selection import by_interest, disagreement
 from judgekit.report.thumbnails import Thumbnails, identity, side_for
+from judgekit.schema import ANY_DIMENSION
 from judgekit.stats.arrays import Floats
+from judgekit.text import count
 
 _MOST_VALUES = 40
 """A slice with more values than this would make a useless menu."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from judgekit.analysis.results import Cell, Figure, Table, cell_text
+from judgekit.output.results import Cell, Figure, Table, cell_text
 from judgekit.report.canvas import Plot
 from judgekit.version import __version__
 

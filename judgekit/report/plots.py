@@ -11,16 +11,16 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogFormatter
 from matplotlib.transforms import Bbox
 
-from judgekit.analysis.agreement_result import Agreement, JudgePair
-from judgekit.analysis.audit_result import AuditResult
-from judgekit.analysis.favouritism import Overlap
-from judgekit.analysis.ranking_result import CIRCULAR, Ranking, Standing
-from judgekit.analysis.results import Figure
-from judgekit.analysis.scoreset import PEOPLE
-from judgekit.analysis.wording import count
+from judgekit.analysis.agree.result import Agreement, JudgePair
+from judgekit.analysis.audit.favouritism import Overlap
+from judgekit.analysis.audit.result import AuditResult
+from judgekit.analysis.loading.scoreset import PEOPLE
+from judgekit.analysis.rank.result import CIRCULAR, Ranking, Standing
+from judgekit.output.results import Figure
 from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, width_for
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
+from judgekit.text import count
 
 _MARKS: dict[str, dict[str, Any]] = {
     "strong": {"marker": "o", "color": BLUE},

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from judgekit.analysis.agreement_result import AgreementResult
-from judgekit.analysis.audit_result import AuditResult
-from judgekit.analysis.ranking_result import Ranking, RankResult, leading
-from judgekit.analysis.results import Result
-from judgekit.analysis.wording import listing
+from judgekit.analysis.agree.result import AgreementResult
+from judgekit.analysis.audit.result import AuditResult
+from judgekit.analysis.rank.result import Ranking, RankResult, leading
+from judgekit.output.results import Result
 from judgekit.report import plots
 from judgekit.report.page import Part, Section
+from judgekit.text import listing
 
 _MOST_RANKING_PLOTS = 24
 """With more rankings than this, only the leading scorers are drawn. Tables hold the others."""

@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.scoreset import Measure, ScoreSet
+from judgekit.analysis.loading.scoreset import Measure, ScoreSet
 from judgekit.stats.arrays import Floats
 
 

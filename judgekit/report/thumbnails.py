@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from pathlib import Path
 
-from judgekit.data.images import BadImage, Embedded, open_picture
+from judgekit.media.images import BadImage, Embedded, open_picture
 from judgekit.report.canvas import data_url
 from judgekit.report.evidence import Located
 

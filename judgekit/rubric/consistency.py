@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 
-from judgekit.data.documents import KeyPath
-from judgekit.data.items import RESULT
+from judgekit.datasets.items import RESULT
+from judgekit.io.documents import KeyPath
 from judgekit.rubric.prompts import TEMPLATE_NAMES, reply_keys
 from judgekit.rubric.spec import Call, Dimension, Example, Spec
 

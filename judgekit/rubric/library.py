@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from judgekit.data import limits
-from judgekit.data.aliases import StrPath
-from judgekit.data.documents import KeyPath, key_lines, key_name, parse_toml, read_text
-from judgekit.data.files import read_bytes
-from judgekit.data.images import BadImage, open_picture
+from judgekit.aliases import StrPath
 from judgekit.errors import InputError
+from judgekit.io import limits
+from judgekit.io.documents import KeyPath, key_lines, key_name, parse_toml, read_text
+from judgekit.io.files import read_bytes
+from judgekit.media.images import BadImage, open_picture
 from judgekit.rubric.consistency import problems_of
 from judgekit.rubric.rubric import Rubric
 from judgekit.rubric.spec import Part, Spec

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from judgekit.data.images import View
 from judgekit.errors import InputError
+from judgekit.media.images import View
 from judgekit.rubric.replies import Options
 from judgekit.rubric.rubric import Rubric
 from judgekit.rubric.spec import SEVERITIES, Call, Spec

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from judgekit.data.limits import REPLY_CHARACTERS
+from judgekit.io.limits import REPLY_CHARACTERS
 
 _THINKING_ENDS = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THINKING_STARTS = re.compile(r"\s*<(?:think|thinking|reasoning)>", re.IGNORECASE)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from judgekit.data.documents import write_atomic
-from judgekit.data.images import Picture, open_picture
-from judgekit.data.items import Needs, Role
+from judgekit.datasets.items import Needs, Role
+from judgekit.io.documents import write_atomic
+from judgekit.media.images import Picture, open_picture
 from judgekit.rubric.fingerprint import fingerprint_of
 from judgekit.rubric.spec import Spec
 from judgekit.rubric.templates import Templates

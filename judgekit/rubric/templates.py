@@ -9,8 +9,8 @@ import jinja2
 from jinja2.exceptions import SecurityError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from judgekit.data.limits import TEMPLATE_CHARACTERS
 from judgekit.errors import InputError
+from judgekit.io.limits import TEMPLATE_CHARACTERS
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):

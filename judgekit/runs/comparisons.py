@@ -11,8 +11,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from judgekit.io.lines import Appender, read_lines
 from judgekit.rubric import Rubric
-from judgekit.runs.lines import Appender, read_lines
 from judgekit.runs.reading import ITEMS_FILE, read_versioned
 from judgekit.runs.records import Exchange, ItemEntry, JudgeInfo, Status, Stored
 from judgekit.runs.writing import begin

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgekit.data.aliases import StrPath
-from judgekit.data.tables import write_table
+from judgekit.aliases import StrPath
 from judgekit.errors import InputError
+from judgekit.io.tables import write_table
 from judgekit.runs.reading import open_run
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from judgekit.errors import InputError
+from judgekit.io.lines import Line, read_lines
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.runs.lines import Line, read_lines
 from judgekit.runs.records import RUN_VERSION, ItemEntry, JudgeInfo, Key, Record, RunInfo
 from judgekit.runs.spend import SPEND_FILE, Entry, Spend, totals
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import filelock
 
-from judgekit.data.files import replacing, write_atomic
 from judgekit.errors import InputError, Stopped
+from judgekit.io.files import replacing, write_atomic
+from judgekit.io.lines import Appender, as_line, cannot_write
 from judgekit.rubric import Rubric
-from judgekit.runs.lines import Appender, as_line, cannot_write
 from judgekit.runs.reading import (
     INFO_FILE,
     ITEMS_FILE,

@@ -1,1 +1,1 @@
-"""Asking judges: protocols, the runner, and the retry, cache and cost between them."""
+"""Running scorers over a dataset: jobs, resuming, dry runs and summaries."""

@@ -3,11 +3,11 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
-from judgekit.data.datasets import DataSource
+from judgekit.calls.ledger import OverBudget
+from judgekit.datasets.load import DataSource
 from judgekit.runs import open_run
+from judgekit.scoring.dry_run import Preview, preview_job
 from judgekit.scoring.job import Job
-from judgekit.scoring.ledger import OverBudget
-from judgekit.scoring.preview import Preview, preview_job
 from judgekit.scoring.runner import run_job
 
 if TYPE_CHECKING:

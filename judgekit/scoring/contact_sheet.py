@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from judgekit.data.files import replacing
-from judgekit.data.images import BadImage
-from judgekit.data.items import CheckedItem
+from judgekit.datasets.items import CheckedItem
+from judgekit.io.files import replacing
+from judgekit.media.images import BadImage
 
 ROWS = 6
 TILE = 220

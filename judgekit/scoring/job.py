@@ -11,21 +11,21 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from judgekit.analysis.declared import warn_before_scoring
+from judgekit.aliases import Progress, StrPath
+from judgekit.calls.prices import require_price
+from judgekit.circularity import warn_before_scoring
 from judgekit.config import Config, load_config
-from judgekit.data.aliases import Progress, StrPath
-from judgekit.data.check import check_items
-from judgekit.data.datasets import DataSource, load_dataset
-from judgekit.data.items import CheckedItem, Dataset, Item
-from judgekit.data.lots import lot
+from judgekit.datasets.check import check_items
+from judgekit.datasets.items import CheckedItem, Dataset, Item
+from judgekit.datasets.load import DataSource, load_dataset
+from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
 from judgekit.runs.writing import require_shards_only
-from judgekit.scoring.grader import Grader
-from judgekit.scoring.prices import require_price
-from judgekit.scoring.roster import Roster, all_needs
-from judgekit.scoring.rubric_grader import RubricGrader
+from judgekit.scoring.graders.base import Grader
+from judgekit.scoring.graders.factory import Roster, all_needs
+from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.selection import parse_shard, sampled, sharded
 from judgekit.version import __version__
 

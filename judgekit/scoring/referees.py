@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from judgekit.data.items import RESULT, CheckedItem
+from judgekit.calls.cache import Replies
+from judgekit.calls.caller import Caller, Transcript, Unanswered
+from judgekit.calls.channels import LiveSender
+from judgekit.calls.ledger import Ledger
+from judgekit.datasets.items import RESULT, CheckedItem
+from judgekit.protocols import pairwise
+from judgekit.protocols.base import Case, Dialogue
+from judgekit.protocols.rehearsal import workload_of
 from judgekit.runs.comparisons import PAIRWISE, TIE, Order, Preference
 from judgekit.runs.records import JudgeInfo, Verdict
-from judgekit.scoring.cache import Replies
-from judgekit.scoring.caller import Caller, Transcript, Unanswered
-from judgekit.scoring.grader import Grader
-from judgekit.scoring.ledger import Ledger
-from judgekit.scoring.protocols import pairwise
-from judgekit.scoring.protocols.base import Case, Dialogue
-from judgekit.scoring.rehearsal import workload_of
-from judgekit.scoring.rubric_grader import RubricGrader
-from judgekit.scoring.senders import LiveSender
+from judgekit.scoring.graders.base import Grader
+from judgekit.scoring.graders.rubric import RubricGrader
 
 Pair = tuple[CheckedItem, CheckedItem]
 Decide = Callable[[Pair, Order], dict[str, Any]]

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from judgekit.data.items import CheckedItem
+from judgekit.datasets.items import CheckedItem
 from judgekit.runs import Run
 from judgekit.runs.records import REFUSALS, ItemEntry, Key, RunInfo
 from judgekit.runs.writing import PENDING, continued, earlier_run
-from judgekit.scoring.batch_jobs import is_pending
-from judgekit.scoring.grader import Grader
+from judgekit.scoring.executors.batch_jobs import is_pending
+from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.job import Prepared, checked_for, entry_of
 
 log = logging.getLogger(__name__)

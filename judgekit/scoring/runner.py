@@ -5,20 +5,20 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from itertools import count
 
+from judgekit.aliases import Progress
+from judgekit.calls.cache import DiskReplies, Replies
+from judgekit.calls.ledger import Ledger, OverBudget, ledger_in
 from judgekit.config import cache_folder
-from judgekit.data.aliases import Progress
 from judgekit.errors import Stopped
-from judgekit.runs.lines import Appender
+from judgekit.io.lines import Appender
 from judgekit.runs.records import Record, Verdict
 from judgekit.runs.writing import begin, earlier_run, locked
-from judgekit.scoring.batch import require_batches, run_batches
-from judgekit.scoring.batch_jobs import leave_batches
-from judgekit.scoring.cache import DiskReplies, Replies
-from judgekit.scoring.cluster import run_on_ray
-from judgekit.scoring.grader import Grader, in_turns, verdict_on
+from judgekit.scoring.executors.batch import require_batches, run_batches
+from judgekit.scoring.executors.batch_jobs import leave_batches
+from judgekit.scoring.executors.ray import run_on_ray
+from judgekit.scoring.executors.threads import run_all
+from judgekit.scoring.graders.base import Grader, in_turns, verdict_on
 from judgekit.scoring.job import Job, Prepared, prepare
-from judgekit.scoring.ledger import Ledger, OverBudget, ledger_in
-from judgekit.scoring.pool import run_all
 from judgekit.scoring.resume import Remaining, Task, remaining_work
 from judgekit.scoring.summary import Summary, summarise
 

@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from judgekit.aliases import StrPath
+from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
+from judgekit.calls.ledger import Ledger
 from judgekit.config import Config, cache_folder, load_config
-from judgekit.data.aliases import StrPath
-from judgekit.data.check import check_items
-from judgekit.data.datasets import DataSource, load_dataset
-from judgekit.data.items import CheckedItem
+from judgekit.datasets.check import check_items
+from judgekit.datasets.items import CheckedItem
+from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import Key, Record, Verdict
-from judgekit.scoring.cache import DiskReplies, RecentReplies, Replies
-from judgekit.scoring.grader import Grade, verdict_on
+from judgekit.scoring.executors.threads import run_all
+from judgekit.scoring.graders.base import Grade, verdict_on
+from judgekit.scoring.graders.factory import Roster
 from judgekit.scoring.job import entry_of
-from judgekit.scoring.ledger import Ledger
-from judgekit.scoring.pool import run_all
-from judgekit.scoring.roster import Roster
 
 if TYPE_CHECKING:
     import pandas as pd

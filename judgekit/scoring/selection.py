@@ -4,8 +4,8 @@ import logging
 import re
 from collections.abc import Sequence
 
-from judgekit.data.items import Item
-from judgekit.data.lots import lot
+from judgekit.datasets.items import Item
+from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.runs.records import Shard
 

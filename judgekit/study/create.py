@@ -12,12 +12,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import get_args
 
-from judgekit.analysis.loading import names
-from judgekit.analysis.plans import Plan, read_plan
-from judgekit.analysis.wording import count, listing
-from judgekit.data.aliases import Progress
-from judgekit.data.datasets import DataSource, load_dataset
-from judgekit.data.items import Dataset
+from judgekit.aliases import Progress
+from judgekit.analysis.loading.api import names
+from judgekit.analysis.loading.plans import Plan, read_plan
+from judgekit.datasets.items import Dataset
+from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError, Stopped
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.study import design as designs
@@ -26,6 +25,7 @@ from judgekit.study.design import Design, Setup
 from judgekit.study.status import StudyStatus, study_status
 from judgekit.study.stimuli import Fit, Material, Stimuli
 from judgekit.study.store import IMAGES, write_study
+from judgekit.text import count, listing
 
 _USUAL_RATINGS = 3
 _SEEN_TRIM = 0.02

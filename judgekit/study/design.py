@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from judgekit.analysis.wording import require_known
 from judgekit.rubric import Rubric
 from judgekit.rubric.spec import Dimension
+from judgekit.text import require_known
 
 Design = Literal["ratings", "preference", "real"]
 REAL = "real"

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from judgekit.analysis.plans import draw_plan
-from judgekit.analysis.wording import count, listing, require_known
-from judgekit.data.check import check_items
-from judgekit.data.items import PERSON, REFERENCE, RESULT, CheckedItem, Item, Needs, Role
+from judgekit.analysis.loading.plans import draw_plan
+from judgekit.datasets.check import check_items
+from judgekit.datasets.items import PERSON, REFERENCE, RESULT, CheckedItem, Item, Needs, Role
 from judgekit.errors import InputError
 from judgekit.study.design import REAL, Design, label_of
 from judgekit.study.stimuli import Material
+from judgekit.text import count, listing, require_known
 
 PHOTOGRAPHS = Needs({REFERENCE: Role(0, 1), PERSON: Role(0, 1)})
 """Where the `real` design finds its real pictures, in order of preference."""

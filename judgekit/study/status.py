@@ -10,8 +10,7 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.results import Figure, Result, Table
-from judgekit.analysis.wording import count
+from judgekit.output.results import Figure, Result, Table
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
 from judgekit.stats.bootstrap import Bootstrap, ratio
@@ -19,6 +18,7 @@ from judgekit.stats.correlation import spearman
 from judgekit.study.answers import answers_of, failed_check, finished
 from judgekit.study.design import Design
 from judgekit.study.store import Rater, Response, Store
+from judgekit.text import count
 
 HURRIED_SECONDS = 1.0
 """For each question. A rater whose median is below this is pointed out."""

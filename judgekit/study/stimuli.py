@@ -9,9 +9,9 @@ from typing import Literal
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from judgekit.data import pixels
-from judgekit.data.images import BadImage, Picture
 from judgekit.errors import InputError
+from judgekit.media import pixels
+from judgekit.media.images import BadImage, Picture
 
 Fit = Literal["crop", "pad"]
 Size = tuple[int, int]

@@ -3,10 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.tryon import server
-
-__all__ = ["server"]
-
 
 @pytest.fixture(autouse=True)
 def released_project(isolated, tmp_path):

@@ -4,9 +4,9 @@ from dataclasses import fields
 
 import pytest
 
-from judgekit.data.images import Picture
+from judgekit.calls.cache import KEYED_FIELDS, request_key
 from judgekit.judges.base import Choice, Request
-from judgekit.scoring.cache import KEYED_FIELDS, request_key
+from judgekit.media.images import Picture
 
 JUDGE = {"backend": "openai", "model": "m", "url": None}
 IMAGE = Picture(b"", "0" * 64, (800, 600)).view(400, (0, 0, 0.5, 1))

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from judgekit.analysis.auditing import audit
-from judgekit.analysis.ranking import rank
+from judgekit.analysis.audit.compute import audit
+from judgekit.analysis.rank.compute import rank
 from judgekit.report.api import write_html, write_report
 from judgekit.report.sections import section_of
 from judgekit.scoring.api import score

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from judgekit.errors import InputError
+from judgekit.protocols.rendering import check_rubric
 from judgekit.rubric import bundled_rubrics, load_rubric, start_rubric
-from judgekit.scoring.rendering import check_rubric
 from tests.tryon import ROOT
 
 EXAMPLES = ROOT / "examples/print_rubric"

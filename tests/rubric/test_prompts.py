@@ -4,9 +4,9 @@ from contextlib import suppress
 import pytest
 
 from judgekit.errors import InputError
+from judgekit.protocols.rendering import check_rubric, render_rubric
 from judgekit.rubric import load_rubric, prompts
 from judgekit.rubric.replies import Unreadable, read_picks
-from judgekit.scoring.rendering import check_rubric, render_rubric
 from tests.tryon import ROOT
 
 WANTED = {"overall": {"better": ("first", "second", "tie")}}

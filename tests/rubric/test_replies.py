@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from judgekit.data.limits import REPLY_CHARACTERS
+from judgekit.io.limits import REPLY_CHARACTERS
 from judgekit.rubric.replies import Unreadable, read_answer, read_yes_no
 
 LEVELS = range(1, 6)

@@ -14,8 +14,8 @@ import judgekit
 from judgekit.config import Config
 from judgekit.errors import Stopped
 from judgekit.rubric import load_rubric
-from judgekit.scoring.cluster import _placement
-from judgekit.scoring.rubric_grader import rubric_grader
+from judgekit.scoring.executors.ray import _placement
+from judgekit.scoring.graders.rubric import rubric_grader
 from tests.tryon import ROOT, assert_correct, by_result, make_tryon, scores_of
 
 ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net"]

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import judgekit
-from judgekit.data.tables import read_table
+from judgekit.io.tables import read_table
 from tests.standins import Fault
 from tests.tryon import assert_correct, by_result
 

@@ -16,10 +16,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import judgekit
+from judgekit.calls.cache import DiskReplies
+from judgekit.io import lines
 from judgekit.rubric.library import BUNDLED
-from judgekit.runs import lines
 from judgekit.runs.writing import locked
-from judgekit.scoring.cache import DiskReplies
 from tests.standins import Answer, Fault, fill
 from tests.tryon import COMMAND, assert_correct, by_result, make_tryon, paint, scores_of
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from judgekit.analysis.loading import load
+from judgekit.analysis.loading.api import load
 from judgekit.errors import InputError
 from judgekit.study.export import export_study
 from judgekit.study.status import study_status

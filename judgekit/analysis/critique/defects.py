@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from judgekit.analysis.wording import require_known
 from judgekit.errors import InputError
 from judgekit.rubric.spec import SEVERITIES
 from judgekit.runs.records import Defect
 from judgekit.stats.arrays import codes
 from judgekit.stats.base import Estimate
 from judgekit.stats.means import rates
+from judgekit.text import require_known
 
 EXAMPLES = 3
 _DEFECTS = TypeAdapter(list[Defect])

@@ -13,17 +13,17 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet
 
-from judgekit.analysis.critique.api import FROM_CHECKLIST
+from judgekit.analysis.critique.compute import FROM_CHECKLIST
 from judgekit.analysis.critique.folders import EXPORT_VERSION, IMAGES, export_folder
 from judgekit.analysis.critique.images import Flaw, ImageCritique
 from judgekit.analysis.critique.result import Critiques
-from judgekit.analysis.wording import count
-from judgekit.data.files import replacing, write_atomic
-from judgekit.data.images import Embedded, source_at
-from judgekit.data.items import RESULT
+from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
+from judgekit.io.files import replacing, write_atomic
+from judgekit.media.images import Embedded, source_at
 from judgekit.rubric.spec import Spec
 from judgekit.runs.records import ItemEntry
+from judgekit.text import count
 
 log = logging.getLogger(__name__)
 Row = dict[str, Any]

@@ -11,12 +11,12 @@ import pandas as pd
 from judgekit.analysis.critique.export import Row, provenance
 from judgekit.analysis.critique.folders import ImageCopies, export_folder
 from judgekit.analysis.critique.result import Critiques
-from judgekit.analysis.wording import require_known
-from judgekit.data.images import BadImage, source_at
-from judgekit.data.tables import write_table
 from judgekit.errors import InputError
+from judgekit.io.tables import write_table
+from judgekit.media.images import BadImage, source_at
 from judgekit.runs.records import ImageEntry, ScaleInfo
 from judgekit.stats.base import TIE_DECIMALS
+from judgekit.text import require_known
 
 
 @dataclass(frozen=True)

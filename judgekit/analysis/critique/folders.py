@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from judgekit.analysis.wording import count
-from judgekit.data.files import write_atomic
-from judgekit.data.images import BadImage, open_picture, source_at
 from judgekit.errors import InputError
+from judgekit.io.files import write_atomic
+from judgekit.media.images import BadImage, open_picture, source_at
 from judgekit.runs.records import ImageEntry, ItemEntry
+from judgekit.text import count
 
 log = logging.getLogger(__name__)
 EXPORT_VERSION = 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from judgekit.analysis.critique.defects import ItemKey, gravity
-from judgekit.data.items import GARMENT
+from judgekit.datasets.items import GARMENT
 from judgekit.rubric.spec import Spec
 from judgekit.runs import JudgeInfo, Run
 from judgekit.runs.records import Defect, ItemEntry, Record

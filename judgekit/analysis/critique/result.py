@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from judgekit.analysis.critique.defects import DefectRate, DefectRates
 from judgekit.analysis.critique.images import ImageCritique
-from judgekit.analysis.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
 from judgekit.runs import Run
 from judgekit.stats.base import Estimate
 

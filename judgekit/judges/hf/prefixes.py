@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from transformers.cache_utils import DynamicLayer
 
-from judgekit.data.images import View
+from judgekit.media.images import View
 
 KEPT_TOKENS = 4096
 """Prefixes are kept up to this many tokens together: about 600 MB for an 8B model."""

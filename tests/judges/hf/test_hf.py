@@ -7,10 +7,10 @@ import pytest
 
 import judgekit
 from judgekit.config import JudgeSettings
-from judgekit.data.images import open_picture
 from judgekit.judges import machine
 from judgekit.judges.base import Choice, Request, Workload
 from judgekit.judges.hf import TransformersBackend
+from judgekit.media.images import open_picture
 from tests.tryon import ROOT, make_tryon
 
 torch = pytest.importorskip("torch")

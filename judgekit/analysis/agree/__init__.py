@@ -1,0 +1,1 @@
+"""`agree`: how well judges agree with people and with each other."""

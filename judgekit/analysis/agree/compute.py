@@ -1,0 +1,307 @@
+"""`agree`: how well each judge agrees with people, and with the other judges."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.agree.result import (
+    Agreement,
+    AgreementResult,
+    Average,
+    Difference,
+    JudgePair,
+    Reliability,
+    conclude,
+)
+from judgekit.analysis.loading.api import Reading, Sources, load, names
+from judgekit.analysis.loading.scoreset import Measure, Ratings, ScoreSet, panel_of
+from judgekit.errors import InputError
+from judgekit.stats import correlation, raters
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, CannotTell
+from judgekit.stats.bootstrap import Bootstrap
+from judgekit.stats.logistic import Logistic, fit_logistic
+from judgekit.text import count, listing
+
+FEWEST_ITEMS = 3
+"""Two points always correlate perfectly. The same goes for systems."""
+_AVERAGED = ("srocc", "krcc", "plcc")
+
+Draws = dict[str, Floats]
+"""Statistics by name, each in every resample."""
+
+
+def agree(
+    scores: Sources | ScoreSet,
+    human: Sources | None = None,
+    *,
+    by: str | Iterable[str] = (),
+    dimensions: str | Iterable[str] = (),
+    draws: int = DRAWS,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> AgreementResult:
+    """Compare judges with people's ratings, or without `human` with each other.
+
+    `by` names slices to repeat the comparison in. Their correlations are averaged by Fisher's z,
+    over the last slice first: `by=("task", "system")` gives each task the same weight.
+    """
+    data = load(scores, human, **reading)
+    by, chosen = list(dict.fromkeys(names(by))), data.dimensions(names(dimensions))
+    rated = [name for name in chosen if name in data.ratings and data.judged(name)]
+    _require_comparison(data, chosen, rated, by)
+    groups = _groups(data, by)
+    pooled, sliced, averages, differences = [], [], [], []
+    for dimension in rated:
+        mos = data.ratings[dimension].mos
+        resamples = resample(data, mos, draws=draws, seed=seed)
+        views = [Comparison(data, each, mos, resamples) for each in _with_panel(data, dimension)]
+        pooled += [view.agreement() for view in views]
+        differences += [a.difference(b) for a, b in combinations(views, 2)]
+        for view in views if by else ():
+            rows, average = _by_group(view, by, groups)
+            sliced += rows
+            averages.append(average)
+    matrix = [pair for name in chosen for pair in _judge_matrix(data, name, draws, seed)]
+    people = [_reliability(data, data.ratings[name], draws, seed) for name in rated]
+    result = AgreementResult(
+        agreement=tuple(pooled),
+        differences=tuple(differences),
+        judge_matrix=tuple(matrix),
+        raters=tuple(people),
+        slices=tuple(sliced),
+        averages=tuple(averages),
+        cluster=data.cluster_by,
+        draws=draws,
+        seed=seed,
+        conclusion="",
+        notes=(*data.notes, *_caveats(data, pooled, sliced, matrix, people)),
+    )
+    return replace(result, conclusion=conclude(result))
+
+
+def _require_comparison(data: ScoreSet, chosen: list[str], rated: list[str], by: list[str]) -> None:
+    if not data.ratings:
+        if by or all(len(data.judged(name)) < 2 for name in chosen):
+            what = "--by needs" if by else "One judge alone needs"
+            raise InputError(f"{what} ratings to be compared with. Give them with --human.")
+    elif not any((m.seen & data.ratings[d].mos.seen).any() for d in rated for m in data.judged(d)):
+        raise InputError(
+            "No item has both a score and a rating on the same dimension. Items are matched by "
+            f"input and system, as text. {' '.join(data.notes)}".strip()
+        )
+
+
+def resample(data: ScoreSet, measure: Measure, *, draws: int, seed: int) -> Bootstrap:
+    """Resamples of the items that a measure covers, in their order."""
+    return Bootstrap.draw(data.cluster[measure.seen], draws=draws, seed=seed)
+
+
+def _with_panel(data: ScoreSet, dimension: str) -> list[Measure]:
+    judges = data.judged(dimension)
+    members = [each for each in judges if each.varies]
+    return [*judges, panel_of(members, data.panel_name)] if len(members) > 1 else judges
+
+
+class Comparison:
+    """One judge against the MOS. `resamples` has a row for each rated item."""
+
+    def __init__(self, data: ScoreSet, judge: Measure, mos: Measure, resamples: Bootstrap):
+        self.judge, self.resamples, self.unit = judge, resamples, data.unit
+        self.items = np.flatnonzero(mos.seen)
+        self.x, self.y = judge.oriented[self.items], mos.oriented[self.items]
+        self.input, self.system = (place[self.items] for place in data.place)
+        self.shared = np.isfinite(self.x)
+        self.raw = judge.values[self.items], mos.values[self.items]
+        self.fit: Logistic | None = None
+        if not self._obstacle(self.shared):
+            try:
+                self.fit = fit_logistic(self.raw[0][self.shared], self.raw[1][self.shared])
+            except CannotTell:
+                self.fit = None
+        # A fitted curve would turn a judge that has it backwards into a good one.
+        self.direction = judge.sign * mos.sign * (-1 if self.fit and self.fit.rise < 0 else 1)
+
+    def _obstacle(self, rows: np.ndarray) -> str | None:
+        if (n := int(rows.sum())) < FEWEST_ITEMS:
+            return f"it shares {count(n, 'item') if n else 'no items'} with the ratings"
+        if np.ptp(self.x[rows]) == 0:
+            return f"it gave every rated item the same score ({self.raw[0][rows][0]:g})"
+        return "every item that it scored has the same MOS" if np.ptp(self.y[rows]) == 0 else None
+
+    def _main_draws(self, rows: np.ndarray, resamples: Bootstrap) -> Draws:
+        whole = np.array_equal(rows, self.shared)
+        return dict(self._whole_draws if whole else self._draws(rows, resamples))
+
+    @cached_property
+    def _whole_draws(self) -> Draws:
+        """Kept, since most differences between judges are on all of a judge's items."""
+        return self._draws(self.shared, self.resamples.rows(self.shared))
+
+    def _draws(self, rows: np.ndarray, resamples: Bootstrap) -> Draws:
+        found = {"srocc": correlation.spearman(self.x[rows], self.y[rows], resamples)}
+        if self.fit:
+            fitted, mos = self.fit(self.raw[0][rows]), self.raw[1][rows]
+            found["plcc"] = self.direction * correlation.pearson(fitted, mos, resamples)
+            found["rmse"] = correlation.root_mean_square(fitted - mos, resamples)
+        return found
+
+    def measure(self, rows: np.ndarray) -> tuple[Agreement, Draws]:
+        """Agreement on some of the rated items, and its resamples."""
+        rows = rows & self.shared
+        resamples, reason = self.resamples.rows(rows), self._obstacle(rows)
+        found: Draws = {}
+        if not reason:
+            x, y, system = self.x[rows], self.y[rows], self.system[rows]
+            found = self._main_draws(rows, resamples)
+            found["krcc"] = correlation.kendall(x, y, resamples)
+            found["pairwise_accuracy"] = correlation.pairwise_accuracy(
+                x, y, self.input[rows], resamples
+            )
+            if len(np.unique(system)) >= FEWEST_ITEMS:
+                both = correlation.between_groups(x, y, system, resamples)
+                found["system_srocc"], found["system_plcc"] = both
+            if resamples.clusters < FEWEST_CLUSTERS:
+                reason = f"intervals need {FEWEST_CLUSTERS} {self.unit}s, not {resamples.clusters}"
+            elif not self.fit:
+                reason = "there are too few items to fit the curve for PLCC and RMSE"
+        estimates = {name: resamples.estimate(each) for name, each in found.items()}
+        rough = resamples.clusters < ROUGH_CLUSTERS
+        about = self.judge.scorer, self.judge.dimension, int(rows.sum()), resamples.clusters
+        return replace(Agreement(*about, rough, reason), **estimates), found  # type: ignore[arg-type]
+
+    def agreement(self) -> Agreement:
+        """Agreement on all the items that are both scored and rated."""
+        points = self.raw[0][self.shared], self.raw[1][self.shared]
+        return replace(self.measure(self.shared)[0], fit=self.fit, points=points)
+
+    def difference(self, other: "Comparison") -> Difference:
+        """This judge's agreement less another's, paired on the items that both scored."""
+        rows = self.shared & other.shared
+        about = self.judge.dimension, self.judge.scorer, other.judge.scorer, int(rows.sum())
+        if self._obstacle(rows) or other._obstacle(rows):
+            return Difference(*about)
+        resamples = self.resamples.rows(rows)
+        ours, theirs = self._main_draws(rows, resamples), other._main_draws(rows, resamples)
+        srocc, plcc = (
+            resamples.estimate(ours[name] - theirs[name]) if name in ours.keys() & theirs else None
+            for name in ("srocc", "plcc")
+        )
+        better = about[1] if srocc and srocc.above() else None
+        return Difference(*about, srocc, plcc, about[2] if srocc and srocc.below() else better)
+
+
+def _groups(data: ScoreSet, by: list[str]) -> tuple[Ints, list[tuple[str, ...]]]:
+    """Each item's group, and each group's values."""
+    if not by:
+        return np.zeros(0, dtype=np.intp), []
+    values = pd.MultiIndex.from_arrays([data.slice(name).replace("", "(empty)") for name in by])
+    group, keys = values.factorize(sort=True)
+    return group, list(keys)
+
+
+def _by_group(
+    view: Comparison, by: list[str], groups: tuple[Ints, list[tuple[str, ...]]]
+) -> tuple[list[Agreement], Average]:
+    group, keys = groups[0][view.items], groups[1]
+    rows, usable, used = [], {}, np.zeros(len(group), dtype=bool)
+    for at in np.unique(group[view.shared]):
+        row, found = view.measure(group == at)
+        rows.append(replace(row, slice=dict(zip(by, keys[at], strict=True))))
+        if found and row.clusters >= FEWEST_CLUSTERS:
+            usable[keys[at]] = found
+            used |= (group == at) & view.shared
+    resamples = view.resamples.rows(used)
+    srocc, krcc, plcc = (
+        resamples.estimate(_nested_mean(each)) if each else None
+        for each in ({k: d[name] for k, d in usable.items() if name in d} for name in _AVERAGED)
+    )
+    about = view.judge.scorer, view.judge.dimension, tuple(by)
+    return rows, Average(*about, len(usable), len(rows) - len(usable), srocc, krcc, plcc)
+
+
+def _nested_mean(groups: Mapping[tuple[str, ...], Floats]) -> Floats:
+    parents: dict[tuple[str, ...], list[Floats]] = {}
+    for key, draws in groups.items():
+        parents.setdefault(key[:-1], []).append(draws)
+    means = {key: correlation.fisher_mean(members) for key, members in parents.items()}
+    return means[()] if () in means else _nested_mean(means)
+
+
+def _judge_matrix(data: ScoreSet, dimension: str, draws: int, seed: int) -> list[JudgePair]:
+    judges = data.judged(dimension)
+    if len(judges) < 2:
+        return []
+    scored = np.any([each.seen for each in judges], axis=0)
+    everything = Bootstrap.draw(data.cluster[scored], draws=draws, seed=seed)
+    pairs = []
+    for a, b in combinations(judges, 2):
+        rows = a.seen & b.seen
+        resamples, srocc = everything.rows(rows[scored]), None
+        x, y = a.oriented[rows], b.oriented[rows]
+        reason: str | None
+        if len(x) < FEWEST_ITEMS:
+            reason = f"they share {count(len(x), 'item') if len(x) else 'no items'}"
+        elif still := [m.scorer for m, values in ((a, x), (b, y)) if np.ptp(values) == 0]:
+            reason = f"{listing(still)} gave every item the same score"
+        else:
+            srocc = resamples.estimate(correlation.spearman(x, y, resamples))
+            few = resamples.clusters < FEWEST_CLUSTERS
+            reason = f"intervals need {FEWEST_CLUSTERS} {data.unit}s" if few else None
+        rough = resamples.clusters < ROUGH_CLUSTERS
+        pairs.append(JudgePair(dimension, a.scorer, b.scorer, len(x), srocc, rough, reason))
+    return pairs
+
+
+def _reliability(data: ScoreSet, ratings: Ratings, draws: int, seed: int) -> Reliability:
+    score = ratings.each["score"].to_numpy(dtype=float)
+    items, item = np.unique(ratings.each["item"].to_numpy(), return_inverse=True)
+    about = ratings.mos.dimension, len(ratings.raters) or None, len(items), len(score)
+    if len(score) == len(items):
+        return Reliability(*about, reason="no item has more than one rating")
+    if np.ptp(score) == 0 or len(items) < 2:
+        return Reliability(*about, reason="it takes ratings that vary, of two or more items")
+    resamples = resample(data, ratings.mos, draws=draws, seed=seed)
+    single, mean = raters.icc(score, item, resamples)
+    alpha = raters.krippendorff_alpha(score, item, resamples)
+    ceiling = np.sqrt(np.maximum(mean, 0))
+    single_, mean_, alpha_, ceiling_ = map(resamples.estimate, (single, mean, alpha, ceiling))
+    return Reliability(*about, single_, mean_, alpha_, ceiling_)
+
+
+def _caveats(
+    data: ScoreSet,
+    pooled: Sequence[Agreement],
+    sliced: Sequence[Agreement],
+    matrix: Sequence[JudgePair],
+    people: Sequence[Reliability],
+) -> list[str]:
+    reasons: dict[tuple[str, str], list[str]] = {}
+    subjects: list[tuple[str, Agreement | JudgePair | Reliability]] = [
+        *((row.judge, row) for row in pooled),
+        *((f"{pair.judge_a} against {pair.judge_b}", pair) for pair in matrix if not pooled),
+        *(("Agreement among the raters", row) for row in people),
+    ]
+    for subject, row in subjects:
+        if row.reason:
+            reasons.setdefault((subject, row.reason), []).append(row.dimension)
+    notes = [f"{who} ({listing(where)}): {why}." for (who, why), where in reasons.items()]
+    if len({row.n for row in pooled if row.dimension == pooled[0].dimension}) > 1:
+        notes.append(
+            "The judges did not all score the same items (see n). Each difference between two "
+            "judges is taken on the items that both scored."
+        )
+    if skipped := [row for row in sliced if not row.srocc or row.clusters < FEWEST_CLUSTERS]:
+        notes.append(
+            f"The Fisher-z means leave out {count(len(skipped), 'cell')} with scores that never "
+            f"vary or fewer than {FEWEST_CLUSTERS} {data.unit}s; --table slices gives each reason."
+        )
+    every: list[Agreement | JudgePair] = [*pooled, *sliced, *matrix]
+    if any(row.rough and row.srocc and row.srocc.low is not None for row in every):
+        notes.append(f"Intervals from fewer than {ROUGH_CLUSTERS} {data.unit}s are rough.")
+    return notes

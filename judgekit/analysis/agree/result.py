@@ -1,0 +1,293 @@
+"""What `agree` finds, and its tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import Estimate
+from judgekit.stats.logistic import Logistic
+from judgekit.text import count, listing
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """One judge against the MOS. A statistic that does not exist is `None`."""
+
+    judge: str
+    dimension: str
+    n: int
+    clusters: int
+    rough: bool
+    """Whether there are too few clusters to rely on the intervals."""
+    reason: str | None
+    """Why statistics or intervals are missing."""
+    srocc: Estimate | None = None
+    krcc: Estimate | None = None
+    plcc: Estimate | None = None
+    rmse: Estimate | None = None
+    pairwise_accuracy: Estimate | None = None
+    system_srocc: Estimate | None = None
+    system_plcc: Estimate | None = None
+    slice: Mapping[str, str] = field(default_factory=dict)
+    fit: Logistic | None = None
+    """From the judge's score to the MOS, each on its own scale."""
+    points: tuple[Floats, Floats] | None = field(
+        default=None, compare=False, repr=False, metadata=NOT_IN_JSON
+    )
+    """Each item's score and MOS."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Judge A's agreement with people less judge B's, on the items that both scored."""
+
+    dimension: str
+    judge_a: str
+    judge_b: str
+    n: int
+    srocc: Estimate | None = None
+    plcc: Estimate | None = None
+    better: str | None = None
+    """By SROCC, where its interval leaves out zero."""
+
+
+@dataclass(frozen=True)
+class JudgePair:
+    dimension: str
+    judge_a: str
+    judge_b: str
+    n: int
+    srocc: Estimate | None
+    rough: bool
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """How well the raters agree among themselves."""
+
+    dimension: str
+    raters: int | None
+    items: int
+    ratings: int
+    icc_single: Estimate | None = None
+    icc_mean: Estimate | None = None
+    alpha: Estimate | None = None
+    noise_ceiling: Estimate | None = None
+    """The PLCC that a perfect judge would reach against this MOS."""
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Average:
+    """A judge's correlations averaged over slices by Fisher's z."""
+
+    judge: str
+    dimension: str
+    by: tuple[str, ...]
+    groups: int
+    groups_left_out: int
+    srocc: Estimate | None
+    krcc: Estimate | None
+    plcc: Estimate | None
+
+
+_ITEM_LEVEL = {"SROCC": "srocc", "KRCC": "krcc", "PLCC": "plcc", "RMSE": "rmse"}
+_SYSTEM_LEVEL = {
+    "Pairwise accuracy": "pairwise_accuracy",
+    "System SROCC": "system_srocc",
+    "System PLCC": "system_plcc",
+}
+_WEAK = "!"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgreementResult(Result):
+    agreement: tuple[Agreement, ...]
+    """Over all items. With several judges, the last of each dimension is their `panel`."""
+    differences: tuple[Difference, ...]
+    judge_matrix: tuple[JudgePair, ...]
+    raters: tuple[Reliability, ...]
+    slices: tuple[Agreement, ...]
+    averages: tuple[Average, ...]
+    cluster: str
+    draws: int
+    seed: int
+
+    def best_first(self, dimension: str) -> list[Agreement]:
+        rows = [row for row in self.agreement if row.dimension == dimension]
+        return sorted(rows, key=lambda row: -row.srocc.value if row.srocc else 2)
+
+    def lead(self, a: Agreement, b: Agreement) -> Estimate | None:
+        """A's SROCC less B's."""
+        for each in self.differences:
+            if each.dimension == a.dimension and {each.judge_a, each.judge_b} == {a.judge, b.judge}:
+                return each.srocc and (each.srocc if each.judge_a == a.judge else -each.srocc)
+        return None
+
+    def single_judges(self, dimension: str) -> list[Agreement]:
+        """Best first, without the panel or any judge whose agreement is unknown."""
+        paired = {name for pair in self.judge_matrix for name in (pair.judge_a, pair.judge_b)}
+        rows = self.best_first(dimension)
+        return [row for row in rows if row.srocc and (row.judge in paired or len(rows) == 1)]
+
+    def tables(self) -> list[Table]:
+        rated = list(dict.fromkeys(row.dimension for row in self.agreement))
+        paired = dict.fromkeys(pair.dimension for pair in self.judge_matrix)
+        tables = [table for name in rated for table in self._against_people(name)]
+        tables += [table for name in rated if self.averages for table in self._by_slice(name)]
+        tables += [self._matrix(name, detail=name in rated[1:]) for name in paired]
+        return [*tables, self._raters(), self._differences()]
+
+    def _against_people(self, dimension: str) -> Iterator[Table]:
+        rows, scope = self.best_first(dimension), {"dimension": dimension}
+        yield Table(
+            "agreement",
+            f"Agreement with people: {dimension}",
+            ["Judge", "n", *_ITEM_LEVEL],
+            [[row.judge, row.n, *_figures(row, _ITEM_LEVEL)] for row in rows],
+            f"95% intervals, resampling by {self.cluster}. PLCC and RMSE follow a logistic fit.",
+            scope,
+        )
+        best = self.single_judges(dimension)[:1] if len(rows) > 1 else []
+        yield Table(
+            "choices",
+            f"Choosing between results: {dimension}",
+            ["Judge", *_SYSTEM_LEVEL, *["SROCC less best" for _ in best]],
+            [
+                [row.judge, *_figures(row, _SYSTEM_LEVEL)]
+                + [Figure(self.lead(row, each), style="signed") for each in best]
+                for row in rows
+                if row.srocc
+            ],
+            "Pairwise accuracy: of two results for one input, picking the one that people prefer "
+            "(chance is 0.5). System: between the means of three or more systems."
+            + "".join(f" The last column is paired with {each.judge}." for each in best),
+            scope,
+        )
+
+    def _by_slice(self, dimension: str) -> Iterator[Table]:
+        averages = [each for each in self.averages if each.dimension == dimension]
+        rows = [row for row in self.slices if row.dimension == dimension]
+        by, scope = averages[0].by, {"dimension": dimension}
+        cells = {(tuple(row.slice.values()), row.judge): row.srocc for row in rows}
+
+        def figure(found: Estimate | None, average: Estimate | None) -> Figure:
+            weak = found and average and found.below(average.value)
+            return Figure(found, digits=2, mark=_WEAK if weak else "")
+
+        body: list[list[Cell]] = [
+            [" / ".join(key), *(figure(cells.get((key, a.judge)), a.srocc) for a in averages)]
+            for key in sorted({key for key, _ in cells})
+        ]
+        body.append(["Fisher-z mean", *(Figure(a.srocc, digits=2, strong=True) for a in averages)])
+        yield Table(
+            "by",
+            f"SROCC by {listing(by)}: {dimension}",
+            [" / ".join(by), *(each.judge for each in averages)],
+            body,
+            f"{_WEAK} The whole interval is below that judge's mean.",
+            scope,
+        )
+        statistics = _ITEM_LEVEL | _SYSTEM_LEVEL
+        yield Table(
+            "slices",
+            f"Agreement by {listing(by)}: {dimension}",
+            [*by, "Judge", "n", *statistics, "Note"],
+            [
+                [*r.slice.values(), r.judge, r.n, *_figures(r, statistics), r.reason or ""]
+                for r in rows
+            ],
+            scope=scope,
+            detail=True,
+            labels=len(by) + 1,
+        )
+
+    def _matrix(self, dimension: str, detail: bool) -> Table:
+        pairs = [pair for pair in self.judge_matrix if pair.dimension == dimension]
+        found = {(pair.judge_b, pair.judge_a): pair.srocc for pair in pairs}
+        columns = list(dict.fromkeys(pair.judge_a for pair in pairs))
+        return Table(
+            "matrix",
+            f"SROCC between judges: {dimension}",
+            ["Judge", *columns],
+            [
+                [b, *(Figure(found[b, a], digits=2) if (b, a) in found else "" for a in columns)]
+                for b in dict.fromkeys(pair.judge_b for pair in pairs)
+            ],
+            "Judges that agree with each other can share the same mistakes.",
+            {"dimension": dimension},
+            detail,
+        )
+
+    def _raters(self) -> Table:
+        columns = {"ICC(1,1)": "icc_single", "ICC(1,k)": "icc_mean", "Alpha": "alpha"}
+        columns["Noise ceiling"] = "noise_ceiling"
+        return Table(
+            "raters",
+            "Agreement among the raters",
+            ["Dimension", "Raters", *columns],
+            [[r.dimension, r.raters, *_figures(r, columns)] for r in self.raters if not r.reason],
+            "Alpha is Krippendorff's, ordinal. The ceiling is the PLCC of a perfect judge.",
+        )
+
+    def _differences(self) -> Table:
+        return Table(
+            "differences",
+            "Judge A less judge B, on the items that both scored",
+            ["Dimension", "A", "B", "n", "SROCC", "PLCC", "Better"],
+            [
+                [
+                    *(each.dimension, each.judge_a, each.judge_b, each.n),
+                    *(Figure(found, style="signed") for found in (each.srocc, each.plcc)),
+                    each.better or "cannot tell",
+                ]
+                for each in self.differences
+            ],
+            "Each interval is for its own pair, not adjusted for the others.",
+            detail=True,
+            labels=3,
+        )
+
+
+def _figures(row: object, columns: Mapping[str, str]) -> list[Cell]:
+    return [Figure(getattr(row, name), end_digits=2) for name in columns.values()]
+
+
+def conclude(result: AgreementResult) -> str:
+    """One sentence, about the first dimension that has an answer."""
+    if not result.agreement:
+        return _among_judges(result.judge_matrix)
+    ranked = (result.single_judges(row.dimension) for row in result.agreement)
+    best, *others = next(filter(None, ranked), result.agreement[:1])
+    if not best.srocc:
+        return f"Agreement cannot be measured for {best.judge}: {best.reason}."
+    figure = f"SROCC {Figure(best.srocc, 2).in_words()} on {count(best.n, 'item')}"
+    if not best.srocc.above():
+        who = "no judge is" if others else f"{best.judge} is not"
+        detail = f"the highest is {best.judge}, with {figure}" if others else figure
+        return f"On {best.dimension}, {who} shown to agree with people: {detail}."
+    text = f"On {best.dimension}, {best.judge} agrees {'best ' * bool(others)}with people, {figure}"
+    close = [row.judge for row in others if not ((lead := result.lead(best, row)) and lead.above())]
+    if others:
+        rest = f", but is not clearly ahead of {listing(close)}"
+        text += rest if close else ", clearly ahead of every other judge"
+    own = [r for r in result.slices if (r.judge, r.dimension) == (best.judge, best.dimension)]
+    if lows := [(row.srocc, list(row.slice.values())) for row in own if row.srocc]:
+        lowest, where = min(lows, key=lambda pair: pair[0].value)
+        text += f"; it is weakest on {' / '.join(where)}, at {Figure(lowest, 2).in_words()}"
+    return text + "."
+
+
+def _among_judges(pairs: Sequence[JudgePair]) -> str:
+    known = [pair for pair in pairs if pair.srocc]
+    if not known:
+        return f"{pairs[0].judge_a} and {pairs[0].judge_b} cannot be compared: {pairs[0].reason}."
+    known = [pair for pair in known if pair.dimension == known[0].dimension]
+    best = max(known, key=lambda pair: pair.srocc.value if pair.srocc else -1)
+    return (
+        f"On {best.dimension}, {best.judge_a} and {best.judge_b} "
+        f"{'agree most, with' if len(known) > 1 else 'have'} SROCC "
+        f"{Figure(best.srocc, 2).in_words()}; only ratings can show whether a judge is right."
+    )

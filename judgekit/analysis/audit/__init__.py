@@ -1,0 +1,1 @@
+"""`audit`: whether the evidence supports a claim."""

@@ -1,0 +1,108 @@
+"""A claim about a system, as a TOML file or an object."""
+
+import os
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from judgekit.analysis.loading.scoreset import PEOPLE
+from judgekit.config import Config, JudgeSettings, Names, Settings, SystemSettings
+from judgekit.errors import InputError
+from judgekit.io.documents import read_toml, write_atomic
+from judgekit.text import listing
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+# Taken for a judge's name, a human study would lose its rank as evidence.
+ScorerName = Annotated[
+    str, AfterValidator(lambda name: PEOPLE if name.casefold() == PEOPLE else name)
+]
+
+
+class Published(Settings):
+    """One column of a published table. A figure's last digit is taken as its rounding."""
+
+    scorer: ScorerName
+    """A judge, or `people`."""
+    means: dict[str, Decimal] = Field(min_length=1)
+    elsewhere: dict[str, Decimal] = {}
+    """Baselines that the table leaves out, with the scores that other sources report."""
+    n: int | None = Field(default=None, ge=2)
+    """Independent inputs."""
+    sd: Positive | None = None
+    """Of the paired differences, if it is reported."""
+    higher_is_better: bool = True
+
+
+class Claim(SystemSettings):
+    """That one system is better than others, with what is declared about that system."""
+
+    format: Literal[1] = 1
+    system: str
+    judge: ScorerName | None = None
+    """Whose scores the claim was made with: a judge, or `people`."""
+    baselines: Names = ()
+    best: bool | None = None
+    """Whether it claims to beat every system. True unless `baselines` are named."""
+    omitted: Names = ()
+    """Known baselines that the evidence leaves out."""
+    dimension: str | None = None
+    margin: float = Field(default=0, ge=0, allow_inf_nan=False)
+    """The claimed lead, on the scale of `judge`."""
+    scores: Names = ()
+    human: Names = ()
+    random_sample: bool = False
+    cluster: str | None = None
+    published: tuple[Published, ...] = ()
+    judges: dict[str, JudgeSettings] = {}
+    systems: dict[str, SystemSettings] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.system in (*self.baselines, *self.omitted):
+            raise ValueError(f"{self.system} cannot be its own baseline")
+        for table in self.published:
+            if self.system not in table.means:
+                raise ValueError(f"the published means by {table.scorer} lack {self.system}")
+        return self
+
+    @property
+    def claims_best(self) -> bool:
+        return not self.baselines if self.best is None else self.best
+
+    def statement(self) -> str:
+        what = "is the best" if self.claims_best else f"beats {listing(self.baselines) or 'others'}"
+        where = f" on {self.dimension}" if self.dimension else ""
+        return f"{self.system} {what}{where}" + (f" by {self.margin:g}" if self.margin else "")
+
+    def added_to(self, config: Config) -> Config:
+        """The config with this claim's declarations. They add to its own and erase none."""
+        systems = dict(config.systems)
+        for name, ours in (*self.systems.items(), (self.system, self)):
+            merged = systems.get(name, SystemSettings()).model_dump()
+            for key, known in merged.items():
+                given = getattr(ours, key)
+                if isinstance(given, tuple):
+                    merged[key] = tuple(dict.fromkeys((*(known or ()), *given)))
+                elif given:
+                    merged[key] = given
+            systems[name] = SystemSettings(**merged)
+        return config.model_copy(update={"judges": config.judges | self.judges, "systems": systems})
+
+
+def read_claim(path: str | os.PathLike[str]) -> Claim:
+    """A claim file. The files that it names are relative to it."""
+    claim, folder = read_toml(Path(path), Claim), Path(path).parent
+    files = {
+        key: tuple(str(folder / name) for name in getattr(claim, key))
+        for key in ("scores", "human")
+    }
+    return claim.model_copy(update=files)
+
+
+def start_claim(path: str | os.PathLike[str]) -> None:
+    """Write a commented claim file to fill in."""
+    if Path(path).exists():
+        raise InputError(f"{path} exists already. Choose another name.")
+    write_atomic(Path(path), Path(__file__).with_name("starter_claim.toml").read_bytes())

@@ -1,0 +1,162 @@
+"""`audit`: from a claim and its evidence to a verdict."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Unpack
+
+from pydantic import ValidationError
+
+from judgekit.analysis.audit import words
+from judgekit.analysis.audit.claims import Claim, read_claim
+from judgekit.analysis.audit.facts import Case, case_from_figures, case_from_scores
+from judgekit.analysis.audit.findings import findings
+from judgekit.analysis.audit.result import AuditResult
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
+from judgekit.config import load_config
+from judgekit.errors import InputError
+from judgekit.stats.base import DRAWS
+from judgekit.text import listing, require_known
+
+
+def audit(
+    scores: Sources | ScoreSet | None = None,
+    human: Sources | None = None,
+    *,
+    claim: Claim | str | os.PathLike[str] | None = None,
+    system: str | None = None,
+    judge: str | None = None,
+    trained_against: str | Iterable[str] | None = None,
+    baselines: str | Iterable[str] | None = None,
+    omitted: str | Iterable[str] | None = None,
+    dimension: str | None = None,
+    margin: float | None = None,
+    suspects: Iterable[tuple[str, str]] = (),
+    screen: bool = False,
+    draws: int = DRAWS,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> AuditResult:
+    """Test that `system` beats its baselines, on the most independent evidence there is.
+
+    The claim is a file, a `Claim`, or the keywords from `system` to `margin`, which take the place
+    of a claim's own fields. `suspects` are more pairs of a judge and a system to test for overlap,
+    and `screen` tests every pair.
+    """
+    lists = {"trained_against": trained_against, "baselines": baselines, "omitted": omitted}
+    given: dict[str, Any] = {key: names(each) for key, each in lists.items() if each is not None}
+    single = {"system": system, "judge": judge, "dimension": dimension, "margin": margin}
+    given |= {key: value for key, value in single.items() if value is not None}
+    stated = _claim(claim, given)
+    data = _evidence(stated, scores, human, reading)
+    if data is None:
+        config = stated.added_to(load_config(reading.get("config")))
+        case = case_from_figures(stated, stated.judge or stated.published[0].scorer, config)
+    else:
+        suspects = list(suspects)
+        require_known("system", [stated.system, *(name for _, name in suspects)], data.systems)
+        require_known("system", given.get("baselines", ()), data.systems)
+        require_known("judge", [name for name, _ in suspects], data.scorers)
+        stated = stated.model_copy(update={"dimension": _dimension(data, stated)})
+        scorer = _claims_scorer(data, stated, must_exist="judge" in given)
+        how = {"draws": draws, "seed": seed}
+        case = case_from_scores(stated, scorer, data, suspects=suspects, screen=screen, **how)
+    return _result(case, draws, seed)
+
+
+def _claim(source: Claim | str | os.PathLike[str] | None, given: dict[str, Any]) -> Claim:
+    if source is None and "system" not in given:
+        raise InputError(
+            "Say what is claimed, with --system and --judge or with --claim FILE. "
+            "`judgekit audit --init claim.toml` writes a file to fill in."
+        )
+    if source is not None:
+        given = dict(source if isinstance(source, Claim) else read_claim(source)) | given
+    try:
+        return Claim(**given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        where = f" ({problem['loc'][0]})" if problem["loc"] else ""
+        raise InputError(f"The claim cannot be used{where}: {cause}.") from None
+
+
+def _evidence(
+    claim: Claim, scores: Sources | ScoreSet | None, human: Sources | None, reading: Reading
+) -> ScoreSet | None:
+    """The scores and ratings, under the claim's declarations. Arguments go before its files."""
+    if isinstance(scores, ScoreSet):
+        data = load(scores, human, **reading)
+        return data.under(claim.added_to(data.config))
+    scores, human = as_list(scores) or claim.scores, as_list(human) or claim.human
+    if not scores and not human:
+        if not claim.published:
+            raise InputError(
+                "The claim has no evidence. Give scores, ratings or [[published]] figures."
+            )
+        return None
+    options: Reading = {"random_sample": claim.random_sample, "cluster": claim.cluster or "input"}
+    options |= reading
+    options["config"] = claim.added_to(load_config(reading.get("config")))
+    return load(scores, human, **options)
+
+
+def _dimension(data: ScoreSet, claim: Claim) -> str:
+    found = data.dimensions([claim.dimension] if claim.dimension else ())
+    found = [name for name in found if data.judged(name)] or found
+    if len(found) > 1 and not found[0].startswith(DEFAULT_DIMENSION):
+        raise InputError(
+            f"Which dimension is claimed? Give --dimension {listing(found, 12, 'or')}."
+        )
+    return found[0]
+
+
+def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
+    """The scorer behind the claim's judge. A claim file's judge need not be in the data."""
+    measures = data.judged(str(claim.dimension))
+    labels = list(dict.fromkeys(data.scorers[each.scorer].judge for each in measures))
+    if claim.judge is None and len(labels) > 1:
+        raise InputError(
+            f"Which judge was the claim made with? Give --judge {listing(labels, 12, 'or')}."
+        )
+    label = claim.judge or next(iter(labels), PEOPLE)
+    # Of one label's rubrics or protocols, the one under which the system was scored.
+    own = data.place[1] == data.systems.index(claim.system)
+    matching = [m for m in measures if label in (m.scorer, data.scorers[m.scorer].judge)]
+    if matching:
+        return max(matching, key=lambda each: int(each.seen[own].sum())).scorer
+    if must_exist:
+        require_known("judge", [label], [*labels, *([PEOPLE] if data.ratings else [])])
+    return label
+
+
+def _result(case: Case, draws: int, seed: int) -> AuditResult:
+    grounds = words.grounds(case)
+    verdict, found = grounds[0][0], tuple(findings(case))
+    said = {each.text for each in found}
+    result = AuditResult(
+        conclusion="",
+        notes=tuple(note for note in case.notes if note not in said),
+        verdict=verdict,
+        evidence=case.evidence,
+        circular=case.circular,
+        claim=case.claim.statement(),
+        system=case.claim.system,
+        judge=case.judge,
+        dimension=case.claim.dimension,
+        deciding_baseline=next((each.baseline for each in (*case.deciding, *case.leads)), None),
+        reasons=tuple(sentence for _, sentence in grounds),
+        findings=found,
+        limits=tuple(words.limits(case)),
+        next_steps=tuple(words.next_steps(case, verdict)),
+        declared=tuple(case.links),
+        panel=tuple(case.panel),
+        margins=tuple(case.leads),
+        overlap=tuple(case.overlap),
+        published=tuple(case.published),
+        draws=draws,
+        seed=seed,
+    )
+    return replace(result, conclusion=words.conclusion(case, verdict))

@@ -1,0 +1,199 @@
+"""Everything that is measured for an audit, before any of it is put into words."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from judgekit.analysis.audit.claims import Claim
+from judgekit.analysis.audit.favouritism import Overlap, independent_judges, measure_overlap
+from judgekit.analysis.audit.published import PublishedMargin, published_margins
+from judgekit.analysis.audit.result import Lead, Role
+from judgekit.analysis.audit.verdicts import Evidence, standing, verdict_of
+from judgekit.analysis.loading.scoreset import PEOPLE, Measure, ScoreSet, panel_of
+from judgekit.analysis.margins import View, each_rater, view_of, view_of_people
+from judgekit.circularity import Link, Scorer, closest, lineage_for, link
+from judgekit.config import Config
+from judgekit.stats import means
+
+
+@dataclass(frozen=True)
+class Case:
+    claim: Claim
+    """With its judge and dimension filled in."""
+    judge: str
+    config: Config
+    evidence: Evidence
+    deciding: Sequence[Lead | PublishedMargin]
+    """The evidence's comparisons, worst for the claim first."""
+    links: Sequence[Link]
+    """The claim's judge's first, unless the claim is by people."""
+    published: Sequence[PublishedMargin]
+    data: ScoreSet | None = None
+    leads: Sequence[Lead] = ()
+    panel: Sequence[str] = ()
+    overlap: Sequence[Overlap] = ()
+    notes: Sequence[str] = ()
+
+    @property
+    def circular(self) -> bool | None:
+        return False if self.judge == PEOPLE else self.links[0].circular
+
+    @property
+    def own_test(self) -> Overlap | None:
+        """The peer-line test of the claim's judge and system."""
+        return self.overlap[0] if self.overlap and self.judge != PEOPLE else None
+
+    @property
+    def omitted(self) -> list[str]:
+        """Known baselines that the evidence has nothing on."""
+        claim = self.claim
+        known = [*claim.omitted, *claim.baselines]
+        known += [each.baseline for each in self.published if each.omitted or claim.claims_best]
+        present = [each.baseline for each in self.deciding]
+        return [name for name in dict.fromkeys(known) if name not in present]
+
+
+def _worst_first(comparison: Lead | PublishedMargin) -> tuple[int, float]:
+    margin = comparison.margin
+    return standing(comparison.verdict), margin.value if margin else np.inf
+
+
+def _links(
+    claim: Claim, judges: Iterable[str], config: Config, data: ScoreSet | None
+) -> list[Link]:
+    known = data.scorers if data else {}
+    scorers = [
+        known.get(name) or Scorer(name, name, (lineage_for(name, config),))
+        for name in dict.fromkeys(judges)
+        if name != PEOPLE
+    ]
+    return [link(each, claim.system, config, [*known.values(), *scorers]) for each in scorers]
+
+
+def case_from_figures(claim: Claim, judge: str, config: Config) -> Case:
+    """Rests on the most independent of the published tables."""
+    published = published_margins(claim)
+    links = _links(claim, [judge, *(table.scorer for table in claim.published)], config, None)
+    order = [PEOPLE, *(each.judge for each in links if each.relation == "independent"), judge]
+    order += [each.judge for each in links]
+    tables = ([m for m in published if m.scorer == name and not m.omitted] for name in order)
+    deciding = sorted(next(filter(None, tables), []), key=_worst_first)
+    return Case(claim, judge, config, "published", deciding, links, published)
+
+
+def case_from_scores(
+    claim: Claim,
+    judge: str,
+    data: ScoreSet,
+    *,
+    suspects: Sequence[tuple[str, str]],
+    screen: bool,
+    draws: int,
+    seed: int,
+) -> Case:
+    dimension, notes = str(claim.dimension), list(data.notes)
+    judges = sorted(data.judged(dimension), key=lambda each: each.scorer != judge)
+    links = _links(claim, [judge, *(each.scorer for each in judges)], data.config, data)
+    others = [name for name in data.systems if name != claim.system]
+    baselines = [name for name in others if claim.claims_best or name in claim.baselines]
+    panel = _panel(data, claim, links, judge, baselines)
+
+    views: list[tuple[Role, View]] = []
+    measures: list[tuple[Role, Measure]] = []
+    if ratings := data.ratings.get(dimension):
+        views.append(("people", view_of_people(data, ratings, notes, draws=draws, seed=seed)))
+        measures += [("rater", each) for each in each_rater(data, ratings)]
+    elif data.ratings:
+        notes.append(f"People did not rate {dimension}, so their ratings were not used.")
+    if len(panel) > 1:
+        measures.append(("panel", panel_of(panel, data.panel_name)))
+    measures += [("claim_judge" if each.scorer == judge else "judge", each) for each in judges]
+    views += [(role, view_of(data, each, draws=draws, seed=seed)) for role, each in measures]
+    leads = [
+        lead for role, view in views for lead in _leads(data, claim, judge, baselines, role, view)
+    ]
+
+    by_panel = data.panel_name if len(panel) > 1 else "".join(each.scorer for each in panel)
+    sources: dict[Evidence, str] = {"people": PEOPLE, "panel": by_panel, "claim_judge": judge}
+    options = {
+        kind: [each for each in leads if each.scorer == who] for kind, who in sources.items()
+    }
+    usable = [kind for kind, own in options.items() if any(map(_has_interval, own))]
+    present = [kind for kind, own in options.items() if own]
+    evidence: Evidence = (usable + present)[0] if present else "claim_judge"
+    if options["people"] and evidence != "people":
+        notes.append("Too few inputs have ratings of the system and a baseline to rest on them.")
+    named = [(name, claim.system) for name in _suspected_judges(data, claim, judge)]
+    return Case(
+        claim,
+        judge,
+        data.config,
+        evidence,
+        sorted(options[evidence], key=_worst_first),
+        links,
+        published_margins(claim),
+        data,
+        leads,
+        [each.scorer for each in panel],
+        measure_overlap(data, dimension, [*named, *suspects], screen=screen),
+        notes,
+    )
+
+
+def _has_interval(lead: Lead) -> bool:
+    return bool(lead.margin and lead.margin.low is not None)
+
+
+def _panel(
+    data: ScoreSet, claim: Claim, links: Sequence[Link], judge: str, baselines: Sequence[str]
+) -> list[Measure]:
+    """The independent judges, if there is any besides the claim's own."""
+    members = [
+        each
+        for each in independent_judges(data, str(claim.dimension), claim.system)
+        if not any(data.link(each.scorer, name).circular for name in baselines)
+    ]
+    if judge != PEOPLE and links[0].relation != "independent":
+        # With nothing declared, the claim's judge is the one that tuning would have aimed at.
+        own = data.scorers[judge].lineages if judge in data.scorers else None
+        own = own or (lineage_for(judge, data.config),)
+        declares = data.config.systems[claim.system].targets()
+        allowed = ("independent", "unknown") if declares else ("independent",)
+        members = [m for m in members if closest(own, data.scorers[m.scorer].lineages) in allowed]
+    return members if any(each.scorer != judge for each in members) else []
+
+
+def _suspected_judges(data: ScoreSet, claim: Claim, judge: str) -> list[str]:
+    """The claim's judge, and each one that the system's declaration names."""
+    suspects = [judge] * (judge != PEOPLE)
+    scorers = [data.scorers[each.scorer] for each in data.judged(str(claim.dimension))]
+    for _, target in data.config.systems[claim.system].targets():
+        model = [lineage_for(target, data.config)]
+        labelled = [each.name for each in scorers if target in (each.name, each.judge)]
+        suspects += labelled or [
+            s.name for s in scorers if closest(s.lineages, model) == "same model"
+        ]
+    return suspects
+
+
+def _leads(
+    data: ScoreSet, claim: Claim, judge: str, baselines: Sequence[str], role: Role, view: View
+) -> list[Lead]:
+    ours = data.systems.index(claim.system)
+    pairs = [(ours, data.systems.index(name)) for name in baselines]
+    gaps = view.differences(pairs)
+    sizes = np.isfinite(gaps).sum(axis=0)
+    clusters = means.cluster_counts(gaps, view.cluster).tolist()
+    sds = means.effective_sd(gaps, view.cluster).tolist()
+    scorer = view.measure.scorer
+    # A claimed size means something only on the scale that it was claimed on.
+    claimed = claim.margin if scorer == judge else 0
+    leads = []
+    for at, margin in enumerate(view.margins(pairs)):
+        about = scorer, role, baselines[at], int(sizes[at]), clusters[at]
+        lead = Lead(*about, margin, verdict_of(margin, claimed), view.method, sds[at] or None)
+        if not view.measure.varies:
+            lead = replace(lead, margin=None, verdict="inconclusive")
+        leads.append(replace(lead, digits=view.measure.digits))
+    return leads

@@ -1,0 +1,208 @@
+"""What `audit` finds, and its tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from judgekit.analysis.audit.favouritism import Overlap
+from judgekit.analysis.audit.published import PublishedMargin
+from judgekit.analysis.audit.verdicts import Evidence, Verdict
+from judgekit.circularity import Link
+from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.stats.base import Estimate
+from judgekit.text import listing
+
+Role = Literal["people", "rater", "panel", "claim_judge", "judge"]
+FindingKind = Literal[
+    "circular",
+    "same_vendor",
+    "same_rubric",
+    "favoured",
+    "omitted_baseline",
+    "uneven_failures",
+    "selected_on_evaluated_inputs",
+    "different_conditions",
+    "overstated",
+]
+_SCREENED_SHOWN = 5
+_BREAK_EVEN = " A lead is significant only if paired differences have an SD below the break-even."
+
+
+@dataclass(frozen=True)
+class Lead:
+    """By how much the claim's system is better than one baseline, under one scorer."""
+
+    scorer: str
+    role: Role
+    baseline: str
+    n: int
+    clusters: int
+    margin: Estimate | None
+    """The intervals of one scorer hold together over the baselines."""
+    verdict: Verdict
+    method: Literal["mean", "ppi++"]
+    sd: float | None
+    """Of the paired differences, enlarged by as much as clustering costs."""
+    digits: int = field(default=3, metadata=NOT_IN_JSON)
+
+    @property
+    def figure(self) -> Figure:
+        return Figure(self.margin, self.digits, "signed")
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: FindingKind
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditResult(Result):
+    verdict: Verdict
+    evidence: Evidence
+    circular: bool | None
+    """Whether the claim's judge is circular for its system; `None` where that is unknown."""
+    claim: str
+    system: str
+    judge: str
+    dimension: str | None
+    deciding_baseline: str | None
+    """The baseline against which the claim fares worst on the evidence."""
+    reasons: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    limits: tuple[str, ...]
+    """What the audit cannot tell."""
+    next_steps: tuple[str, ...]
+    """What would settle it."""
+    declared: tuple[Link, ...]
+    panel: tuple[str, ...]
+    margins: tuple[Lead, ...]
+    overlap: tuple[Overlap, ...]
+    published: tuple[PublishedMargin, ...]
+    draws: int
+    seed: int
+
+    def explanation(self) -> Mapping[str, Sequence[str]]:
+        return {
+            "Why": self.reasons,
+            "Findings": [each.text for each in self.findings],
+            "What this cannot tell": self.limits,
+            "What would settle it": self.next_steps,
+        }
+
+    def tables(self) -> list[Table]:
+        return [self._by_scorer(), *self._baselines(), *self._overlap(), *self._published()]
+
+    def _tie(self, lead: Lead) -> str:
+        link = next((each for each in self.declared if each.judge == lead.scorer), None)
+        if not link:
+            return "independent" if lead.role == "panel" and self.circular is not None else ""
+        return f"circular: {link.relation}" if link.circular else link.relation
+
+    def _by_scorer(self) -> Table:
+        rows: list[list[Cell]] = []
+        for lead in self.margins:
+            if lead.baseline == self.deciding_baseline:
+                own = [each.margin for each in self.margins if each.scorer == lead.scorer]
+                beaten = sum(bool(margin and margin.above()) for margin in own)
+                name = lead.scorer + " (claim)" * (lead.role == "claim_judge")
+                rows.append([name, self._tie(lead), lead.figure, f"{beaten} of {len(own)}"])
+        panel = f" The panel is {listing(self.panel)}, in normal scores." if self.panel else ""
+        return Table(
+            "lead",
+            f"Lead of {self.system} over {self.deciding_baseline}, by scorer",
+            ["Scorer", "Relation", "Lead", "Clearly beats"],
+            rows,
+            "Each on its own scale, with 95% intervals that hold over all the baselines together."
+            + panel * any(each.role == "panel" for each in self.margins),
+        )
+
+    def _baselines(self) -> Iterator[Table]:
+        scorers = {lead.scorer: lead.role for lead in self.margins}
+        for scorer, role in scorers.items():
+            own = [lead for lead in self.margins if lead.scorer == scorer]
+            own.sort(key=lambda lead: lead.margin.value if lead.margin else float("-inf"))
+            # A panel of one has no row of its own.
+            decides = role == self.evidence or (self.evidence, self.panel) == ("panel", (scorer,))
+            yield Table(
+                "baselines",
+                f"Lead of {self.system} over each baseline, by {scorer}",
+                ["Baseline", "n", "Lead", "By itself"],
+                [[lead.baseline, lead.n, lead.figure, lead.verdict] for lead in own],
+                scope={"scorer": scorer},
+                detail=not decides or len(own) < 2,
+            )
+
+    def _overlap(self) -> Iterator[Table]:
+        def table(name: str, title: str, tests: Sequence[Overlap], detail: bool = False) -> Table:
+            return Table(
+                name,
+                title,
+                ["Judge", "System", "Against", "Excess", "p", "Flagged"],
+                [
+                    [
+                        *(each.judge, each.system, each.reference),
+                        Figure(each.excess, 2, "signed"),
+                        each.p_adjusted and float(f"{each.p_adjusted:.2g}"),
+                        "yes" if each.flagged else "no",
+                    ]
+                    for each in tests
+                ],
+                "Excess: how far the judge puts the system above the line through its peers, in "
+                "within-system SDs, with a 90% interval. p is one-sided, with Holm's correction.",
+                detail=detail,
+                labels=2,
+            )
+
+        tested = sorted((each for each in self.overlap if each.excess), key=lambda t: t.p or 0)
+        screened = [each for each in tested if not each.named]
+        shown = [t for at, t in enumerate(screened) if t.flagged or at < _SCREENED_SHOWN]
+        yield table("overlap", "Does the judge favour the system?", [t for t in tested if t.named])
+        yield table("screen", f"The strongest of {len(screened)} pairs screened", shown)
+        yield table("screened", "Every pair screened", screened, detail=True)
+
+    def _published(self) -> Iterator[Table]:
+        for scorer in dict.fromkeys(each.scorer for each in self.published):
+            own = [each for each in self.published if each.scorer == scorer]
+            sized = [each for each in own if each.scenarios]
+            yield Table(
+                "published",
+                f"Published figures for {self.system}, by {scorer}",
+                ["Baseline", "Figures", "Lead", "Break-even SD"],
+                [
+                    [
+                        each.baseline + " (omitted)" * each.omitted,
+                        " vs ".join(each.figures),
+                        Figure(each.margin, each.digits, "signed"),
+                        Figure(each.break_even_sd),
+                    ]
+                    for each in own
+                ],
+                "Brackets are the limits of rounding, not confidence intervals."
+                + _BREAK_EVEN * bool(sized),
+                {"scorer": scorer},
+            )
+            if sized:
+                yield _scenarios(min(sized, key=lambda each: each.margin.value))
+
+
+def _scenarios(lead: PublishedMargin) -> Table:
+    return Table(
+        "power",
+        f"What {lead.n:,} inputs can show by {lead.scorer}, against {lead.baseline}",
+        [
+            "Published SD" if lead.interval else "Assumed SD",
+            *("95% half-width", "Detectable margin", "Inputs needed", "At most, with rounding"),
+        ],
+        [
+            [
+                each.sd,
+                *(Figure(Estimate(value)) for value in (each.half_width, each.detectable_margin)),
+                each.inputs_needed,
+                each.inputs_needed_at_most or "no limit",
+            ]
+            for each in lead.scenarios
+        ],
+        f"At 80% power. Inputs needed are for the published lead of {lead.margin.value:g}.",
+        {"scorer": lead.scorer},
+    )

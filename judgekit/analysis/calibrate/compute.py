@@ -1,0 +1,147 @@
+"""`calibrate`: fit a judge to people's ratings, and apply it to new scores."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from typing import Unpack
+
+import pandas as pd
+
+from judgekit.analysis.calibrate import origin
+from judgekit.analysis.calibrate.applying import calibrated_rows
+from judgekit.analysis.calibrate.inputs import Evidence, ImageFeatures
+from judgekit.analysis.calibrate.problem import Problem, problem_of
+from judgekit.analysis.calibrate.result import CalibrationResult, conclude
+from judgekit.analysis.calibrate.stored import (
+    Calibration,
+    Ingredient,
+    Model,
+    is_calibration,
+    load_calibration,
+    on_scale,
+    short_hash,
+)
+from judgekit.analysis.calibrate.validating import Validated, validate
+from judgekit.analysis.loading import scores as judged
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.layouts import ITEM
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
+from judgekit.errors import InputError
+from judgekit.schema import RESERVED
+from judgekit.stats.base import DRAWS
+from judgekit.stats.validation import Bands
+from judgekit.text import require_known
+from judgekit.version import __version__
+
+log = logging.getLogger(__name__)
+
+
+def calibrate(
+    scores: Sources,
+    human: Sources,
+    *,
+    dimensions: str | Iterable[str] = (),
+    features: ImageFeatures | None = None,
+    name: str = "calibrated",
+    draws: int = DRAWS,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> CalibrationResult:
+    """Fit a model of the MOS for each rated dimension, or for the chosen ones.
+
+    It reads every judge's score on every dimension, checklist probabilities, and `features`.
+    It never reads an id or a slice. `name` is the new judge's label.
+    """
+    evidence = _evidence(scores, reading.get("columns", {}), features, [])
+    if origin.origins(evidence.rows):
+        raise InputError(
+            "Some of these scores are calibrated. Give the judges behind them instead."
+        )
+    data = load(scores, human, **reading)
+    if not data.ratings:
+        raise InputError("A calibration is fitted to ratings. Give them with --human.")
+    if not name.strip() or name in {PEOPLE, *evidence.rows["judge"]}:
+        raise InputError(f"The name {name!r} is empty or taken. Choose another with --name.")
+    chosen, notes = names(dimensions), list(data.notes)
+    require_known("rated dimension", chosen, data.ratings)
+    rated = [dimension for dimension in data.dimensions(chosen) if dimension in data.ratings]
+    problems = [problem_of(data, dimension, evidence, notes, seed) for dimension in rated]
+    used = sorted({column.judge for problem in problems for column in problem.columns})
+    judges = {label: _ingredient(label, data, evidence) for label in used}
+    found = [validate(problem, name, draws, notes) for problem in problems]
+    calibration = Calibration(
+        judgekit=__version__,
+        name=name,
+        judges=judges,
+        extractor=features.extractor if features else None,
+        dimensions={
+            problem.mos.dimension: _model(problem, each, evidence)
+            for problem, each in zip(problems, found, strict=True)
+        },
+    )
+    return CalibrationResult(
+        conclusion=" ".join(conclude(name, f.agreement[0], f.validations[0]) for f in found),
+        notes=tuple(dict.fromkeys(notes)),
+        agreement=tuple(row for each in found for row in each.agreement),
+        validation=tuple(row for each in found for row in each.validations),
+        cluster=data.cluster_by,
+        draws=draws,
+        seed=seed,
+        calibration=calibration,
+    )
+
+
+def apply_calibration(
+    calibration: Calibration | str | os.PathLike[str],
+    scores: Sources,
+    *,
+    features: ImageFeatures | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """The calibrated judge's score table, with `score_low` and `score_high` and the slices."""
+    notes: list[str] = []
+    evidence = _evidence(scores, columns or {}, features, notes)
+    table = calibrated_rows(load_calibration(calibration), evidence, notes)
+    for note in notes:
+        log.warning(note)
+    slices = [n for n in evidence.rows if n not in (*RESERVED, *table) and str(n)[:1] != "_"]
+    return table.join(evidence.rows.groupby(ITEM)[slices].first(), on=ITEM) if slices else table
+
+
+def _evidence(
+    scores: Sources, columns: Mapping[str, str], features: ImageFeatures | None, notes: list[str]
+) -> Evidence:
+    sources = as_list(scores)
+    if not sources or any(map(is_calibration, sources)):
+        raise InputError(
+            "Give run folders or score tables as SCORES. A saved calibration goes after --apply."
+        )
+    rows, _ = judged.gather_scores(sources, columns, notes)
+    return Evidence(rows, sources, columns, features)
+
+
+def _ingredient(label: str, data: ScoreSet, evidence: Evidence) -> Ingredient:
+    lineages = (e for s in data.scorers.values() if s.judge == label for e in s.lineages)
+    return Ingredient(lineages=tuple(dict.fromkeys(lineages)), **evidence.ways(label))
+
+
+def _model(problem: Problem, found: Validated, evidence: Evidence) -> Model:
+    ridge, bands = problem.fit(slice(None)), Bands.fit(found.predicted, problem.y)
+    items = problem.data.items.iloc[problem.rows][ITEM].itertuples(index=False, name=None)
+    return Model(
+        columns=tuple(problem.columns),
+        centre=ridge.centre.tolist(),
+        spread=ridge.spread.tolist(),
+        weights=ridge.weights.tolist(),
+        intercept=ridge.intercept,
+        landmarks=ridge.landmarks.tolist(),
+        heights=ridge.heights.tolist(),
+        edges=bands.edges.tolist(),
+        half_widths=bands.half_widths.tolist(),
+        scale=problem.scale,
+        higher_is_better=problem.mos.higher_is_better,
+        srocc=found.agreement[0].srocc,
+        agrees=found.validations[0].agrees,
+        items=dict(sorted((short_hash(item), evidence.images.get(item, "")) for item in items)),
+        ratings=origin.ratings_hash(on_scale(ridge.predict(problem.x), problem.scale), problem.y),
+    )

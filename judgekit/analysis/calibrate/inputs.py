@@ -1,0 +1,152 @@
+"""What a calibration reads: scores, checklist probabilities and image features, item by item."""
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from judgekit import runs
+from judgekit.analysis.calibrate.stored import Column
+from judgekit.analysis.loading.layouts import ITEM, Source
+from judgekit.datasets.items import RESULT
+from judgekit.errors import InputError
+from judgekit.io.tables import read_table
+from judgekit.schema import RESERVED
+from judgekit.stats.arrays import Floats
+from judgekit.stats.base import TIE_DECIMALS
+from judgekit.text import listing
+
+ItemId = tuple[str, str]
+"""Input and system."""
+_KEY = ["judge", "dimension", "check"]
+_WAYS = {"rubric": "rubric", "protocol": "protocol", "model": "_model"}
+_HASH_LENGTH = 16
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFeatures:
+    """Frozen features of the result images. `judgekit.image_features` computes them."""
+
+    extractor: str
+    vectors: Mapping[ItemId, Floats]
+    hashes: Mapping[ItemId, str] = field(default_factory=dict)
+    """The SHA-256 of each image, where known."""
+
+    def matrix(self, items: pd.MultiIndex) -> Floats:
+        """A row for each item; NaN where it has no features."""
+        shapes = {np.shape(vector) for vector in self.vectors.values()}
+        if len(shapes) != 1 or len(shape := shapes.pop()) != 1:
+            raise InputError("Image features need a flat vector an item, all of one length.")
+        absent = np.full(shape, np.nan)
+        return np.array([self.vectors.get(item, absent) for item in items], dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`rows` are the scores that were gathered from `sources`."""
+
+    rows: pd.DataFrame
+    sources: Sequence[Source]
+    columns: Mapping[str, str]
+    features: ImageFeatures | None = None
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """Items by judge, dimension and a check of 0."""
+        return _wide(self.rows.assign(check=0))
+
+    @cached_property
+    def checks(self) -> pd.DataFrame:
+        """Likewise for how well each check was passed, averaged over an item's garments."""
+        found = [row for source in self.sources for row in _checks(source, self.columns)]
+        return _wide(pd.DataFrame(found, columns=[*ITEM, *_KEY, "score"]))
+
+    @cached_property
+    def images(self) -> dict[ItemId, str]:
+        """A hash of each item's result image, where a run or the features give it."""
+        hashes = dict(self.features.hashes) if self.features else {}
+        for run in filter(None, map(_as_run, self.sources)):
+            for item, entry in run.items.items():
+                for image in entry.images.get(RESULT, ()):
+                    hashes[item] = image.sha256
+        return {item: digest[:_HASH_LENGTH] for item, digest in hashes.items()}
+
+    def offered(self) -> list[Column]:
+        """Scores first, then checks."""
+        keys = [*self.scores.columns, *self.checks.columns]
+        return [Column.model_validate(dict(zip(_KEY, key, strict=True))) for key in keys]
+
+    def matrix(self, items: pd.MultiIndex, columns: Sequence[Column]) -> Floats:
+        """Items by columns. NaN where there is no value."""
+        found = np.full((len(items), len(columns)), np.nan)
+        for at, column in enumerate(columns):
+            table = self.checks if column.check else self.scores
+            if (key := (column.judge, column.dimension, column.check)) in table:
+                found[:, at] = table[key].reindex(items)
+        return found
+
+    def ways(self, judge: str) -> dict[str, str]:
+        """The rubric, protocol and model behind a label, each empty where it is not stated."""
+        own, found = self.rows[self.rows["judge"] == judge], {}
+        for name, column in _WAYS.items():
+            # A label may cover two rubrics, as long as they score different dimensions.
+            stated = own.loc[own[column] != "", ["dimension", column]].drop_duplicates()
+            values = sorted(set(stated[column]))
+            if stated["dimension"].duplicated().any():
+                raise InputError(
+                    f"The scores of {judge} were made with more than one {name} "
+                    f"({listing(values)}), and a calibration reads one. Leave the others out, or "
+                    "give them another label."
+                )
+            found[name] = ";".join(values)
+        return found
+
+
+def enough_scores(x: Floats, columns: Sequence[Column]) -> np.ndarray:
+    """Whether each row has half of its scores, and its image features if there are any."""
+    known = np.isfinite(x)
+    scores = known[:, : sum(not column.check for column in columns)]
+    return np.asarray((scores.mean(axis=1) >= 0.5) & known[:, len(columns) :].all(axis=1))
+
+
+def _wide(rows: pd.DataFrame) -> pd.DataFrame:
+    means = rows.dropna(subset="score").groupby([*ITEM, *_KEY])["score"].mean()
+    return means.astype(float).round(TIE_DECIMALS).unstack(_KEY).sort_index(axis=1)
+
+
+def _as_run(source: Source) -> runs.Run | None:
+    is_run = isinstance(source, str | os.PathLike) and runs.is_run(source)
+    return runs.open_run(str(source)) if is_run else None
+
+
+def _checks(source: Source, columns: Mapping[str, str]) -> Iterator[tuple[object, ...]]:
+    if run := _as_run(source):
+        frame = run.scores()
+    else:
+        frame = read_table(source, expect=(*ITEM, *RESERVED), columns=columns).frame
+    wanted = [*ITEM, "judge", "dimension", "details"]
+    if set(wanted) <= set(frame):
+        for *key, details in frame[wanted].itertuples(index=False):
+            yield from ((*key, number, passed) for number, passed in _passed(details))
+
+
+def _passed(details: str) -> list[tuple[int, float]]:
+    """Another tool's `details` may hold anything, and then there are no checks."""
+    try:
+        found = [(int(c["check"]), float(c["passed"])) for c in _within(json.loads(details))]
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        return []
+    return [(number, passed) for number, passed in found if number > 0 and math.isfinite(passed)]
+
+
+def _within(details: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """A score's own checks, and those of the sub-scores that it was derived from."""
+    yield from details.get("checks", ())
+    for part in details.get("of", {}).values():
+        yield from _within(part.get("details", {}))

@@ -1,0 +1,110 @@
+"""One dimension's rated items as numbers, and the fit to them."""
+
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.calibrate.inputs import Evidence, enough_scores
+from judgekit.analysis.calibrate.stored import Column
+from judgekit.analysis.loading.layouts import ITEM
+from judgekit.analysis.loading.scoreset import Measure, ScoreSet
+from judgekit.errors import InputError
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.ridge import Ridge, fit_ridge
+from judgekit.stats.validation import FEWEST_ERRORS
+from judgekit.text import count, listing
+
+FEWEST_INPUTS = 8
+"""Folds within folds need this many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    data: ScoreSet
+    mos: Measure
+    scale: tuple[float, float]
+    """The lowest and highest rating that anyone gave."""
+    rows: Ints
+    """Which of the data's items `x` holds."""
+    columns: list[Column]
+    x: Floats
+    """The columns, then any image features."""
+    seed: int
+
+    @property
+    def y(self) -> Floats:
+        return self.mos.values[self.rows]
+
+    @property
+    def cluster(self) -> Ints:
+        return self.data.cluster[self.rows]
+
+    def fit(self, some: Ints | slice) -> Ridge:
+        checks = sum(bool(column.check) for column in self.columns)
+        groups = [len(self.columns) - checks, checks, self.x.shape[1] - len(self.columns)]
+        return fit_ridge(self.x[some], self.y[some], self.cluster[some], groups, self.seed)
+
+
+def problem_of(
+    data: ScoreSet, dimension: str, evidence: Evidence, notes: list[str], seed: int
+) -> Problem:
+    ratings = data.ratings[dimension]
+    rated = np.flatnonzero(ratings.mos.seen)
+    items = pd.MultiIndex.from_frame(data.items.iloc[rated][ITEM])
+    labels = {scorer.judge for scorer in data.scorers.values()}
+    offered = [column for column in evidence.offered() if column.judge in labels]
+    x = evidence.matrix(items, offered)
+    scored = np.isfinite(x).any(axis=1)
+    _require_enough(data, dimension, rated[scored])
+    kept = _informative(x[scored], offered, dimension, notes)
+    columns, x = list(compress(offered, kept)), x[:, kept]
+    if evidence.features:
+        x = np.hstack([x, evidence.features.matrix(items)])
+    usable = enough_scores(x, columns)
+    if lost := int((scored & ~usable).sum()):
+        notes.append(
+            f"On {dimension}, left out {count(lost, 'rated item')} that lacked more than half of "
+            f"the scores{' or the image features' * bool(evidence.features)}."
+        )
+    if gaps := int(np.isnan(x[usable]).any(axis=1).sum()):
+        notes.append(f"{count(gaps, 'item')} lacked some scores, which count as average.")
+    _require_enough(data, dimension, rated[usable])
+    given = np.concatenate([ratings.each["score"], ratings.mos.values[rated]])
+    scale = float(given.min()), float(given.max())
+    return Problem(data, ratings.mos, scale, rated[usable], columns, x[usable], seed)
+
+
+def _informative(x: Floats, offered: list[Column], dimension: str, notes: list[str]) -> np.ndarray:
+    known = np.ma.masked_invalid(x)
+    common = known.count(axis=0) >= len(x) / 2
+    varies = (known.max(axis=0) > known.min(axis=0)).filled(False)
+    is_score = np.array([not column.check for column in offered])
+    for unfit, why in (
+        (~common, "most rated items lack it"),
+        (common & ~varies, "it never varies"),
+    ):
+        if (unfit & is_score).any():
+            notes.append(f"Did not use {listing(compress(offered, unfit & is_score))}: {why}.")
+    if not (common & varies & is_score).any():
+        raise InputError(
+            f"No judge has scores that vary on at least half of the items rated on {dimension}, "
+            "so there is nothing to fit. Score the rated items with the same judges."
+        )
+    return np.asarray(common & varies)
+
+
+def _require_enough(data: ScoreSet, dimension: str, rows: Ints) -> None:
+    clusters = len(np.unique(data.cluster[rows]))
+    if len(rows) < FEWEST_ERRORS or clusters < FEWEST_INPUTS:
+        raise InputError(
+            f"On {dimension}, only {count(len(rows), 'item')} of {count(clusters, data.unit)} "
+            f"had both scores and ratings, and a calibration needs {FEWEST_ERRORS} of "
+            f"{FEWEST_INPUTS}. Rate more, or check that input and system match as text."
+        )
+    if np.ptp(data.ratings[dimension].mos.values[rows]) == 0:
+        raise InputError(
+            f"Every item has the same MOS on {dimension}, so there is nothing to fit. Check the "
+            "ratings, or choose another with --dimension."
+        )

@@ -1,0 +1,99 @@
+"""What `calibrate` finds, and its tables."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from judgekit.analysis.agree.result import Agreement
+from judgekit.analysis.calibrate.stored import Calibration
+from judgekit.output.results import NOT_IN_JSON, Figure, Result, Table
+from judgekit.stats.base import Estimate
+from judgekit.text import count
+
+HeldOut = Literal["inputs", "systems"]
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The calibrated judge on items that it had not seen."""
+
+    dimension: str
+    judge: str
+    """The name of its row in `agreement`."""
+    held_out: HeldOut
+    folds: int
+    agrees: bool
+    best_judge: str | None
+    gain: Estimate | None
+    """Its SROCC less the best single judge's, paired on the items that both scored."""
+    coverage: Estimate | None
+    """The share of items whose MOS lay in their 95% prediction interval."""
+    width: float
+    """The mean width of those intervals, on the ratings' scale."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationResult(Result):
+    agreement: tuple[Agreement, ...]
+    """For each dimension: inputs held out, systems held out, then the judges, best first."""
+    validation: tuple[Validation, ...]
+    cluster: str
+    draws: int
+    seed: int
+    calibration: Calibration = field(repr=False, metadata=NOT_IN_JSON)
+    """Fitted to all the ratings. `calibration.save(path)` keeps it."""
+
+    def tables(self) -> list[Table]:
+        names = self.calibration.dimensions
+        return [table(name) for name in names for table in (self._agreement, self._validation)]
+
+    def _agreement(self, dimension: str) -> Table:
+        return Table(
+            "agreement",
+            f"Agreement with people: {dimension}",
+            ["Judge", "n", "SROCC", "KRCC", "PLCC", "RMSE"],
+            [
+                [
+                    r.judge,
+                    r.n,
+                    *(Figure(e, end_digits=2) for e in (r.srocc, r.krcc, r.plcc, r.rmse)),
+                ]
+                for r in self.agreement
+                if r.dimension == dimension
+            ],
+            f"95% intervals, resampling by {self.cluster}. The calibrated rows are out of fold; "
+            "the judges' PLCC and RMSE follow a logistic fit to all the items.",
+            {"dimension": dimension},
+        )
+
+    def _validation(self, dimension: str) -> Table:
+        own = [each for each in self.validation if each.dimension == dimension]
+        return Table(
+            "validation",
+            f"Out of fold: {dimension}",
+            ["Held out", "Folds", "SROCC less best", "Coverage", "Width"],
+            [
+                [
+                    *(each.held_out, each.folds, Figure(each.gain, style="signed")),
+                    *(Figure(each.coverage, style="percent"), each.width),
+                ]
+                for each in own
+            ],
+            "Coverage and mean width are of the 95% prediction intervals for the MOS."
+            + f" The difference is paired with {own[0].best_judge}." * bool(own[0].best_judge),
+            {"dimension": dimension},
+        )
+
+
+def conclude(name: str, row: Agreement, found: Validation) -> str:
+    """About one dimension with inputs held out."""
+    figure = f"SROCC {Figure(row.srocc, 2).in_words()} on {count(row.n, 'item')}"
+    if not found.agrees:
+        detail = f"out of fold it has {figure}" if row.srocc else "its predictions do not vary"
+        return f"On {row.dimension}, {name} shows no agreement with people: {detail}."
+    text = f"On {row.dimension}, {name} agrees with people out of fold, {figure}"
+    if not found.gain:
+        return f"{text}."
+    gain = found.gain
+    place = "ahead of" if gain.above() else "behind" if gain.below() else "not clearly ahead of"
+    margin = Figure(gain, 2, "signed").in_words()
+    return f"{text}; that is {place} the best single judge, {found.best_judge}: {margin}."

@@ -1,0 +1,1 @@
+"""`compare`: systems head to head."""

@@ -1,0 +1,128 @@
+"""The result of `compare`, and its tables."""
+
+from dataclasses import dataclass
+
+from judgekit.output.results import Cell, Figure, Result, Table
+from judgekit.stats.base import Estimate
+
+
+@dataclass(frozen=True)
+class HeadToHead:
+    """Two systems, from the side of `system`, which has at least half the points."""
+
+    system: str
+    opponent: str
+    n: int
+    """Matches: one for each input, and for people, for each rater."""
+    wins: int
+    ties: int
+    losses: int
+    win_rate: Estimate
+    tie_rate: Estimate
+    loss_rate: Estimate
+    share: Estimate
+    """Of the points, a tie counting half. The intervals of all pairs hold together."""
+    decided: bool
+    """Whether `system` is shown to be the better one."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    system: str
+    wins: int
+    ties: int
+    losses: int
+    strength: Estimate | None
+    """Bradley-Terry, on the log scale, with mean zero."""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One scorer's view of one dimension."""
+
+    judge: str
+    """A judge's label, or `people`."""
+    dimension: str
+    inputs: int
+    winner: str | None
+    """The system that is shown to beat every other."""
+    pairs: tuple[HeadToHead, ...]
+    standings: tuple[Standing, ...]
+    position_bias: Estimate | None
+    """P(picks the first) - P(picks the second), with both orders weighted alike."""
+    consistency: Estimate | None
+    """How often the two orders get the same verdict."""
+    agreement_with_people: Estimate | None
+    """How often the verdict is that of a rater who saw the same two results."""
+
+
+def _percent(estimate: Estimate | None, mark: str = "") -> Figure:
+    return Figure(estimate, style="percent", mark=mark, strong=bool(mark))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Result):
+    contests: tuple[Contest, ...]
+
+    def tables(self) -> list[Table]:
+        each = [table for c in self.contests for table in (_pairs(c), _standings(c))]
+        return [*each, self._judges()]
+
+    def _judges(self) -> Table:
+        columns: dict[str, list[Figure]] = {
+            "position bias": [Figure(c.position_bias, 2, "signed") for c in self.contests],
+            "same in both orders": [_percent(c.consistency) for c in self.contests],
+            "agrees with people": [_percent(c.agreement_with_people) for c in self.contests],
+        }
+        shown = {name: cells for name, cells in columns.items() if any(c.estimate for c in cells)}
+        rows: list[list[Cell]] = [
+            [contest.judge, contest.dimension, *cells]
+            for contest, *cells in zip(self.contests, *shown.values(), strict=True)
+        ]
+        return Table(
+            "judges",
+            "The judges",
+            ["judge", "dimension", *shown],
+            rows if shown else [],
+            "Position bias runs from +1 (always the first result) through 0 to -1 (always the "
+            "second)." * ("position bias" in shown),
+            labels=2,
+        )
+
+
+def _scope(contest: Contest) -> dict[str, str]:
+    return {"judge": contest.judge, "dimension": contest.dimension}
+
+
+def _pairs(contest: Contest) -> Table:
+    return Table(
+        "pairs",
+        f"{contest.dimension}, by {contest.judge}: head to head",
+        ["system", "against", "n", "wins", "ties", "losses", "points"],
+        [
+            [
+                *(pair.system, pair.opponent, pair.n),
+                *map(_percent, (pair.win_rate, pair.tie_rate, pair.loss_rate)),
+                _percent(pair.share, "*" * pair.decided),
+            ]
+            for pair in contest.pairs
+        ],
+        "A tie is half a point. Intervals are 95%, and need 5 inputs. * Shown to be above 50%, "
+        "allowing for the number of pairs.",
+        _scope(contest),
+        labels=2,
+    )
+
+
+def _standings(contest: Contest) -> Table:
+    return Table(
+        "strengths",
+        f"{contest.dimension}, by {contest.judge}: Bradley-Terry strengths",
+        ["system", "strength", "wins", "ties", "losses"],
+        [
+            [s.system, Figure(s.strength, 2, "signed"), s.wins, s.ties, s.losses]
+            for s in contest.standings
+        ],
+        "The difference of two strengths is the log odds of a win.",
+        _scope(contest),
+    )

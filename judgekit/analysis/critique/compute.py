@@ -1,0 +1,156 @@
+"""`judgekit critique` for Python."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from judgekit.analysis.critique.defects import DefectRates, defect_rates
+from judgekit.analysis.critique.images import ImageCritique, image_critiques
+from judgekit.analysis.critique.result import LABEL_SOURCE, Critiques, percent
+from judgekit.analysis.loading.api import names
+from judgekit.errors import InputError
+from judgekit.rubric.prompts import MOST_DEFECTS
+from judgekit.runs import JudgeInfo, Run, open_run
+from judgekit.stats.base import Estimate
+from judgekit.text import count, listing, require_known
+
+MOST_VALUES = 8
+"""A slice with more values than this is shown only when it is asked for."""
+FROM_CHECKLIST = (
+    "The text was assembled from a checklist's yes/no answers, and is not the judge's own prose."
+)
+
+
+def critique(
+    run: Run | str | os.PathLike[str],
+    *,
+    judge: str | None = None,
+    by: str | Iterable[str] | None = None,
+    systems: str | Iterable[str] = (),
+    inputs: str | Iterable[str] = (),
+    top: int = 3,
+) -> Critiques:
+    """Critiques of a run's images, and the commonest defects of each system and slice.
+
+    `by` names the slices; by default, those with a few values. `systems` and `inputs` narrow the
+    items. `top` is how many defects a group shows in the tables and the summary.
+    """
+    if top < 1:
+        raise InputError("--top must be at least 1.")
+    run = run if isinstance(run, Run) else open_run(run)
+    judge = _judge(run, judge)
+    info = run.judges[judge]
+    images = _narrowed(image_critiques(run, judge), names(systems), names(inputs))
+    if not any(image.status == "ok" for image in images):
+        raise InputError(
+            f"{judge} scored none of these items in {run.folder}, so there is nothing to "
+            "critique. Run its score command again, or choose other items."
+        )
+    scores = run.scores()
+    keys = [(image.input, image.system) for image in images]
+    scores = scores[
+        (scores["judge"] == judge) & scores.set_index(["input", "system"]).index.isin(keys)
+    ]
+    # Taken from the items, since the table renames a slice whose name it uses itself.
+    fields = [run.items[key].fields for key in zip(scores["input"], scores["system"], strict=True)]
+    slices = _slices([run.items[key].fields for key in keys], info, by)
+    scores = scores.assign(**{name: [own.get(name, "") for own in fields] for name in slices})
+    by_system = defect_rates(scores)
+    groupings = [[name] for name in slices] + [["system", name] for name in slices]
+    by_slice = [each for grouping in groupings for each in defect_rates(scores, grouping)]
+    critiqued = sum(image.status == "ok" for image in images)
+    return Critiques(
+        conclusion=(
+            f"Critiques of {critiqued:,} of {count(len(images), 'image')}, {LABEL_SOURCE} by "
+            f"{judge} under {info.rubric} ({info.protocol})."
+        ),
+        notes=(*run.notes, *_notes(images, info)),
+        judge=judge,
+        model=info.model,
+        rubric=info.rubric,
+        protocol=info.protocol,
+        summary=tuple(_summary(each, top) for each in by_system),
+        rates=(*by_system, *sorted(by_slice, key=lambda each: list(each.group.items()))),
+        images=tuple(images),
+        top=top,
+        run=run,
+    )
+
+
+def _judge(run: Run, label: str | None) -> str:
+    critics = [name for name, info in run.judges.items() if info.rubric]
+    if not critics:
+        raise InputError(
+            f"{run.folder} holds only metrics, which name no defects. Score it with a judge."
+        )
+    if label is None and len(critics) == 1:
+        return critics[0]
+    if label is None or label not in critics:
+        raise InputError(
+            f"Critiques come from one judge under a rubric. For {run.folder}, give --judge "
+            f"{listing(critics, 20, 'or')}."
+        )
+    return label
+
+
+def _narrowed(
+    images: list[ImageCritique], systems: list[str], inputs: list[str]
+) -> list[ImageCritique]:
+    require_known("system", systems, dict.fromkeys(image.system for image in images))
+    require_known("input", inputs, dict.fromkeys(image.input for image in images))
+    return [
+        image
+        for image in images
+        if (not systems or image.system in systems) and (not inputs or image.input in inputs)
+    ]
+
+
+def _slices(
+    fields: Sequence[dict[str, str]], info: JudgeInfo, by: str | Iterable[str] | None
+) -> list[str]:
+    known = list(dict.fromkeys(name for own in fields for name in own))
+    if by is not None:
+        asked = [name for name in dict.fromkeys(names(by)) if name != "system"]
+        require_known("slice", asked, known)
+        return asked
+    most = min(MOST_VALUES, len(fields) // 2)
+    return [
+        name
+        for name in known
+        if name not in info.texts and 1 < len({own.get(name, "") for own in fields}) <= most
+    ]
+
+
+def _summary(found: DefectRates, top: int) -> str:
+    def words(share: Estimate) -> str:
+        return percent(share).in_words() if share.low is not None else percent(share).value
+
+    system, listed = found.group["system"], count(found.listed, "image")
+    if found.any_defect is None:
+        return f"{system}: no image has a defect list."
+    if not found.defects:
+        return f"{system}: no defect was found in {listed}."
+    commonest = [f"{each.tag} in {words(each.rate)}" for each in found.defects[:top]]
+    return (
+        f"{system}: of {listed}, {words(found.any_defect)} have a defect. "
+        f"Commonest: {listing(commonest, top)}."
+    )
+
+
+def _notes(images: Sequence[ImageCritique], info: JudgeInfo) -> Iterator[str]:
+    gaps: dict[str, Counter[str]] = {}
+    for image in images:
+        if image.defects is None:
+            why = "scored with no defect list" if image.status == "ok" else image.status
+            gaps.setdefault(why, Counter())[image.system] += 1
+    for why, systems in gaps.items():
+        whose = listing(f"{system} {n:,}" for system, n in systems.most_common())
+        yield f"Not in the rates: {count(systems.total(), 'image')}, {why} ({whose})."
+    if info.protocol == "checklist":
+        yield f"{FROM_CHECKLIST} It can name only the defects that the checklist asks about."
+    elif full := sum(len(image.defects or ()) >= MOST_DEFECTS for image in images):
+        yield (
+            f"A reply lists at most {MOST_DEFECTS} defects, and {count(full, 'image')} reached "
+            "that, so the rates may be too low."
+        )
+    yield "A defect that the judge cannot see is in no rate. `judgekit probe` finds blind spots."

@@ -1,0 +1,84 @@
+"""A plan file: the inputs that will be rated or scored again, fixed before any result is seen."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from judgekit.datasets.lots import lot
+from judgekit.errors import InputError
+from judgekit.io.documents import read_text, write_atomic
+
+PLAN_VERSION = 1
+
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Plan(BaseModel):
+    """What is stored. Within a version no field changes, since the hash covers them all."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal["judgekit-plan"] = "judgekit-plan"
+    version: int = PLAN_VERSION
+    seed: int
+    population: int
+    """How many inputs were drawn from."""
+    population_hash: str
+    design: dict[str, Any]
+    """The margin, systems, dimension and raters that the sample was sized for."""
+    inputs: tuple[str, ...]
+    """In random order, so that any first part is a random sample too."""
+
+    @property
+    def hash(self) -> str:
+        """SHA-256 of all the above. Publish it before the work starts."""
+        return _digest(self.model_dump(mode="json"))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"hash": self.hash, **self.model_dump(mode="json")}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the plan. A different one at that path is never replaced."""
+        text = json.dumps(self.to_dict(), indent=1) + "\n"
+        if Path(path).exists() and read_text(Path(path)) != text:
+            raise InputError(f"{path} exists and is not this plan. Choose another name.")
+        write_atomic(Path(path), text)
+
+
+def draw_plan(inputs: Iterable[str], size: int, *, seed: int, design: dict[str, Any]) -> Plan:
+    """A random subset that depends only on the ids and the seed: not on row order or a library."""
+    population = sorted(set(inputs))
+    shuffled = sorted(population, key=lambda name: lot(seed, name))
+    return Plan(
+        seed=seed,
+        population=len(population),
+        population_hash=_digest(population),
+        design=design,
+        inputs=tuple(shuffled[:size]),
+    )
+
+
+def read_plan(path: str | os.PathLike[str]) -> Plan:
+    """A plan file, checked against its hash."""
+    try:
+        stored = json.loads(read_text(Path(path)))
+        if stored["format"] == "judgekit-plan" and stored["version"] > PLAN_VERSION:
+            raise InputError(
+                f"{path} has plan format {stored['version']}, and this judgekit reads up to "
+                f"{PLAN_VERSION}. Upgrade judgekit."
+            )
+        recorded = stored.pop("hash")
+        plan = Plan.model_validate(stored)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is not a plan. `judgekit plan --to FILE` writes one.") from None
+    if plan.hash != recorded:
+        raise InputError(f"{path} has changed since it was drawn: its hash differs. Restore it.")
+    return plan

@@ -1,0 +1,122 @@
+"""From people's ratings to a mean opinion score for each item."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.loading.scores import bounds_of, direction_of
+from judgekit.analysis.loading.scoreset import PEOPLE, Measure, Ratings
+from judgekit.errors import InputError
+from judgekit.io.cells import fold
+from judgekit.stats import raters
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.base import TIE_DECIMALS
+from judgekit.text import count, listing, require_known
+
+MosMethod = Literal["mean", "zscore", "p910"]
+
+
+def ratings_of(
+    rows: pd.DataFrame,
+    items: int,
+    notes: list[str],
+    *,
+    method: MosMethod,
+    random: bool,
+    lower_is_better: Collection[str],
+) -> dict[str, Ratings]:
+    """Ratings by the raters' own dimensions, from rows that know their `item`."""
+    if empty := int(rows["score"].isna().sum()):
+        notes.append(f"Left out {count(empty, 'empty rating')}.")
+    rows = rows[rows["score"].notna()]
+    rows = rows.assign(rater=rows["rater"].fillna("") if "rater" in rows else "")
+    # Without a rater's name, a second row for an item is another person's rating.
+    turn = rows.groupby(["item", "dimension"]).cumcount()
+    rows = rows.assign(turn=turn.where((rows["rater"] == "") & ~rows["mos"], 0))
+    key = ["item", "rater", "turn"]
+    if repeated := int(rows.duplicated([*key, "dimension"]).sum()):
+        notes.append(
+            f"Found {count(repeated, 'duplicate rating row')} (same item, rater and dimension), "
+            "and averaged each rater's own."
+        )
+    found = {}
+    for name, own in rows.groupby("dimension"):
+        dimension = str(name)
+        each = own.groupby(key, as_index=False)[["score"]].mean().drop(columns="turn")
+        named = bool((each["rater"] != "").all())
+        if method != "mean" and not named:
+            raise InputError(f"--mos {method} needs each rating with its rater. Use --mos mean.")
+        each, mos = _METHODS[method](each, dimension, notes)
+        values = np.asarray(mos.round(TIE_DECIMALS).reindex(range(items)), dtype=np.float64)
+        flipped = bool({PEOPLE, dimension} & set(lower_is_better))
+        higher = not flipped and direction_of(own, f"the ratings of {dimension}")
+        bounds = () if method == "zscore" else bounds_of(own)
+        sampled = "sample" in own and bool((own["sample"].str.lower() == "random").all())
+        people = tuple(sorted(each["rater"].unique())) if named else ()
+        measure = Measure(PEOPLE, dimension, values, higher, bounds)
+        found[dimension] = Ratings(measure, each, people, random or sampled)
+    return found
+
+
+_Scored = tuple[pd.DataFrame, "pd.Series[float]"]
+
+
+def _arrays(each: pd.DataFrame) -> tuple[Floats, Ints, Ints]:
+    item, rater = (pd.factorize(each[name])[0] for name in ("item", "rater"))
+    return each["score"].to_numpy(dtype=np.float64), item, rater
+
+
+def _plain(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:
+    return each, each.groupby("item")["score"].mean()
+
+
+def _z_scored(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:
+    score, _, rater = _arrays(each)
+    each = each.assign(score=raters.z_scores(score, rater))
+    if len(still := each.loc[each["score"].isna(), "rater"].unique()):
+        notes.append(f"On {dimension}, left out {listing(still)}, whose ratings never vary.")
+    each = each.dropna()
+    if each.empty:
+        raise InputError(f"No rater's ratings of {dimension} vary. Use --mos mean.")
+    rejected = each["rater"].unique()[raters.screen_bt500(*_arrays(each))]
+    notes.append(
+        f"The MOS of {dimension} is in z-scores. "
+        f"BT.500 screening rejected {listing(rejected) or 'nobody'}."
+    )
+    return _plain(each[~each["rater"].isin(rejected)], dimension, notes)
+
+
+def _bias_corrected(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:
+    score, item, rater = _arrays(each)
+    found = raters.correct_p910(score, item, rater)
+    notes.append(f"The MOS of {dimension} is corrected for rater bias as in ITU-T P.910.")
+    # Weights are inverse variances, so a rater whom the fit matches exactly takes all the weight.
+    if len(sole := each["rater"].unique()[found.inconsistency < 1e-3 * np.std(score)]):
+        notes.append(
+            f"On {dimension}, P.910 gave nearly all the weight to {listing(sole)}: there are too "
+            "few raters, or too few ratings from each. Prefer --mos mean."
+        )
+    mos = pd.Series(found.mos, index=each["item"].unique())
+    return each.assign(score=score - found.bias[rater]), mos
+
+
+_METHODS = {"mean": _plain, "zscore": _z_scored, "p910": _bias_corrected}
+
+
+def match_dimensions(
+    ratings: Mapping[str, Ratings], judged: Iterable[str], rated_as: Mapping[str, str]
+) -> dict[str, Ratings]:
+    """The ratings under the judges' names for the dimensions, where the judges have one."""
+    judged = list(judged)
+    require_known("judged dimension", rated_as, judged)
+    require_known("rated dimension", rated_as.values(), ratings)
+    spelt = {fold(name): name for name in ratings}
+    theirs = {name: spelt[fold(name)] for name in judged if fold(name) in spelt} | dict(rated_as)
+    theirs = {name: name for name in ratings if name not in theirs.values()} | theirs
+    return {
+        ours: replace(ratings[name], mos=replace(ratings[name].mos, dimension=ours))
+        for ours, name in theirs.items()
+    }

@@ -1,0 +1,194 @@
+"""Scores and ratings joined on their items: what every analysis works from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION
+from judgekit.circularity import Link, Scorer, declare, link
+from judgekit.config import Config
+from judgekit.errors import InputError
+from judgekit.stats.arrays import Floats, Ints
+from judgekit.stats.means import normal_scores
+from judgekit.text import listing, require_known
+
+PEOPLE = "people"
+"""What the raters are called where they stand beside judges."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """One scorer's view of one dimension, with an entry for each of a score set's items."""
+
+    scorer: str
+    dimension: str
+    values: Floats
+    """On the scorer's own scale, repeats averaged. NaN where there is no score."""
+    higher_is_better: bool = True
+    bounds: tuple[float, ...] = ()
+    """The ends of the scale, as far as they are stated."""
+    gaps: NDArray[Any] | None = None
+    """Why each value is missing: `judge_failed`, `no_result`, `bad_input`, `empty` or ``""``."""
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    @cached_property
+    def oriented(self) -> Floats:
+        """The values, negated if need be so that higher is better."""
+        return self.sign * self.values
+
+    @cached_property
+    def seen(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.values)
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.seen.any() and np.ptp(self.values[self.seen]) > 0)
+
+    @property
+    def digits(self) -> int:
+        """How many decimals are worth printing."""
+        spread = np.nanstd(self.values) if self.varies else 1
+        return int(np.clip(2 - np.floor(np.log10(spread)), 1, 6))
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    """The people's view of one dimension."""
+
+    mos: Measure
+    each: pd.DataFrame
+    """`item` (a row of the score set's items), `rater` and `score`, as they went into the MOS."""
+    raters: tuple[str, ...]
+    """Empty where the raters are not named."""
+    random: bool
+    """Whether the rated inputs are known to be a random sample of the inputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreSet:
+    """Made by `loading.load`. Pass it in place of files to analyse the same data several ways."""
+
+    items: pd.DataFrame
+    """`input`, `system` and the slices, as text, sorted."""
+    cluster: Ints
+    """Each item's cluster. All the items of an input share one."""
+    cluster_by: str
+    scorers: Mapping[str, Scorer]
+    measures: Sequence[Measure]
+    """The judges' only."""
+    ratings: Mapping[str, Ratings]
+    """By dimension, under the judges' name for it."""
+    config: Config
+    notes: tuple[str, ...] = ()
+    mixed: tuple[str, ...] = ()
+    """The notes that say a judge's scores were not all made the same way."""
+    unsteady: frozenset[str] = field(default_factory=frozenset)
+    """Columns whose value differs between the rows of an item, so that they are not slices."""
+
+    @cached_property
+    def systems(self) -> list[str]:
+        return sorted(self.items["system"].unique())
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        return sorted(self.items["input"].unique())
+
+    @cached_property
+    def place(self) -> tuple[Ints, Ints]:
+        """Each item's row and column in a `grid`."""
+        row = pd.Index(self.inputs).get_indexer(pd.Index(self.items["input"]))
+        return row, pd.Index(self.systems).get_indexer(pd.Index(self.items["system"]))
+
+    @cached_property
+    def input_cluster(self) -> Ints:
+        """The cluster of each row of a `grid`."""
+        cluster = np.zeros(len(self.inputs), dtype=np.intp)
+        cluster[self.place[0]] = self.cluster
+        return cluster
+
+    @cached_property
+    def _no_result(self) -> NDArray[np.bool_]:
+        said = np.zeros(len(self.items), dtype=bool)
+        for each in self.measures:
+            said |= each.gaps == "no_result"
+        return said
+
+    def gaps(self, measure: Measure, systems: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Which inputs a scorer was asked about, and inputs by systems, why a score is missing.
+
+        The reason is as in `Measure.gaps`, or `absent` where there is not even a row.
+        """
+        stated = (
+            np.full(len(self.items), "", dtype=object) if measure.gaps is None else measure.gaps
+        )
+        asked = self.grid(measure.seen | (stated != ""), False)[:, list(systems)].any(axis=1)
+        why = np.where(self._no_result, "no_result", np.where(stated == "", "absent", stated))
+        return np.asarray(asked), self.grid(np.where(measure.seen, "", why), "absent")[
+            :, list(systems)
+        ]
+
+    def grid(self, values: NDArray[Any], absent: Any = np.nan) -> NDArray[Any]:
+        """Per-item values as a table of inputs by systems."""
+        table = np.full((len(self.inputs), len(self.systems)), absent, dtype=values.dtype)
+        table[self.place] = values
+        return table
+
+    def dimensions(self, chosen: Iterable[str] = ()) -> list[str]:
+        """The chosen dimensions, or all of them with the overall one first."""
+        found = dict.fromkeys([*(each.dimension for each in self.measures), *self.ratings])
+        chosen = list(dict.fromkeys(chosen))
+        require_known("dimension", chosen, found)
+        return chosen or sorted(found, key=lambda name: not name.startswith(DEFAULT_DIMENSION))
+
+    def judged(self, dimension: str) -> list[Measure]:
+        return [each for each in self.measures if each.dimension == dimension]
+
+    def slice(self, column: str) -> "pd.Series[str]":
+        return slice_of(self.items, column, self.unsteady)
+
+    def link(self, scorer: str, system: str) -> Link:
+        """The declared tie between one of the scorers and a system."""
+        return link(self.scorers[scorer], system, self.config, self.scorers.values())
+
+    def under(self, config: Config) -> "ScoreSet":
+        """The same data with other declarations."""
+        scorers = {name: declare(each, config) for name, each in self.scorers.items()}
+        return replace(self, config=config, scorers=scorers)
+
+    @property
+    def panel_name(self) -> str:
+        return "panel of judges" if "panel" in self.scorers else "panel"
+
+    @property
+    def unit(self) -> str:
+        """What a cluster is called in a sentence."""
+        return "input" if self.cluster_by == "input" else f"{self.cluster_by} cluster"
+
+
+def slice_of(items: pd.DataFrame, column: str, unsteady: Iterable[str]) -> "pd.Series[str]":
+    if column in unsteady:
+        raise InputError(
+            f"The column {column!r} differs between rows of the same input and system, so it does "
+            "not describe items. Correct it, or choose another."
+        )
+    if column not in items:
+        raise InputError(f"There is no slice {column!r}. The data have {listing(items, most=20)}.")
+    return items[column]
+
+
+def panel_of(measures: Sequence[Measure], name: str) -> Measure:
+    """The judges' mean normal score, on the items that all of them scored.
+
+    Normal scores put judges with different scales and habits on an equal footing.
+    """
+    complete = np.all([each.seen for each in measures], axis=0)
+    scores = [normal_scores(np.where(complete, each.oriented, np.nan)) for each in measures]
+    return Measure(name, measures[0].dimension, np.mean(scores, axis=0).round(12))

@@ -1,0 +1,267 @@
+"""`plan`: how many inputs and ratings a margin needs, and which inputs to take."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from judgekit import runs
+from judgekit.analysis.audit.published import TYPICAL_SDS
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.layouts import Source
+from judgekit.analysis.loading.plans import Plan, draw_plan
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.margins import view_of
+from judgekit.datasets.items import Needs
+from judgekit.datasets.load import load_dataset
+from judgekit.errors import InputError
+from judgekit.io.tables import read_table
+from judgekit.output.results import Figure, Result, Table
+from judgekit.stats import means
+from judgekit.stats import power as sizing
+from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
+from judgekit.text import count, require_known
+
+_RATER_CHOICES = (1, 2, 3, 5, 10)
+
+
+@dataclass(frozen=True)
+class Option:
+    """One way to run the study."""
+
+    raters: int
+    """For each item."""
+    sd: float
+    """Of paired differences in MOS, with that many raters."""
+    inputs: int
+    ratings: int
+    detectable_margin: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanResult(Result):
+    margin: float | None
+    power: float
+    systems: int
+    sd_source: str
+    """`given`, `pilot` or `assumed`."""
+    chosen: Option | None
+    """`None` where the SD is only assumed."""
+    options: tuple[Option, ...]
+    plan: Plan | None
+    """The random subset, where there are inputs to draw from."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"plan": self.plan.to_dict() if self.plan else None}
+
+    def tables(self) -> list[Table]:
+        rows = [
+            (
+                o.raters,
+                Figure(Estimate(o.sd)),
+                o.inputs,
+                o.ratings,
+                Figure(Estimate(o.detectable_margin)),
+            )
+            for o in self.options
+        ]
+        return [
+            Table(
+                "options",
+                f"Study sizes for {count(self.systems, 'system')}",
+                [
+                    "Raters an item",
+                    f"SD ({self.sd_source})",
+                    "Inputs",
+                    "Ratings",
+                    "Detectable margin",
+                ],
+                rows,
+                f"SD of paired differences. At {self.power:.0%} power and 5% error, shared between "
+                f"{count(self.systems - 1, 'baseline')}.",
+            )
+        ]
+
+
+def plan(
+    data: Sources | None = None,
+    pilot: Sources | None = None,
+    *,
+    margin: float | None = None,
+    inputs: int | None = None,
+    sd: float | None = None,
+    system: str | None = None,
+    baselines: str | Iterable[str] = (),
+    dimension: str | None = None,
+    raters: int = 3,
+    power: float = sizing.POWER,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> PlanResult:
+    """Size a study for a `margin`, or find the margin that so many `inputs` can show.
+
+    The SD of paired differences is `sd`, or is measured on `pilot` ratings, or else a range is
+    assumed. `data` is what inputs are drawn from: runs, tables, manifests or data folders.
+    """
+    _check(margin, inputs, sd, raters, power)
+    notes: list[str] = []
+    items = _items(as_list(data), reading, notes)
+    rated = load(None, pilot, **reading) if as_list(pilot) else None
+    present = sorted({name for _, name in items}) or (rated.systems if rated else [])
+    named = list(dict.fromkeys([*names(system or ()), *names(baselines)]))
+    require_known("system", named if present else (), present)
+    compared = named if names(baselines) else sorted(present, key=lambda name: name != system)
+    systems = max(len(compared) + bool(names(baselines) and not system), 2)
+
+    def option(raters: int, sd: float) -> Option:
+        how: dict[str, Any] = {"comparisons": systems - 1, "power": power}
+        n = inputs or max(sizing.inputs_needed(margin or 0, sd, **how), ROUGH_CLUSTERS)
+        return Option(raters, sd, n, n * systems * raters, sizing.detectable_margin(sd, n, **how))
+
+    if sd:
+        source, sds = "given", [(raters, sd)]
+    elif rated:
+        source, sds = "pilot", _pilot_sds(rated, compared, system, dimension, raters, notes)
+    else:
+        source, sds = "assumed", [(raters, each) for each in TYPICAL_SDS]
+        notes.append(
+            "These SDs are assumed, for a scale of 1 to 5. Give --sd, or a pilot with --human."
+        )
+    options = tuple(option(*each) for each in sds)
+    chosen = next((o for o in options if o.raters == raters and source != "assumed"), None)
+    design: dict[str, Any] = {"system": system, "systems": compared, "dimension": dimension}
+    design |= {"margin": margin, "raters": raters, "power": power}
+    size = inputs or (chosen.inputs if chosen else 0)
+    drawn = (
+        draw_plan((name for name, _ in items), size, seed=seed, design=design)
+        if items and size
+        else None
+    )
+    if drawn and size > drawn.population:
+        notes.append(
+            f"The data have only {drawn.population:,} of the {size:,} inputs, so the plan takes "
+            "them all and falls short."
+        )
+    return PlanResult(
+        conclusion=_conclude(options, chosen, None if inputs else margin, drawn),
+        notes=tuple(notes),
+        margin=margin,
+        power=power,
+        systems=systems,
+        sd_source=source,
+        chosen=chosen,
+        options=options,
+        plan=drawn,
+    )
+
+
+def _check(
+    margin: float | None, inputs: int | None, sd: float | None, raters: int, power: float
+) -> None:
+    if margin is None and inputs is None:
+        raise InputError(
+            "Give the --margin to be shown, or the number of --inputs that you can afford."
+        )
+    for flag, value in {"margin": margin, "inputs": inputs, "sd": sd, "raters": raters}.items():
+        if value is not None and not 1e-9 <= value <= 1e9:
+            raise InputError(f"--{flag} takes a positive number of a usual size, not {value:g}.")
+    if not 0.5 <= power < 1:
+        raise InputError("--power is a share from 0.5 up to, but not including, 1.")
+
+
+def _items(sources: Sequence[Source], reading: Reading, notes: list[str]) -> set[tuple[str, str]]:
+    """Only the ids are read, so that drawing a plan shows nobody a result."""
+    items: set[tuple[str, str]] = set()
+    for source in sources:
+        if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
+            table = read_table(
+                source, expect=("input", "system", "result"), columns=reading.get("columns")
+            )
+            if {"input", "system"} <= set(table.cells) or "result" not in table.cells:
+                table.require("input", "system")
+                notes += table.notes
+                items.update(zip(table.cells["input"], table.cells["system"], strict=True))
+                continue
+        elif runs.is_run(source):
+            items.update(runs.open_run(source).items)
+            continue
+        found = load_dataset(source, Needs(), columns=reading.get("columns"))
+        items.update((item.input, item.system) for item in found.items)
+    return {item for item in items if all(item)}
+
+
+def _pilot_sds(
+    pilot: ScoreSet,
+    compared: Sequence[str],
+    system: str | None,
+    dimension: str | None,
+    raters: int,
+    notes: list[str],
+) -> list[tuple[int, float]]:
+    """The SD for several numbers of raters, from the pair of systems that varies most.
+
+    A difference in MOS varies because inputs differ and because raters do. More raters shrink
+    only the second part.
+    """
+    ratings = pilot.ratings[pilot.dimensions([dimension] if dimension else ())[0]]
+    columns = [pilot.systems.index(name) for name in compared if name in pilot.systems]
+    pairs = [p for p in combinations(columns, 2) if not system or pilot.systems[p[0]] == system]
+    gaps = view_of(pilot, ratings.mos, draws=0, seed=0).differences(pairs)
+    enough = means.cluster_counts(gaps, pilot.input_cluster) >= FEWEST_CLUSTERS
+    sds = means.effective_sd(gaps, pilot.input_cluster) * enough
+    if not sds.any():
+        raise InputError(
+            f"The pilot needs {FEWEST_CLUSTERS} inputs on which two of the systems are rated, with "
+            "some variation. Rate more, or give --sd."
+        )
+    widest, total = pairs[sds.argmax()], float(sds.max())
+    a, b = (pilot.systems[at] for at in widest)
+    size = count(int(np.isfinite(gaps[:, sds.argmax()]).sum()), "input")
+    notes += pilot.notes
+    notes.append(
+        f"The SD is that of {a} against {b} on {ratings.mos.dimension}, "
+        f"the largest in the pilot, from {size}."
+    )
+    item = ratings.each["item"].to_numpy()
+    each = ratings.each.assign(input=pilot.place[0][item], system=pilot.place[1][item])
+    paired = pd.Series(dtype=float)
+    if ratings.raters:
+        wide = each[each["system"].isin(widest)].pivot(
+            index=["input", "rater"], columns="system", values="score"
+        )
+        paired = (wide[widest[0]] - wide[widest[1]]).dropna()
+    if paired.empty or paired.groupby("input").size().max() < 2:
+        notes.append("The pilot does not show how raters differ, so keep to its number of raters.")
+        return [(raters, total)]
+    noise = float(paired.groupby("input").var().mean())
+    steady = max(total**2 - noise * float((1 / paired.groupby("input").size()).mean()), 0)
+    return [(k, math.sqrt(steady + noise / k)) for k in sorted({*_RATER_CHOICES, raters})]
+
+
+def _conclude(
+    options: Sequence[Option], chosen: Option | None, margin: float | None, drawn: Plan | None
+) -> str:
+    first, last = options[0], options[-1]
+    if chosen:
+        effort = f"{count(chosen.inputs, 'input')} and {count(chosen.ratings, 'rating')}"
+        effort += f" ({count(chosen.raters, 'rater')} an item)"
+        text = (
+            f"A margin of {margin:g} needs {effort}"
+            if margin
+            else f"{effort} can show a margin of {chosen.detectable_margin:.3g}"
+        )
+    elif margin:
+        ends = f"{first.inputs:,} to {last.inputs:,}"
+        text = f"A margin of {margin:g} needs {ends} inputs, depending on the SD"
+    else:
+        ends = f"{first.detectable_margin:.3g} to {last.detectable_margin:.3g}"
+        text = f"{count(first.inputs, 'input')} can show a margin of {ends}, depending on the SD"
+    if drawn:
+        text += f"; the plan takes {len(drawn.inputs):,} of {drawn.population:,} inputs"
+        text += f", and its hash is {drawn.hash}"
+    return text + "."

@@ -1,0 +1,1 @@
+"""`rank`: which systems really differ."""

@@ -1,0 +1,268 @@
+"""What `rank` finds, and its tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, field
+from itertools import groupby
+from typing import Literal
+
+from judgekit.analysis.loading.scoreset import PEOPLE
+from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.stats.base import Estimate
+from judgekit.text import count
+
+_GAPS = ("No result", "Judge failed", "Bad input", "Not known")
+COULD_LEAD, CIRCULAR = "*", "†"
+_CIRCULAR_NOTE = f" {CIRCULAR} Circular: the system was tuned against this judge or a relative."
+_RAGGED_NOTE = (
+    " Some means are over each system's own inputs; first place comes from the inputs that each "
+    "pair shares."
+)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What became of each input for one system. The last five add up to the first."""
+
+    inputs: int
+    scored: int
+    no_result: int
+    judge_failed: int
+    bad_input: int
+    unexplained: int
+    """No row, or an empty score without a status."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    system: str
+    mean: Estimate | None
+    usable: Estimate | None
+    coverage: Coverage
+    circular: bool | None
+    """Whether the scorer is circular for this system; `None` where that is unknown."""
+    rank: int | None = None
+    best_rank: int | None = None
+    worst_rank: int | None = None
+    win_rate: Estimate | None = None
+    rank_if_missing_is_worst: int | None = None
+
+
+@dataclass(frozen=True)
+class Margin:
+    """By how much system A is better than B, on the inputs that both have."""
+
+    system_a: str
+    system_b: str
+    n: int
+    clusters: int
+    margin: Estimate
+    win_rate: Estimate | None
+    better: str | None
+    equivalent: bool | None
+    """`None` unless a bound for equivalence was given."""
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One group of systems under one scorer, best first."""
+
+    scorer: str
+    dimension: str
+    group: int
+    """Systems that share no inputs are ranked apart, in groups numbered from 1."""
+    higher_is_better: bool
+    method: Literal["mean", "ppi++"]
+    inputs: int
+    shared: bool
+    """Whether the means are over the inputs that all systems have, or over each one's own."""
+    rough: bool
+    usable_at: float | None
+    equivalent_within: float | None
+    standings: tuple[Standing, ...]
+    margins: tuple[Margin, ...]
+    order_survives_missing: bool | None
+    reason: str | None
+    """Why there are no ranks, or no intervals."""
+    digits: int = field(default=3, metadata=NOT_IN_JSON)
+
+    @property
+    def arrow(self) -> str:
+        return "↑" if self.higher_is_better else "↓"
+
+    @property
+    def ranked(self) -> list[Standing]:
+        return [each for each in self.standings if each.rank]
+
+    def standing(self, system: str) -> Standing | None:
+        return next((each for each in self.standings if each.system == system), None)
+
+    def pair(self, a: str, b: str) -> Margin | None:
+        return next((m for m in self.margins if {m.system_a, m.system_b} == {a, b}), None)
+
+    def lead(self, a: str, b: str) -> Figure:
+        """By how much `a` is better than `b`."""
+        found = self.pair(a, b)
+        if not found:
+            return Figure(None)
+        return Figure(found.margin if found.system_a == a else -found.margin, self.digits, "signed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankResult(Result):
+    rankings: tuple[Ranking, ...]
+    """By dimension, then group, then scorer, with people first."""
+    by_rater: tuple[Ranking, ...]
+    """Where there are fewer than five raters."""
+    cluster: str
+    draws: int
+    seed: int
+
+    def sets(self) -> list[list[Ranking]]:
+        """The rankings of the same systems on the same dimension."""
+        return [list(same) for _, same in groupby(self.rankings, lambda r: (r.dimension, r.group))]
+
+    def tables(self) -> list[Table]:
+        tables: list[Table] = []
+        for same in self.sets():
+            leads = leading(same)
+            for ranking in same:
+                tables += self._of_ranking(ranking, detail=ranking not in leads)
+            if len(same) > len(leads):
+                tables.append(self._across(same, "judges", detail=False))
+            tables += self._top_margin(same, leads[0])
+        for group in sorted({ranking.group for ranking in self.rankings}):
+            same = [ranking for ranking in self.rankings if ranking.group == group]
+            tables.append(self._across(same, "paper", detail=True))
+        return tables
+
+    def _where(self, ranking: Ranking) -> str:
+        grouped = any(each.group > 1 for each in self.rankings)
+        return ranking.dimension + (f", group {ranking.group}" if grouped else "")
+
+    def _of_ranking(self, ranking: Ranking, detail: bool) -> Iterator[Table]:
+        about = f"{ranking.scorer}: {self._where(ranking)}"
+        scope = {"dimension": ranking.dimension, "scorer": ranking.scorer}
+        usable = ranking.usable_at is not None
+        header = ["System", "Rank", "Could be", "Mean", "Wins", *["Usable"] * usable, "Scored"]
+        rows = [_standing_row(each, ranking) for each in ranking.standings]
+        title = f"Ranking by {about} {ranking.arrow}"
+        yield Table("ranking", title, header, rows, self._footnote(ranking), scope, detail)
+        complete = all(each.coverage.scored == each.coverage.inputs for each in ranking.standings)
+        yield Table(
+            "coverage",
+            f"Coverage by {about}",
+            ["System", "Inputs", "Scored", *_GAPS, "Rank if missing is worst"],
+            [
+                [s.system, *astuple(s.coverage), s.rank_if_missing_is_worst]
+                for s in ranking.standings
+            ],
+            scope=scope,
+            detail=detail or complete,
+        )
+        yield Table(
+            "margins",
+            f"Margins by {about}",
+            ["A", "B", "n", "A's lead", "A wins", "Finding"],
+            [
+                [
+                    *(m.system_a, m.system_b, m.n, Figure(m.margin, ranking.digits, "signed")),
+                    *(Figure(m.win_rate, style="percent"), _finding(m)),
+                ]
+                for m in ranking.margins
+            ],
+            "The intervals of the leads hold together, at 95%.",
+            scope,
+            detail=True,
+            labels=2,
+        )
+
+    def _footnote(self, ranking: Ranking) -> str:
+        text = f"Means over the {count(ranking.inputs, 'input')} that all these systems have"
+        text = text if ranking.shared else "Means over each system's own inputs"
+        text += ", narrowed by the judges (PPI++). " if ranking.method == "ppi++" else ". "
+        text += f"Intervals and ranks hold together at 95%, resampling by {self.cluster}. "
+        text += "Wins: against another system on the same input, a tie counting a half."
+        if ranking.usable_at is not None:
+            text += f" Usable: {ranking.usable_at:g} or better; no result counts as unusable."
+        return text + _CIRCULAR_NOTE * any(each.circular for each in ranking.standings)
+
+    def _across(self, rankings: Sequence[Ranking], name: str, detail: bool) -> Table:
+        """Systems by scorers and dimensions."""
+        one_dimension = len({each.dimension for each in rankings}) == 1
+        one_scorer = len({each.scorer for each in rankings}) == 1
+
+        def title(ranking: Ranking) -> str:
+            parts = [ranking.scorer] * (one_dimension or not one_scorer)
+            return " ".join([*parts, *[ranking.dimension] * (not one_dimension), ranking.arrow])
+
+        def figure(ranking: Ranking, system: str) -> Figure:
+            found = ranking.standing(system)
+            if not found:
+                return Figure(None)
+            mark = COULD_LEAD * (found.best_rank == 1) + CIRCULAR * bool(found.circular)
+            first = found.rank == 1 and not ranking.reason
+            return Figure(found.mean, ranking.digits, mark=mark, strong=first)
+
+        circular = any(each.circular for ranking in rankings for each in ranking.standings)
+        ragged = not all(ranking.shared for ranking in rankings)
+        subject = self._where(rankings[0]) if one_dimension else "each dimension"
+        return Table(
+            name,
+            f"Mean scores by {rankings[0].scorer if one_scorer else 'each scorer'}: {subject}",
+            ["System", *map(title, rankings)],
+            [[s.system, *(figure(r, s.system) for r in rankings)] for s in rankings[0].standings],
+            f"Simultaneous 95% intervals. {COULD_LEAD} First, or tied for first: no system is "
+            f"clearly better.{_RAGGED_NOTE * ragged}{_CIRCULAR_NOTE * circular}",
+            {"dimension": rankings[0].dimension} if name == "judges" else {},
+            detail,
+        )
+
+    def _top_margin(self, same: Sequence[Ranking], lead: Ranking) -> Iterator[Table]:
+        """The margin that decides first place, as each scorer and each of few raters sees it."""
+        key = lead.dimension, lead.group
+        raters = [each for each in self.by_rater if (each.dimension, each.group) == key]
+        if len(lead.ranked) < 2 or len(same) + len(raters) < 2:
+            return
+        a, b = (each.system for each in lead.ranked[:2])
+        rows: list[list[Cell]] = []
+        for ranking in [same[0], *raters, *same[1:]]:
+            found = ranking.pair(a, b)
+            circular = any(s.circular for s in ranking.standings if s.system in (a, b))
+            first = next((each.system for each in ranking.ranked), None)
+            name = ranking.scorer + CIRCULAR * circular
+            rows.append([name, ranking.lead(a, b), _finding(found) if found else None, first])
+        yield Table(
+            "lead",
+            f"Lead of {a} over {b}: {self._where(lead)}",
+            ["Scorer", "Lead", "Finding", "Puts first"],
+            rows,
+            "Each on its own scale, with intervals that allow for comparing every pair."
+            + _CIRCULAR_NOTE * any(str(row[0]).endswith(CIRCULAR) for row in rows),
+            {"dimension": lead.dimension},
+        )
+
+
+def leading(same: Sequence[Ranking]) -> list[Ranking]:
+    """People, where they could rank the systems. Otherwise no judge goes before another."""
+    able = [each for each in same if each.ranked] or list(same)
+    return able[:1] if able[0].scorer == PEOPLE else able
+
+
+def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
+    best, worst = standing.best_rank, standing.worst_rank
+    mean = Figure(standing.mean, ranking.digits, mark=CIRCULAR * bool(standing.circular))
+    rates = [standing.win_rate, *[standing.usable] * (ranking.usable_at is not None)]
+    return [
+        standing.system,
+        standing.rank,
+        None if best is None else f"{best}" if best == worst else f"{best} to {worst}",
+        mean,
+        *(Figure(rate, style="percent") for rate in rates),
+        f"{standing.coverage.scored} of {standing.coverage.inputs}",
+    ]
+
+
+def _finding(margin: Margin) -> str:
+    if margin.equivalent:
+        return "equivalent" + (f", {margin.better} slightly better" if margin.better else "")
+    return f"{margin.better} is better" if margin.better else "cannot tell"

@@ -1,0 +1,176 @@
+"""Between a protocol and a sender: the cache, one re-ask, and a record of every exchange."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from weakref import WeakValueDictionary
+
+from judgekit.calls.cache import Replies, request_key
+from judgekit.calls.channels import Sender
+from judgekit.judges.base import Choice, ItemFailed, Reply, Request
+from judgekit.judges.registry import Judge
+from judgekit.media.images import BadImage, View
+from judgekit.protocols.base import Ask, Dialogue, Outcome
+from judgekit.rubric.replies import Unreadable
+from judgekit.runs.records import Exchange, Status
+
+REMINDER = "\nYour last reply could not be read. Reply in exactly the format that was asked for."
+KEPT_CHARACTERS = 100_000
+"""Of a reply in the run's records; far more than any token cap lets through."""
+
+
+class Unanswered(Exception):
+    """The judge gave no usable answer for this item."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+
+
+class Pending(Exception):
+    """The reply will come with a batch."""
+
+
+@dataclass
+class Transcript:
+    repeat: int = 0
+    calls: list[Exchange] = field(default_factory=list)
+
+
+class Caller:
+    def __init__(self, judge: Judge, cache: Replies, sender: Sender) -> None:
+        backend = judge.backend
+        self._identity = {"backend": judge.backend_name, "model": backend.model}
+        self._identity |= sorted(backend.identity().items())
+        self._cache = cache
+        self._sender = sender
+        self._asking: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._guard = threading.Lock()
+
+    def converse(self, dialogue: Dialogue[Outcome], transcript: Transcript) -> Outcome:
+        """Answer a protocol's rounds until it is done. Raises Unanswered."""
+        try:
+            asks = next(dialogue)
+            while True:
+                asks = dialogue.send(self._round(asks, transcript))
+        except StopIteration as done:
+            outcome: Outcome = done.value
+            return outcome
+
+    def _round(self, asks: Sequence[Ask], transcript: Transcript) -> list[Reply]:
+        replies = []
+        for ask in asks:
+            with suppress(Pending):  # so that the whole round goes into one batch
+                replies.append(self.answer(ask, transcript))
+        if len(replies) < len(asks):
+            raise Pending
+        return replies
+
+    def key(self, request: Request | Choice, repeat: int, attempt: int = 0) -> str:
+        return request_key(self._identity, request, repeat, attempt)
+
+    def cached(self, ask: Ask, repeat: int) -> tuple[Request | Choice, Reply] | None:
+        """A stored reply to the request or to its re-ask."""
+        for attempt, request in enumerate(_attempts(ask.request)):
+            if reply := self._cache.get(self.key(request, repeat, attempt)):
+                with suppress(Unanswered):  # an earlier release may have been less strict
+                    _verify(ask, reply)
+                    return request, reply
+        return None
+
+    def answer(self, ask: Ask, transcript: Transcript) -> Reply:
+        with self._alone(self.key(ask.request, transcript.repeat)):
+            if found := self.cached(ask, transcript.repeat):
+                transcript.calls.append(_exchange(*found, cached=True))
+                return found[1]
+            *first, last = enumerate(_attempts(ask.request))
+            for attempt, request in first:
+                try:
+                    return self._fetch(ask, request, attempt, transcript)
+                except Unanswered as failure:
+                    if failure.status != "unparseable":
+                        raise
+            return self._fetch(ask, last[1], last[0], transcript)
+
+    def _fetch(
+        self, ask: Ask, request: Request | Choice, attempt: int, transcript: Transcript
+    ) -> Reply:
+        key = self.key(request, transcript.repeat, attempt)
+        try:
+            reply = self._sender.send(key, request)
+        except BadImage as error:
+            raise Unanswered("bad_input", str(error)) from None
+        except ItemFailed as error:
+            raise Unanswered("error", str(error)) from None
+        try:
+            _verify(ask, reply)
+        except Unanswered as failure:
+            transcript.calls.append(_exchange(request, reply, problem=str(failure)))
+            raise
+        self._cache.put(key, reply)
+        transcript.calls.append(_exchange(request, reply))
+        return reply
+
+    @contextmanager
+    def _alone(self, key: str) -> Iterator[None]:
+        """Items that need the same reply wait for the first, and find it in the cache."""
+        with self._guard:
+            turn = self._asking.setdefault(key, threading.Semaphore())
+        with turn:
+            yield
+
+
+def _attempts(request: Request | Choice) -> Iterator[Request | Choice]:
+    yield request
+    if isinstance(request, Request):  # probabilities would come out the same a second time
+        yield replace(request, parts=(*request.parts, REMINDER))
+
+
+def _verify(ask: Ask, reply: Reply) -> None:
+    if reply.stop in ("refused", "blocked"):
+        raise Unanswered(
+            reply.stop, reply.detail or reply.text[:300] or f"the request was {reply.stop}"
+        )
+    if reply.stop == "invalid":
+        raise Unanswered("unparseable", reply.detail or "the provider marked the reply as invalid")
+    cut = Unanswered(
+        "truncated",
+        "the reply reached its token cap; raise max_tokens or lower reasoning_effort for this "
+        f"judge in judgekit.toml. {reply.detail}".strip(),
+    )
+    if reply.stop == "truncated" and not ask.may_be_cut:
+        raise cut
+    try:
+        ask.verify(reply)
+    except Unreadable as why:
+        thinking = not reply.text.strip() or reply.text.lstrip().startswith("<think")
+        if reply.stop == "truncated" and thinking:
+            raise cut from None
+        raise Unanswered("unparseable", str(why)) from None
+
+
+def shown_prompt(request: Request | Choice) -> tuple[str, ...]:
+    """A request's parts in words."""
+    parts = [_shown(part) if isinstance(part, View) else part for part in request.parts]
+    return (*parts, *(request.questions if isinstance(request, Choice) else ()))
+
+
+def _shown(view: View) -> str:
+    facts = [view.picture.sha256[:12], "{}x{}".format(*view.size), *view.steps]
+    return f"<image {', '.join(facts)}>"
+
+
+def _exchange(
+    request: Request | Choice, reply: Reply, problem: str = "", cached: bool = False
+) -> Exchange:
+    return Exchange(
+        prompt=shown_prompt(request),
+        reply=reply.text[:KEPT_CHARACTERS],
+        options=reply.options,
+        stop=reply.stop,
+        problem=problem,
+        served_model=reply.served_model,
+        usage=vars(reply.usage) if reply.usage else None,
+        cached=cached,
+    )

@@ -1,0 +1,160 @@
+"""Declared overlap: how a judge is related to what a system was trained against.
+
+`score` uses this before it spends anything, so it must not import pandas or scipy.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from judgekit.config import PRESETS, Config, SystemSettings
+from judgekit.lineage import CIRCULAR, Lineage, Relation, lineage_of, relation
+from judgekit.text import listing
+
+_CLOSEST_FIRST: tuple[Relation, ...] = get_args(Relation)
+_SMALLEST_WITNESS = 2
+"""Billions of parameters. A smaller model is too weak a judge to suggest for a panel."""
+_TIES: Mapping[Relation, str] = {
+    "same model": "is the same model",
+    "same family": "is of the same family",
+    "derived": "is related to it by derivation",
+    "unknown": "cannot be shown to be independent of it: a lineage is unknown",
+    "same vendor": "comes from the same vendor",
+    "same rubric": "applies the same rubric",
+    "independent": "is independent of it",
+}
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """One judge under one rubric and protocol."""
+
+    name: str
+    """The judge's label, with whatever tells it from other scorers under that label."""
+    judge: str
+    lineages: tuple[Lineage, ...]
+    """Of every model that goes into its scores."""
+    rubric: str | None = None
+    recorded: bool = False
+    """Whether the lineages come from a run, which knows its model better than today's config."""
+    ingredients: tuple["Scorer", ...] = ()
+    """The judges that a calibrated judge was made from. It has the ties of them all."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """The closest tie between a judge and anything that a system was tuned against."""
+
+    judge: str
+    system: str
+    relation: Relation
+    circular: bool | None
+    """`None` where a lineage is unknown or nothing is declared."""
+    same_rubric: bool
+    explanation: str
+
+
+def lineage_for(name: str, config: Config, served: str | None = None) -> Lineage:
+    """The lineage behind a label, preset or model name. What the user declares comes first."""
+    settings = config.judges.get(name)
+    model = (settings and settings.model) or name
+    guess = lineage_of(PRESETS[model].model if model in PRESETS else model)
+    if served and (known := lineage_of(served)).family:
+        guess = known if not guess.family or model == name else guess
+    if not settings or not settings.lineage:
+        return guess
+    declared = settings.lineage.model_dump(exclude_defaults=True)
+    if settings.lineage.family and not settings.lineage.vendor:
+        declared["vendor"] = lineage_of(settings.lineage.family).vendor
+    return guess.model_copy(update=declared)
+
+
+def declare(scorer: Scorer, config: Config) -> Scorer:
+    """The scorer with the lineage that the config declares for its label, if it declares one."""
+    settings = config.judges.get(scorer.judge)
+    if scorer.ingredients:
+        # A declaration about a calibrated judge can add a tie, but never hide an inherited one.
+        parts = tuple(declare(each, config) for each in scorer.ingredients)
+        own = [lineage_for(scorer.judge, config)] if settings and settings.lineage else []
+        every = dict.fromkeys([*(lineage for part in parts for lineage in part.lineages), *own])
+        return replace(scorer, lineages=tuple(every), ingredients=parts)
+    if not settings or not (settings.lineage or (settings.model and not scorer.recorded)):
+        return scorer
+    models = (lineage.model for lineage in scorer.lineages)
+    lineages = dict.fromkeys(lineage_for(scorer.judge, config, model) for model in models)
+    return replace(scorer, lineages=tuple(lineages))
+
+
+def closest(ours: Iterable[Lineage], theirs: Sequence[Lineage]) -> Relation:
+    return min((relation(a, b) for a in ours for b in theirs), key=_CLOSEST_FIRST.index)
+
+
+def link(scorer: Scorer, system: str, config: Config, others: Iterable[Scorer] = ()) -> Link:
+    """Compare a scorer with a system's declaration. `others` are scorers that it may name."""
+    declared = config.systems.get(system, SystemSettings())
+    rubrics = {_rubric_name(each.rubric) for each in (scorer, *scorer.ingredients)}
+    shared = bool(declared.rubric) and _rubric_name(declared.rubric) in rubrics
+    named = (*scorer.ingredients, *others, scorer)
+    known = {label: each for each in named for label in (each.judge, each.name)}
+    ties = []
+    for use, target in declared.targets():
+        theirs = known[target].lineages if target in known else (lineage_for(target, config),)
+        ties.append((closest(scorer.lineages, theirs), use, target))
+    if ties:
+        found, use, target = min(ties, key=lambda tie: _CLOSEST_FIRST.index(tie[0]))
+        found = "same rubric" if shared and found == "independent" else found
+        tie = "is also the judge" if target == scorer.name else None
+        tie = f"which {tie}" if tie else f"and {_subject(scorer, found)} {_TIES[found]}"
+        why = f"{system} was {use} against {target}, {tie}."
+    elif declared.trained_against is None:
+        found, why = "unknown", f"Nothing is declared of what {system} was trained against."
+    else:
+        found = "same rubric" if shared else "independent"
+        why = f"{system} is declared not to have been tuned against any judge."
+    circular = None if found == "unknown" else found in CIRCULAR
+    return Link(scorer.name, system, found, circular, shared, why)
+
+
+def _subject(scorer: Scorer, found: Relation) -> str:
+    if not scorer.ingredients or found == "independent":
+        return scorer.name
+    labels = listing(dict.fromkeys(each.name for each in scorer.ingredients))
+    return f"one of the judges that {scorer.name} was made from ({labels})"
+
+
+def _rubric_name(rubric: str | None) -> str:
+    return (rubric or "").partition("@")[0]
+
+
+def independent_presets(systems: Iterable[str], config: Config) -> list[str]:
+    """One preset from each family that is independent of all that the systems declare."""
+    systems = list(systems)
+    by_family: dict[str | None, str] = {}
+    for name, preset in PRESETS.items():
+        scorer = Scorer(name, name, (lineage_of(preset.model),))
+        capable = preset.billions is None or preset.billions >= _SMALLEST_WITNESS
+        if capable and all(
+            link(scorer, system, config).relation == "independent" for system in systems
+        ):
+            by_family.setdefault(scorer.lineages[0].family, name)
+    return list(by_family.values())
+
+
+def warn_before_scoring(
+    judges: Mapping[str, Lineage], systems: Iterable[str], rubric: str, config: Config
+) -> list[str]:
+    """Warnings about judges that are circular for a declared system, with better choices."""
+    declared = [system for system in dict.fromkeys(systems) if system in config.systems]
+    scorers = [Scorer(label, label, (lineage,), rubric) for label, lineage in judges.items()]
+    links = [link(scorer, system, config, scorers) for system in declared for scorer in scorers]
+    circular = [found for found in links if found.circular]
+    warnings = [
+        f"{found.explanation} That is circular: these scores cannot show that {found.system} leads."
+        for found in circular
+    ]
+    if circular and (panel := independent_presets((found.system for found in circular), config)):
+        flags = " ".join(f"--judge {name}" for name in panel)
+        warnings.append(f"For an independent panel, take two or more of: {flags}.")
+    if same := list(dict.fromkeys(found.system for found in links if found.same_rubric)):
+        warnings.append(f"This rubric was used in tuning {listing(same)}, which it may favour.")
+    return warnings

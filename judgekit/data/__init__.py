@@ -1,1 +1,0 @@
-"""What users bring: tables, manifests, benchmark layouts and images."""

@@ -1,0 +1,1 @@
+"""Items, from manifests, Parquet, benchmark layouts or rows in memory."""

@@ -1,0 +1,165 @@
+"""Makes items of rows: gives each its input and system, and finds rows that clash."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+from judgekit.datasets.items import GARMENT, ONLY_SYSTEM, PERSON, REFERENCE, RESULT, Item, Needs
+from judgekit.datasets.manifests import Cell, Row
+from judgekit.errors import InputError
+from judgekit.io.cells import fold
+from judgekit.media.images import BadImage, ImageSource, open_picture
+from judgekit.schema import RESERVED
+
+_RESERVED = {*map(fold, RESERVED), "reason"}
+"""Columns of score tables and critiques. A slice of such a name becomes `data_NAME`."""
+
+
+def assemble(rows: Sequence[Row], needs: Needs, notes: list[str], *, batch: bool) -> list[Item]:
+    """In a `batch` from memory, rows without ids are all kept, however alike they are."""
+    titles = list(dict.fromkeys(title for row in rows for title in row.texts))
+    slices = _slice_names(titles, needs, notes)
+    if "input" in titles:
+        inputs = [_id(row, "input") for row in rows]
+    else:
+        inputs = _derive_inputs(rows, needs)
+    systems = [_id(row, "system") if "system" in titles else ONLY_SYSTEM for row in rows]
+    if batch and "input" not in titles:
+        inputs = _number_repeats(inputs, systems)
+    first: dict[tuple[str, str], Row] = {}
+    repeats = []
+    for key, row in zip(zip(inputs, systems, strict=True), rows, strict=True):
+        earlier = first.setdefault(key, row)
+        if earlier is not row:
+            _require_same(earlier, row, key, titles)
+            repeats.append(row)
+    if repeats:
+        notes.append(f"Left out {len(repeats)} exact duplicate row(s), first {repeats[0].place}.")
+    notes += _disagreements(first)
+    return [
+        Item(
+            *key,
+            {role: cell.sources for role, cell in row.images.items()},
+            {name: row.texts.get(title, "") for title, name in slices.items()},
+        )
+        for key, row in first.items()
+    ]
+
+
+def _slice_names(titles: list[str], needs: Needs, notes: list[str]) -> dict[str, str]:
+    names = {title: title for title in titles if title not in ("input", "system")}
+    for title in names:
+        if fold(title) in _RESERVED and title not in needs.texts:
+            while names[title] in titles:
+                names[title] = f"data_{names[title]}"
+            notes.append(f"The column {title!r} is kept as {names[title]!r}: scores use its name.")
+    return names
+
+
+def _id(row: Row, column: str) -> str:
+    if not row.texts.get(column):
+        raise InputError(f"{row.place}: {column} is empty. Fill it in, or delete the row.")
+    return row.texts[column]
+
+
+def _derive_inputs(rows: Sequence[Row], needs: Needs) -> list[str]:
+    """Ids made of what the systems were given, so that they do not depend on the rows' order."""
+    hashes: dict[int, str] = {}
+    named: dict[tuple[str, ...], str] = {}
+    keys = []
+    for row in rows:
+        given = [row.images[role] for role in (PERSON, GARMENT) if role in row.images]
+        texts = []
+        if not given:
+            given = [row.images[r] for r in needs.images if r in row.images and r != REFERENCE]
+            texts = [
+                row.texts[t] for t in dict.fromkeys([*needs.texts, "prompt"]) if t in row.texts
+            ]
+        files = [name for cell in given for name in _names(cell, hashes)]
+        if not files and not any(texts):
+            files = [_stem(name) for name in _names(row.images[RESULT], hashes)]
+            files = files or [f"row{row.number}"]
+        key = (*files, *texts)
+        keys.append(key)
+        if key not in named:
+            named[key] = "_".join([*map(_stem, files), *([_digest(texts)] if any(texts) else [])])
+    claims = Counter(named.values())
+    return [named[key] + (f"_{_digest(key)}" if claims[named[key]] > 1 else "") for key in keys]
+
+
+def _names(cell: Cell, hashes: dict[int, str]) -> list[str]:
+    for source, name in zip(cell.sources, cell.names, strict=True):
+        if not name and id(source) not in hashes:
+            hashes[id(source)] = _content_name(source)
+    return [name or hashes[id(s)] for s, name in zip(cell.sources, cell.names, strict=True)]
+
+
+def _content_name(source: ImageSource) -> str:
+    try:
+        return open_picture(source).sha256[:16]
+    except BadImage:
+        return "unreadable"
+
+
+def _stem(name: str) -> str:
+    return PurePosixPath(name).stem
+
+
+def _digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+
+def _number_repeats(inputs: list[str], systems: list[str]) -> list[str]:
+    """A training step draws several results for one input."""
+    seen: Counter[tuple[str, str]] = Counter()
+    numbered = []
+    for key in zip(inputs, systems, strict=True):
+        seen[key] += 1
+        numbered.append(key[0] if seen[key] == 1 else f"{key[0]}#{seen[key]}")
+    return numbered
+
+
+def _identity(cell: Cell | None) -> tuple[object, ...]:
+    pairs = zip(cell.sources, cell.names, strict=True) if cell else ()
+    return tuple(s if isinstance(s, Path) else name or id(s) for s, name in pairs)
+
+
+def _require_same(earlier: Row, row: Row, key: tuple[str, str], titles: list[str]) -> None:
+    differing = [
+        r for r in row.images if _identity(row.images[r]) != _identity(earlier.images.get(r))
+    ]
+    texts = [title for title in titles if row.texts.get(title) != earlier.texts.get(title)]
+    if not differing and not texts:
+        return
+    if "system" not in titles:
+        fix = f"Name the column of systems with --columns system={(texts or ['NAME'])[0]}"
+        fix += ", or give each row its own `input`."
+    else:
+        fix = "Delete one, or give each its own `input` or `system`."
+    raise InputError(
+        f"{earlier.place} and {row.place.removeprefix(earlier.file + ', ')} are both input "
+        f"{key[0]!r}, system {key[1]!r}, but differ in {', '.join(differing + texts)}. {fix}"
+    )
+
+
+def _disagreements(rows: dict[tuple[str, str], Row]) -> list[str]:
+    """Only a note: each system's folder may hold its own copy of the same photograph."""
+    notes = []
+    for role in (PERSON, GARMENT):
+        first: dict[str, Row] = {}
+        clashes: dict[str, Row] = {}
+        for (name, _), row in rows.items():
+            cell = row.images.get(role)
+            if cell and cell.names and all(cell.names):
+                earlier = first.setdefault(name, row).images[role]
+                if earlier is not cell and set(_identity(earlier)) != set(_identity(cell)):
+                    clashes.setdefault(name, row)
+        if clashes:
+            name, row = next(iter(clashes.items()))
+            notes.append(
+                f"{len(clashes)} input(s) have rows that disagree on the {role}, first {name!r} "
+                f"({first[name].place} and row {row.number}). Systems are compared input by "
+                "input, so check that these are the same picture."
+            )
+    return notes

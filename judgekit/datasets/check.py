@@ -1,0 +1,53 @@
+"""Opens every image before the first model call, so that bad input costs nothing."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from judgekit.datasets.items import RESULT, CheckedItem, Item, Needs, Role
+from judgekit.media.images import BadImage, Embedded, ImageSource, Picture, open_picture
+from judgekit.media.sources import describe
+
+Opened = dict[object, Picture | str]
+"""By source, its picture or the reason that there is none."""
+
+
+def check_items(
+    items: Iterable[Item], needs: Needs, progress: Callable[[], None] | None = None
+) -> list[CheckedItem]:
+    """One checked item for each item, in order. `progress` is called after each."""
+    roles = {**needs.images, RESULT: Role()}
+    opened: Opened = {}
+    checked = []
+    for item in items:
+        checked.append(_check(item, roles, needs.texts, opened))
+        if progress:
+            progress()
+    return checked
+
+
+def _check(
+    item: Item, roles: dict[str, Role], texts: tuple[str, ...], opened: Opened
+) -> CheckedItem:
+    pictures, problems = {}, []
+    for name, role in roles.items():
+        found = [_open(source, opened) for source in item.images.get(name, ())]
+        pictures[name] = tuple(each for each in found if isinstance(each, Picture))
+        problems += [f"{name} {each}" for each in found if isinstance(each, str)]
+        if not role.least <= len(found) <= role.most:
+            wanted = role.most if role.least == role.most else f"{role.least} to {role.most}"
+            problems.append(f"{len(found) or 'no'} {name} images given, {wanted} needed")
+    problems += [f"{name} is empty" for name in texts if not item.fields.get(name)]
+    if not item.images.get(RESULT):
+        return CheckedItem(item, pictures, "no_result", "the system produced no result")
+    return CheckedItem(item, pictures, "bad_input" if problems else "ok", "; ".join(problems))
+
+
+def _open(source: ImageSource, opened: Opened) -> Picture | str:
+    # An id stays unique here, since the checked items keep their sources alive.
+    key = source if isinstance(source, Path | Embedded) else id(source)
+    if key not in opened:
+        try:
+            opened[key] = open_picture(source)
+        except BadImage as error:
+            opened[key] = f"{describe(source)}: {error}"
+    return opened[key]

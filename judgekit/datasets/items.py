@@ -1,0 +1,65 @@
+"""Items: one input and one system's result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from judgekit.media.images import ImageSource, Picture
+
+RESULT = "result"
+"""The image role that every item has."""
+PERSON, GARMENT = "person", "garment"
+REFERENCE = "reference"
+"""The true photograph that a result should match, where there is one."""
+ONLY_SYSTEM = "system"
+"""The system's name where the data names none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """How many images of one kind (person, garment, ...) an item must have."""
+
+    least: int = 1
+    most: int = 1
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a scorer reads from each item, beside its result."""
+
+    images: Mapping[str, Role] = field(default_factory=dict)
+    texts: tuple[str, ...] = ()
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The image roles and texts that no item can do without."""
+        return (*(name for name, role in self.images.items() if role.least), *self.texts)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    input: str
+    system: str
+    images: Mapping[str, tuple[ImageSource, ...]]
+    """By role. An empty `result` means that the system produced nothing."""
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """Every other column as text: prompts and slices."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    items: Sequence[Item]
+    notes: tuple[str, ...] = ()
+    """What the user should be told about how the data was read."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedItem:
+    """An item whose images have been opened and hashed."""
+
+    item: Item
+    pictures: Mapping[str, tuple[Picture, ...]]
+    """By role, the images that could be read."""
+    status: str = "ok"
+    """`ok`, `no_result` or `bad_input`."""
+    reason: str = ""

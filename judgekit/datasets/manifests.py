@@ -1,0 +1,198 @@
+"""Reads the rows of a manifest, of Parquet shards or of data in memory."""
+
+import hashlib
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, RESULT, Needs
+from judgekit.errors import InputError
+from judgekit.io.cells import MISSING, cell_text, is_missing, match_columns
+from judgekit.io.formats import read_parquet, read_sheet
+from judgekit.io.grids import Sheet
+from judgekit.io.parquet import holds_bytes, open_parquet
+from judgekit.io.tables import folded_names, no_such_columns
+from judgekit.media.images import Embedded, ImageSource
+from judgekit.media.shards import stream_column, unwrap
+
+_QBENCH = {
+    "system": "vton_model_id",
+    PERSON: "person_path",
+    GARMENT: "garment_path",
+    RESULT: "vton_path",
+}
+
+
+class Cell(NamedTuple):
+    """The images of one role in one row."""
+
+    sources: tuple[ImageSource, ...]
+    names: tuple[str, ...]
+    """What tells them from others: the path as written, or a hash. Empty for pixels in memory."""
+
+
+class Row(NamedTuple):
+    file: str
+    number: int
+    images: dict[str, Cell]
+    texts: dict[str, str]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, row {self.number}"
+
+
+@dataclass
+class Manifest:
+    """Turns tables into rows, for one scorer's needs and one `--columns`."""
+
+    needs: Needs
+    columns: Mapping[str, str]
+    notes: list[str]
+
+    @property
+    def roles(self) -> list[str]:
+        usual = [role for role in (PERSON, GARMENT, REFERENCE) if role not in self.needs.texts]
+        return list(dict.fromkeys([*usual, *self.needs.images, RESULT]))
+
+    @property
+    def expected(self) -> list[str]:
+        return list(dict.fromkeys(["input", "system", *self.roles, *self.needs.texts, "prompt"]))
+
+    def read(self, path: Path) -> Iterator[Row]:
+        if path.suffix.lower() != ".parquet" or not path.is_file():
+            sheet = read_sheet(path, folded_names(self.expected, self.columns), header=True)
+            return self.rows(sheet, str(path), path.parent)
+        sheet = read_parquet(path)
+        with open_parquet(path) as file:
+            embedded = [field.name for field in file.schema_arrow if holds_bytes(field.type)]
+            matched = self._match([*sheet.columns, *embedded], str(path))
+            for title in {matched.get(role) for role in self.roles}.intersection(embedded):
+                sheet.columns[str(title)] = list(_embedded_cells(file, path, str(title)))
+        return self.rows(sheet, str(path), path.parent)
+
+    def rows(self, sheet: Sheet, name: str, folder: Path) -> Iterator[Row]:
+        """`folder` is what relative paths start from."""
+        if not sheet.rows:
+            return
+        matched = self._match(list(sheet.columns), name)
+        self.notes += sheet.notes
+        roles = self.roles
+        images = {role: sheet.columns[matched[role]] for role in roles if role in matched}
+        texts = {
+            ours: sheet.columns[theirs]
+            for ours, theirs in matched.items()
+            if ours not in roles and not _holds_images(sheet.columns[theirs])
+        }
+        finder = _Finder(folder.absolute())
+        for at, number in enumerate(sheet.rows):
+            try:
+                cells = {role: finder.cell(column[at]) for role, column in images.items()}
+            except ValueError as error:
+                raise InputError(f"{name}, row {number}: {error}") from None
+            yield Row(name, number, cells, {key: cell_text(col[at]) for key, col in texts.items()})
+
+    def _match(self, found: list[str], name: str) -> dict[str, str]:
+        known = _QBENCH if RESULT not in found and set(_QBENCH.values()) <= set(found) else {}
+        matched = match_columns(found, self.expected, {**known, **self.columns}, name)
+        # A misspelt mapping must not quietly turn ten systems into one.
+        for ours, theirs in self.columns.items():
+            if folded_names([theirs], {}) != folded_names([matched.get(ours, "")], {}):
+                raise InputError(
+                    f"{name} has no column {theirs!r}, which --columns gives for {ours!r}. "
+                    f"Its columns: {', '.join(found)}."
+                )
+        if missing := [each for each in (RESULT, *self.needs.required) if each not in matched]:
+            raise no_such_columns(name, missing, found)
+        return matched
+
+
+def _embedded_cells(file: Any, path: Path, column: str) -> Iterator[Cell]:
+    shard = path.absolute()
+    finder = _Finder(shard.parent)
+    for row, entries in enumerate(stream_column(file, column)):
+        yield _joined(
+            Cell((Embedded(shard, row, column, n),), (hashlib.sha256(entry).hexdigest()[:16],))
+            if isinstance(entry, bytes)
+            else finder.file(entry)
+            for n, entry in enumerate(entries)
+        )
+
+
+def _holds_images(column: list[Any]) -> bool:
+    """Pictures in a column that no role uses would make no sense as a slice."""
+    first = unwrap(next((value for value in column if not is_missing(value)), None))
+    return isinstance(first, bytes) or hasattr(first, "getpixel") or getattr(first, "ndim", 0) > 1
+
+
+def _joined(cells: Iterator[Cell]) -> Cell:
+    sources: tuple[ImageSource, ...] = ()
+    names: tuple[str, ...] = ()
+    for cell in cells:
+        sources, names = sources + cell.sources, names + cell.names
+    return Cell(sources, names)
+
+
+class _Finder:
+    """Turns cells into image sources. Rows that name the same file share one Path."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._cells: dict[str, Cell] = {}
+
+    def cell(self, value: Any) -> Cell:
+        if isinstance(value, Cell):
+            return value
+        value = unwrap(value)
+        if isinstance(value, str):
+            if value not in self._cells:
+                self._cells[value] = _joined(map(self.file, self._split(value.strip())))
+            return self._cells[value]
+        if isinstance(value, os.PathLike):
+            return Cell((self._folder / value,), (Path(value).as_posix(),))
+        if is_missing(value):
+            return Cell((), ())
+        # pandas holds a Parquet list as an array of objects.
+        if isinstance(value, list | tuple) or str(getattr(value, "dtype", "")) == "object":
+            return _joined(map(self.cell, value))
+        return Cell((value,), ("",))
+
+    def _split(self, text: str) -> list[str]:
+        if text.lower() in MISSING:
+            return []
+        if text.startswith("[") and text.endswith("]"):
+            return _listed(text)
+        if (";" in text or "\n" in text) and not os.path.isfile(self._folder / text):  # noqa: PTH113
+            return [part.strip() for part in re.split("[;\n]", text) if part.strip()]
+        return [text]
+
+    def file(self, text: str) -> Cell:
+        if re.match(r"(https?|s3|gs|hf)://|data:image", text):
+            raise ValueError(
+                f"{text[:60]!r} is not a file. judgekit fetches nothing: "
+                "save the images and give their paths."
+            )
+        text = unquote(text[7:]) if text.startswith("file://") else text
+        text = text.strip('"').replace("\\", "/").removeprefix("./")
+        path = self._folder / (os.path.expanduser(text) if text[:2] == "~/" else text)  # noqa: PTH111
+        if " " in text or not text.isascii():
+            # The reader spells accents and spaces one way; the file's name may use another.
+            accents = [unicodedata.normalize(form, text) for form in ("NFD", "NFC")]
+            others = (self._folder / each for each in (*accents, text.replace(" ", "\xa0")))
+            path = next(filter(os.path.exists, (path, *others)), path)
+        return Cell((path,), (text,))
+
+
+def _listed(text: str) -> list[str]:
+    """A list as JSON writes it, or as Python prints it."""
+    try:
+        parts = [unwrap(part) for part in json.loads(text)]
+    except (ValueError, RecursionError):
+        parts = [part.strip(" '\"") for part in re.split(r",|(?<=')\s+(?=')", text[1:-1])]
+    return [cell_text(part) for part in parts if part]

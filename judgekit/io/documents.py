@@ -1,0 +1,146 @@
+"""Text and TOML files that users write."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from judgekit.errors import InputError
+from judgekit.io import limits
+from judgekit.io.files import read_text, too_deep, write_atomic
+
+__all__ = [
+    "KeyPath",
+    "key_lines",
+    "key_name",
+    "parse_toml",
+    "read_text",
+    "read_toml",
+    "write_atomic",
+]
+
+Model = TypeVar("Model", bound=BaseModel)
+KeyPath = tuple[str | int, ...]
+
+_PROBLEMS_SHOWN = 5
+_SYNTAX_HINTS = {
+    "\xa0": "Retype its spaces: one is a no-break space.",
+    "^```": "Delete this line.",
+    "[\u201c\u201d\u2018\u2019]": 'Use straight quotes ("), not curly ones.',
+    r'"[^"]*\\': "In a path, use / or put it in 'single quotes'.",
+    r"=\s*-?\d+,\d+": "Write decimals with a point.",
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+    r"=\s*[A-Za-z./]": 'Put text in "quotes".',
+    r"^\s*[\w-]+\s*:": "Write key = value, not key: value.",
+}
+_SECTION = re.compile(r"\s*(\[\[?)([^\[\]=,]+)\]\]?\s*(#.*)?$")
+_ASSIGNMENT = re.compile(r"""\s*((?:[\w.\- ]|"[^"]*"|'[^']*')+)=""")
+
+
+def read_toml(path: Path, model: type[Model]) -> Model:
+    """A TOML file as a validated model."""
+    return parse_toml(read_text(path), model, str(path))
+
+
+def parse_toml(text: str, model: type[Model], name: str) -> Model:
+    """TOML text as a validated model. `name` is the file that messages point to."""
+    try:
+        document = tomllib.loads(text)
+        if too_deep(document):
+            raise RecursionError
+    except RecursionError:
+        raise InputError(f"{name} is nested deeper than the limit of {limits.NESTING}.") from None
+    except ValueError as error:
+        raise InputError(_syntax_message(str(error), text, name)) from None
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing; the misspelling is the news.
+        problems = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        lines = dict(key_lines(text))
+        messages = [_explain(each, model, lines, name) for each in problems[:_PROBLEMS_SHOWN]]
+        if len(problems) > _PROBLEMS_SHOWN:
+            messages.append(f"And {len(problems) - _PROBLEMS_SHOWN} more.")
+        raise InputError("\n".join(messages)) from None
+
+
+def _syntax_message(error: str, text: str, name: str) -> str:
+    found = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", error, re.DOTALL)
+    if not found:
+        return f"{name} is not valid TOML: {error}."
+    line = text.split("\n")[int(found[2]) - 1].strip()[:120]
+    cause = "this key is given twice" if "overwrite" in found[1] else found[1]
+    hints = (hint for pattern, hint in _SYNTAX_HINTS.items() if re.search(pattern, line))
+    hint = "" if "overwrite" in found[1] else next(hints, "")
+    return f"{name}, line {found[2]}: `{line}` is not valid TOML: {cause}. {hint}".strip()
+
+
+def _explain(
+    problem: Mapping[str, Any], model: type[BaseModel], lines: dict[KeyPath, int], name: str
+) -> str:
+    path: KeyPath = problem["loc"]
+    line = next((lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in lines), None)
+    where = f"{name}, line {line}" if line else name
+    key = key_name(path)
+    if problem["type"] == "missing":
+        return f"{where}: `{key}` is missing. Add it."
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        known = _keys_at(model, path[:-1])
+        close = get_close_matches(str(path[-1]).lower(), known, n=1)
+        fix = f"Did you mean `{close[0]}`?" if close else f"The keys here: {', '.join(known)}."
+        return f"{where}: unknown key `{key}`. {fix if known else 'Remove it.'}"
+    given, cause = problem["input"], problem["msg"].removeprefix("Value error, ").rstrip(".")
+    if path == ("format",) and problem["type"] == "literal_error" and isinstance(given, int):
+        return f"{where}: this judgekit cannot read format {given}. Upgrade judgekit."
+    cause = re.sub("^Input should", "it should", cause).replace("a valid tuple", "a list in [ ]")
+    shown = "" if isinstance(given, dict | list) else f" = {given!r:.60}"
+    return f"{where}: `{key}{shown}`: {cause}." if key else f"{where}: {cause}."
+
+
+def key_name(path: KeyPath) -> str:
+    """As a user would find it, counting a list's entries from 1."""
+    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+
+
+def _keys_at(annotation: Any, path: KeyPath) -> list[str]:
+    """The keys that a model allows at a path, through lists, mappings and unions."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = {f.alias or name: f.annotation for name, f in annotation.model_fields.items()}
+        if not path:
+            return list(fields)
+        return _keys_at(fields.get(str(path[0])), path[1:])
+    # A union takes no step of the path; a list or a mapping takes one.
+    candidates = (
+        _keys_at(each, rest) for each in get_args(annotation) for rest in (path, path[1:])
+    )
+    return next(filter(None, candidates), [])
+
+
+def key_lines(text: str) -> Iterator[tuple[KeyPath, int]]:
+    """Where each section and key stands. tomllib keeps no positions."""
+    section: KeyPath = ()
+    repeats: dict[KeyPath, int] = {}
+    in_string = False
+    for number, line in enumerate(text.split("\n"), 1):
+        if not in_string and (header := _SECTION.match(line)):
+            section = ()
+            *parents, last = _split_key(header[2])
+            for part in parents:
+                section = (*section, part)
+                section += (repeats[section],) if section in repeats else ()
+            section = (*section, last)
+            if header[1] == "[[":
+                repeats[section] = repeats.get(section, -1) + 1
+                section = (*section, repeats[section])
+            yield section, number
+        elif not in_string and (assignment := _ASSIGNMENT.match(line)):
+            yield (*section, *_split_key(assignment[1])), number
+        in_string ^= (line.count('"""') + line.count("'''")) % 2 == 1
+
+
+def _split_key(key: str) -> list[str]:
+    return [part.strip("\"'") for part in re.findall(r""""[^"]*"|'[^']*'|[\w-]+""", key)] or [key]

@@ -1,0 +1,134 @@
+"""Pieces that several wire formats share: JSON, images, schemas and token probabilities."""
+
+import base64
+import codecs
+import json
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic_core import to_json
+
+from judgekit.judges.base import ItemFailed, Token
+from judgekit.media.images import View
+
+Json = dict[str, Any]
+Stop = Literal["done", "truncated", "refused", "blocked", "invalid"]
+
+BOUNDS = {
+    "maxLength": "At most {} characters.",
+    "minLength": "At least {} characters.",
+    "maxItems": "At most {} items.",
+    "minItems": "At least {} items.",
+    "maximum": "At most {}.",
+    "minimum": "At least {}.",
+}
+ALTERNATIVES = 10
+"""Likeliest tokens asked for at each position. They make up most of a reply's bytes."""
+IMPOSSIBLE = -9999
+"""The log probability that servers write for minus infinity."""
+
+
+def encode(body: Json) -> bytes:
+    """Several times as fast as `json.dumps` on the long strings that images make."""
+    return to_json(body)
+
+
+def present(fields: Json) -> Json:
+    """The fields that have a value. Servers do not all read null as absent."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def filled(parts: Sequence[str | View]) -> list[str | View]:
+    """The parts less blank text, which vendors refuse."""
+    if any(isinstance(part, str) and re.search("[\ud800-\udfff]", part) for part in parts):
+        raise ItemFailed("The prompt holds text that is not valid Unicode.")
+    return [part for part in parts if not isinstance(part, str) or part.strip()]
+
+
+def base64_image(view: View) -> str:
+    return base64.b64encode(view.encode()).decode("ascii")
+
+
+def data_url(view: View) -> str:
+    return f"data:{view.mime};base64,{base64_image(view)}"
+
+
+def count(fields: Mapping[str, Any] | None, name: str) -> int:
+    """A token count that a server may leave out or send as null."""
+    return int((fields or {}).get(name) or 0)
+
+
+def json_lines(content: bytes) -> list[Json]:
+    return [json.loads(line) for line in content.splitlines() if line.strip()]
+
+
+def loosen(
+    schema: Mapping[str, Any], bounds: Collection[str] = BOUNDS, *, ordered: bool = False
+) -> Json:
+    """The schema with these bounds said in words, for a provider that refuses the keywords.
+
+    `ordered` also lists each object's keys, so that the evidence still comes before the score.
+    """
+    result = {key: value for key, value in schema.items() if key not in bounds}
+    if limits := [BOUNDS[key].format(schema[key]) for key in bounds if key in schema]:
+        result["description"] = " ".join([schema.get("description", ""), *limits]).strip()
+    for key in ("properties", "$defs"):
+        if key in schema:
+            result[key] = {n: loosen(s, bounds, ordered=ordered) for n, s in schema[key].items()}
+    if "items" in schema:
+        result["items"] = loosen(schema["items"], bounds, ordered=ordered)
+    if "anyOf" in schema:
+        result["anyOf"] = [loosen(part, bounds, ordered=ordered) for part in schema["anyOf"]]
+    if ordered and "properties" in schema:
+        result["propertyOrdering"] = list(schema["properties"])
+    return result
+
+
+def read_tokens(text: str, entries: Sequence[Json] | None) -> tuple[Token, ...]:
+    """OpenAI-style log probabilities as tokens that spell exactly `text`.
+
+    Servers also list the reasoning and the end-of-turn token, which are cut off. Where the tokens
+    do not spell the text there are none, since a score could be read at the wrong position.
+    """
+    if not text or not entries:
+        return ()
+    try:
+        last = entries[-1]["token"]
+        if re.fullmatch(r"<.+>", last) and not text.endswith(last):
+            entries = entries[:-1]
+        pieces = [entry["token"] for entry in entries]
+        if text not in "".join(pieces):
+            pieces = _decode_bytes(entries)
+        return tuple(_clip(text, pieces, entries))
+    except (KeyError, TypeError, ValueError):
+        return ()
+
+
+def _decode_bytes(entries: Sequence[Json]) -> list[str]:
+    """A character that is split over tokens goes to the one that completes it."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return [decoder.decode(bytes(e.get("bytes") or e["token"].encode())) for e in entries]
+
+
+def _clip(text: str, pieces: list[str], entries: Sequence[Json]) -> Iterable[Token]:
+    position = -"".join(pieces).rindex(text)
+    for piece, entry in zip(pieces, entries, strict=True):
+        start, position = position, position + len(piece)
+        if position > 0 and start < len(text):
+            yield Token(text[max(start, 0) : position], _probabilities(entry))
+
+
+def _probabilities(entry: Json) -> dict[str, float]:
+    """Empty without alternatives: the sampled token alone would look like certainty."""
+    top: dict[str, float] = {}
+    for option in entry.get("top_logprobs") or ():
+        logprob = option["logprob"]
+        if logprob is not None and logprob > IMPOSSIBLE:
+            # Different tokens can have the same text.
+            top[option["token"]] = top.get(option["token"], 0.0) + math.exp(min(logprob, 0.0))
+    if top and entry["token"] not in top and (entry.get("logprob") or IMPOSSIBLE) > IMPOSSIBLE:
+        # Above temperature 0, the sampled token need not be among the likeliest.
+        top[entry["token"]] = math.exp(min(entry["logprob"], 0.0))
+    return top

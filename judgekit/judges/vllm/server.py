@@ -1,0 +1,194 @@
+"""A vLLM server of our own: start it, follow its log, say why it failed, and stop it."""
+
+import contextlib
+import os
+import re
+import secrets
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from judgekit.config import cache_folder
+from judgekit.errors import Stopped
+from judgekit.judges.base import Notify, Retry
+from judgekit.judges.http.addresses import Address, open_client
+from judgekit.judges.vllm import guard
+
+PRIVATE = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Without it, vLLM probes for this machine's outside address and listens there.
+    "VLLM_HOST_IP": "127.0.0.1",
+}
+STAGES = {
+    "reading the model's configuration": r"non-default args|Resolved architecture",
+    "fetching and loading the weights": r"Starting to load model|Downloading|Loading safetensors",
+    "compiling and warming up": r"Loading weights took|Model loading took|torch\.compile takes",
+    "opening the port": r"init engine .* took|Starting vLLM (API )?server",
+}
+CONTEXT_TOO_LONG = r"greater than the derived max_model_len"
+CAUSES = {
+    r"less than desired \w+ memory utilization": (
+        "other programs hold too much of the memory. Stop them, choose a free card with "
+        "options.devices, or lower options.gpu_memory."
+    ),
+    r"out of memory|OutOfMemoryError|No available memory for the cache|KV cache is needed": (
+        "the model does not fit in memory. Raise options.gpu_memory, spread it over more "
+        'options.devices, set options.quantization = "fp8", lower image_size, or use a smaller '
+        "judge such as `qwen-small`."
+    ),
+    r"No space left on device": (
+        "the disk is full. Free some space, point HF_HOME at a larger disk, or use `smolvlm`."
+    ),
+    r"GatedRepoError|gated repo": (
+        "the weights are gated. Accept their licence on Hugging Face and set HF_TOKEN, or use "
+        "`--judge smolvlm`."
+    ),
+    r"RepositoryNotFound|RevisionNotFound|LocalEntryNotFound|OfflineModeIsEnabled|HfHubHTTPError|"
+    r"Invalid repository ID|not a valid model identifier|couldn't connect to|"
+    r"Cannot find any model weights|Can't load the configuration": (
+        "its weights could not be fetched. Check the name, the network and HF_TOKEN, or name a "
+        "local folder as `vllm:PATH`. `--judge smolvlm` is a small judge that runs anywhere."
+    ),
+    r"Failed to infer device type|No CUDA GPUs|no NVIDIA driver|libcuda\.so": (
+        "vLLM found no GPU that it can use. Use `--base-url` for a server elsewhere, or "
+        "`--judge smolvlm` on this machine."
+    ),
+    CONTEXT_TOO_LONG: "the model's context is too short. Lower options.max_model_len.",
+    r"unrecognized arguments|invalid choice": (
+        "vLLM refused an argument. Check options.args, and that vLLM is 0.32 or newer."
+    ),
+    r"are not supported for now|does not recognize this architecture": (
+        "this vLLM does not know the model's architecture. Upgrade vLLM."
+    ),
+    r"exit code -9\b": (
+        "it was killed, most likely because the machine ran out of memory. Free some, or use a "
+        "smaller judge."
+    ),
+}
+"""What to say for a pattern in the log. The first that matches wins."""
+REMINDER_SECONDS = 30
+LOG_TAIL_BYTES = 200_000
+
+
+class Server:
+    """One `vllm serve` process on loopback, behind a key that only this process knows."""
+
+    def __init__(self, model: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self.model = model
+        self.key = secrets.token_urlsafe(32)
+        self.address = Address("http", "127.0.0.1", _free_port(), "/v1")
+        command = [*command, "--host", self.address.host, "--port", str(self.address.port)]
+        # The key is passed by environment, since any user can read a command line.
+        variables = {**os.environ, **environment, **PRIVATE, "VLLM_API_KEY": self.key}
+        # vLLM calls compilers that lie beside it, in an environment that may not be active.
+        folders = [str(Path(command[0]).parent), os.environ.get("PATH", os.defpath)]
+        variables |= {"PATH": os.pathsep.join(folders), "PYTHONUNBUFFERED": "1"}
+        try:
+            self.log = _new_log()
+            with self.log.open("ab", buffering=0) as log:
+                log.write(f"$ {shlex.join(command)}\n".encode())
+                self._guard = subprocess.Popen(
+                    [sys.executable, "-I", "-S", guard.__file__, str(os.getpid()), *command],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    env=variables,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise Stopped(
+                f"Cannot start vLLM: {error}. Its log goes under JUDGEKIT_CACHE, which must be "
+                "writable."
+            ) from None
+
+    @property
+    def running(self) -> bool:
+        return self._guard.poll() is None
+
+    def wait_until_ready(self, timeout: float, notify: Notify) -> bool:
+        """False if the server ended first."""
+        import httpx2
+
+        notify(f"Starting vLLM with {self.model}. Its log is {self.log}")
+        started = told = time.monotonic()
+        stage = "starting"
+        with open_client(self.address, 2, {"authorization": f"Bearer {self.key}"}) as http:
+            while self.running:
+                with contextlib.suppress(httpx2.HTTPError, Retry):
+                    if http.get(f"{self.address}/models").is_success:
+                        notify(f"vLLM is ready after {time.monotonic() - started:.0f} s.")
+                        return True
+                now, reached = time.monotonic(), self._stage() or stage
+                if now - started > timeout:
+                    raise Stopped(
+                        f"vLLM was still {reached} after {timeout:g} s. Raise "
+                        f"options.start_timeout, or see {self.log}"
+                    )
+                if reached != stage or now - told > REMINDER_SECONDS:
+                    stage, told = reached, now
+                    notify(f"vLLM is {stage} ({now - started:.0f} s).")
+                time.sleep(min(1.0, 0.05 + (now - started) / 20))
+        return False
+
+    def logged(self, pattern: str) -> bool:
+        return re.search(pattern, self._tail()) is not None
+
+    def failure(self) -> Stopped:
+        """Why the server ended, as far as its log tells."""
+        lines = self._tail().replace(self.key, "[hidden]").splitlines()
+        for pattern, cause in CAUSES.items():
+            if found := [line for line in lines if re.search(pattern, line)]:
+                return self._stopped(cause, found[-1])
+        # The API server's own last error only points at the engine's, which came first.
+        errors = [line for line in lines if re.search(r"\w*Error: |error: ", line)]
+        return self._stopped("it ended unexpectedly.", (errors or lines[-1:] or [""])[0])
+
+    def stop(self) -> None:
+        self._guard.terminate()
+        try:
+            self._guard.wait(guard.GRACE_SECONDS + 5)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.wait()
+
+    def _stopped(self, cause: str, line: str) -> Stopped:
+        said = re.sub(r"^(\(\w+ pid=\d+\) )?([A-Z]+ [\d: -]+\[\S+\] )?", "", line).strip()[:300]
+        return Stopped(f"vLLM cannot run {self.model}: {cause}\nIt said: {said}\nLog: {self.log}")
+
+    def _stage(self) -> str | None:
+        text = self._tail()
+        return next((s for s in reversed(STAGES) if re.search(STAGES[s], text)), None)
+
+    def _tail(self) -> str:
+        try:
+            with self.log.open("rb") as log:
+                log.seek(max(0, self.log.stat().st_size - LOG_TAIL_BYTES))
+                text = log.read().decode(errors="replace")
+        except OSError:
+            return ""
+        # The first line is the command, or else a part of a line.
+        return re.sub(r"\x1b\[[\d;]*m", "", text.partition("\n")[2])
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _new_log() -> Path:
+    folder = cache_folder() / "logs"
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    handle, name = tempfile.mkstemp(".log", time.strftime("vllm-%Y%m%d-%H%M%S-"), folder)
+    os.close(handle)
+    return Path(name)

@@ -1,0 +1,1 @@
+"""Images: where they come from, checking them, and preparing them for a judge."""

@@ -1,0 +1,210 @@
+"""Images, known by their content, and the views of them that judges are sent.
+
+A `Picture` is checked and hashed once. A `View` says what will be sent without decoding anything,
+so a cache hit costs nothing; only `encode` and `pil` go back to the source.
+"""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from judgekit.media import containers
+from judgekit.media.shards import read_embedded
+from judgekit.media.sources import (
+    BadImage,
+    Embedded,
+    ImageSource,
+    check_file_size,
+    check_pixel_count,
+    describe,
+    locator_of,
+    read_image_file,
+    source_at,
+)
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+__all__ = ["BadImage", "Embedded", "ImageSource", "Picture", "View", "open_picture", "source_at"]
+
+PREPARATION_VERSION = 1
+"""Part of every view's key. Raise it when the same view would come out differently."""
+PASS_THROUGH_BYTES = 3_500_000
+"""Larger files are re-encoded: in base64 they would come near providers' limit of 5 MB."""
+
+Box = tuple[int, int, int, int]
+_STRIPPED = "metadata removed"
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """An image that has been checked. Two with the same content are equal."""
+
+    source: ImageSource = field(compare=False, repr=False)
+    sha256: str
+    """Of the file's bytes; of the pixels for a PIL image or an array."""
+    size: tuple[int, int]
+    """Width and height when upright."""
+    corrections: tuple[str, ...] = field(default=(), compare=False)
+    """What it needs at any size."""
+    passes_as: str = field(default="", compare=False)
+    """Its MIME type, if it can be sent without re-encoding."""
+
+    @property
+    def locator(self) -> str:
+        """Text for `source_at`; empty for an image in memory."""
+        return locator_of(self.source)
+
+    def view(self, max_side: int, crop: tuple[float, float, float, float] | None = None) -> "View":
+        """Cropped (left, top, right, bottom, as fractions), then shrunk to fit `max_side`."""
+        if max_side < 1:
+            raise ValueError(f"max_side must be at least 1, not {max_side}")
+        box = _pixel_box(crop, *self.size) if crop else None
+        width, height = _box_size(box) if box else self.size
+        scale = min(1, max_side / max(width, height))
+        return View(self, (max(1, round(width * scale)), max(1, round(height * scale))), box)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """A picture as a judge gets it: upright sRGB on white, with no metadata."""
+
+    picture: Picture
+    size: tuple[int, int]
+    box: Box | None = None
+    """The crop, in pixels of the upright picture."""
+
+    @property
+    def key(self) -> str:
+        """Equal for views that give the same bytes, wherever their files lie."""
+        recipe = f"{PREPARATION_VERSION} {self.picture.sha256} {self.size} {self.box}"
+        return hashlib.sha256(recipe.encode()).hexdigest()
+
+    @property
+    def mime(self) -> str:
+        return self.picture.passes_as if self._passes else containers.JPEG
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """The preparation in words; empty if the file is sent as it is."""
+        steps = list(self.picture.corrections)
+        if self.box:
+            steps.append("cropped to {},{},{},{}".format(*self.box))
+        if self.size != (_box_size(self.box) if self.box else self.picture.size):
+            steps.append("shrunk to {}x{}".format(*self.size))
+        return tuple(steps) if self._passes else (*steps, "encoded as JPEG")
+
+    @property
+    def _passes(self) -> bool:
+        return bool(self.picture.passes_as) and not self.box and self.size == self.picture.size
+
+    def encode(self) -> bytes:
+        """The bytes to send. Raises BadImage if the source changed since it was hashed."""
+        if self._passes:
+            content = self._content()
+            if isinstance(content, bytes):
+                return content
+        from judgekit.media import pixels
+
+        return pixels.to_jpeg(self.pil())
+
+    def pil(self) -> "Image":
+        """The prepared pixels as a new RGB image, without the loss of encoding them."""
+        from PIL.Image import Resampling
+
+        from judgekit.media import pixels
+
+        image = self._content()
+        with pixels.decoding():
+            if isinstance(image, bytes):
+                image = pixels.open_header(image)
+                if not self.box:
+                    # JPEG can decode at a half, a quarter or an eighth for much less work.
+                    scale = 1.5 * max(self.size) / max(self.picture.size)
+                    image.draft(None, (int(image.width * scale) + 1, int(image.height * scale) + 1))
+                image = pixels.normalise(image)
+            image = image.crop(self.box) if self.box else image
+            return image.resize(self.size, Resampling.LANCZOS)
+
+    def _content(self) -> "bytes | Image":
+        picture = self.picture
+        try:
+            content, digest = _read(picture.source)
+        except BadImage as error:
+            raise BadImage(f"{describe(picture.source)}: {error}") from None
+        if digest != picture.sha256:
+            raise BadImage(f"{describe(picture.source)}: the image changed after it was checked")
+        if isinstance(content, bytes) and _STRIPPED in picture.corrections:
+            container = containers.walk(content)
+            return container.bare if container else content
+        return content
+
+
+def open_picture(source: ImageSource | str) -> Picture:
+    """Check and hash an image. Raises BadImage with the cause."""
+    if isinstance(source, str | os.PathLike):
+        source = (source if isinstance(source, Path) else Path(source)).absolute()
+    content, digest = _read(source)
+    if not isinstance(content, bytes):
+        from judgekit.media import pixels
+
+        steps = pixels.corrections(pixels.from_memory(source))
+        return Picture(source, digest, content.size, steps)
+    container = containers.walk(content)
+    if container:
+        check_pixel_count(*container.size)
+    if container and container.rgb and not container.tagged:
+        size, steps = container.size, ()
+    else:
+        size, steps = _look_closer(content, container)
+    if steps or not container or not container.rgb or len(container.bare) > PASS_THROUGH_BYTES:
+        return Picture(source, digest, size, steps)
+    stripped = () if container.bare is content else (_STRIPPED,)
+    return Picture(source, digest, size, stripped, container.mime)
+
+
+def _look_closer(
+    data: bytes, container: containers.Container | None
+) -> tuple[tuple[int, int], tuple[str, ...]]:
+    from judgekit.media import pixels
+
+    with pixels.decoding():
+        image = pixels.open_header(data)
+        if not container:
+            # Nothing but decoding shows that this one is whole.
+            image.load()
+            pixels.normalise(image)
+        return pixels.upright_size(image), pixels.corrections(image)
+
+
+def _read(source: ImageSource) -> tuple["bytes | Image", str]:
+    """A file's bytes, or the normalised pixels of an image in memory; and their hash."""
+    if isinstance(source, Path):
+        source = read_image_file(source)
+    elif isinstance(source, Embedded):
+        source = read_embedded(source)
+    if isinstance(source, bytes):
+        if not source:
+            raise BadImage("the file is empty")
+        check_file_size(len(source))
+        return source, hashlib.sha256(source).hexdigest()
+    from judgekit.media import pixels
+
+    with pixels.decoding():
+        image = pixels.normalise(pixels.from_memory(source))
+    return image, hashlib.sha256(f"{image.size}".encode() + image.tobytes()).hexdigest()
+
+
+def _pixel_box(crop: tuple[float, float, float, float], width: int, height: int) -> Box | None:
+    left, top, right, bottom = crop
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+        raise ValueError(f"crop must be (left, top, right, bottom) within 0..1, not {crop}")
+    x, y = min(round(left * width), width - 1), min(round(top * height), height - 1)
+    box = (x, y, max(round(right * width), x + 1), max(round(bottom * height), y + 1))
+    return None if box == (0, 0, width, height) else box
+
+
+def _box_size(box: Box) -> tuple[int, int]:
+    return box[2] - box[0], box[3] - box[1]

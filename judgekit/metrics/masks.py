@@ -1,0 +1,43 @@
+"""Where the garment is in the result, against where it should be."""
+
+from typing import TYPE_CHECKING, Any
+
+from judgekit.media.images import BadImage, Picture
+from judgekit.metrics.base import Measured, Subject, require_same_shape
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+RESULT_MASK, REFERENCE_MASK = "result_mask", "reference_mask"
+_MOST_GREY = 0.25
+"""Soft edges and JPEG noise are a small share of a mask. More is a label map or a photograph."""
+
+
+def iou(subject: Subject) -> Measured:
+    require_same_shape(subject.pictures, RESULT_MASK, REFERENCE_MASK)
+    size = subject.pictures[REFERENCE_MASK][0].size
+    found, wanted = (
+        _region(subject.pictures[role][0], role, size) for role in (RESULT_MASK, REFERENCE_MASK)
+    )
+    if not wanted.any():
+        raise BadImage(f"the {REFERENCE_MASK} is empty, so there is no garment to overlap with")
+    value = float((found & wanted).sum() / (found | wanted).sum())
+    shares = f"{found.mean():.1%} of the result and {wanted.mean():.1%} of the reference"
+    return Measured(value, f"Mask IoU {value:.3f}; the garment covers {shares}.")
+
+
+def _region(mask: Picture, role: str, size: tuple[int, int]) -> "NDArray[Any]":
+    """Whether each pixel is garment. Masks come as 0 and 255, or as 0 and 1."""
+    import numpy as np
+    from PIL.Image import Resampling
+
+    grey = np.asarray(mask.view(max(mask.size)).pil().resize(size, Resampling.NEAREST)).max(axis=2)
+    level = grey / max(grey.max(), 1)
+    if ((level > 0.1) & (level < 0.9)).sum() > _MOST_GREY * (level > 0.1).sum():
+        raise BadImage(f"the {role} has more than two levels; draw the garment white on black")
+    region = np.asarray(level > 0.5)
+    if region[[0, 0, -1, -1], [0, -1, 0, -1]].all():
+        raise BadImage(
+            f"the {role} is white or transparent in every corner; draw the garment white on black"
+        )
+    return region

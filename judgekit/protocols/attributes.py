@@ -1,0 +1,76 @@
+"""Attributes: the judge names one option for a reference image and one for the result."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from judgekit.datasets.items import RESULT
+from judgekit.judges.base import Reply, Request
+from judgekit.protocols.base import Ask, Case, Dialogue
+from judgekit.protocols.computed import MARK
+from judgekit.rubric import Rubric
+from judgekit.rubric.prompts import GARMENT, picks_schema
+from judgekit.rubric.replies import Options, Picked, read_picks
+from judgekit.rubric.spec import Spec
+from judgekit.runs.records import Defect, Score, Verdict
+
+_FIELD = "answer"
+_ANSWER_TOKENS = 64
+
+
+def name_each(
+    rubric: Rubric, case: Case, values: Mapping[str, Mapping[str, object]]
+) -> Dialogue[Verdict]:
+    """For the checklist: one image and one question a call. `values` fill in each question."""
+    attributes = rubric.spec.attributes
+    asks = {}
+    # Image by image, so that a backend which keeps the last image reads each one once.
+    for role in (*rubric.spec.images, RESULT):
+        for name, attribute in attributes.items():
+            if role in (attribute.image, RESULT):
+                wanted = {name: {_FIELD: attribute.options}}
+                text = (
+                    f"{rubric.templates.inline(attribute.ask, values[name])} "
+                    f"Choose one of: {', '.join(attribute.options)}. "
+                    f'Reply as {{"{name}": {{"{_FIELD}": "..."}}}}.'
+                )
+                schema = picks_schema(wanted, evidence=False)
+                request = Request((*case.views(role), text), "", schema, _ANSWER_TOKENS)
+                asks[name, role] = Ask(request, partial(_option, wanted))
+    replies = yield list(asks.values())
+    named: dict[str, dict[str, str]] = {name: {} for name in attributes}
+    for ((name, role), ask), reply in zip(asks.items(), replies, strict=True):
+        named[name][role] = str(ask.verify(reply))
+    return compared_attributes(rubric.spec, {name: Picked(v, "") for name, v in named.items()})
+
+
+def _option(wanted: Mapping[str, Options], reply: Reply) -> str:
+    [picked] = read_picks(reply.text, wanted, evidence=False).values()
+    return picked.values[_FIELD]
+
+
+def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Verdict:
+    """The top of the scale where the two options are the same, else the bottom and a defect."""
+    scores, defects, strengths = {}, [], []
+    for name, picked in picks.items():
+        attribute, label = spec.attributes[name], name.replace("_", " ").capitalize()
+        before, now = picked.values[attribute.image], picked.values[RESULT]
+        said = f"{label}: {before} in the {attribute.image}, {now} in the result."
+        scores[name] = Score(
+            score=spec.scale.max if before == now else spec.scale.min,
+            rationale=f"{said} {picked.evidence}" if picked.evidence else f"{MARK} {said}",
+            readout="computed",
+            details={"attribute": {attribute.image: before, RESULT: now}},
+        )
+        if before == now:
+            strengths.append(f"{label} is kept: {now}")
+            continue
+        defects.append(
+            Defect(
+                tag=attribute.defect,
+                garment=1 if attribute.image == GARMENT else None,
+                region=attribute.region,
+                severity=attribute.severity,
+                note=said,
+            )
+        )
+    return Verdict(scores=scores, defects=tuple(defects), strengths=tuple(strengths))

@@ -1,0 +1,175 @@
+"""`checklist`: observe each reference image in words, then verify yes/no questions on the result.
+
+A small model cannot compare two images, but it can describe one, and can tell whether a
+description fits another.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from judgekit.datasets.items import RESULT
+from judgekit.judges.base import Choice, Reply, Request
+from judgekit.media.images import View
+from judgekit.protocols.attributes import name_each
+from judgekit.protocols.base import Ask, Case, Dialogue, together
+from judgekit.protocols.computed import completed
+from judgekit.protocols.findings import Answer, Finding, verdict_of
+from judgekit.protocols.readout import chance_of_yes, share_of_yes
+from judgekit.rubric import Rubric
+from judgekit.rubric.replies import Unreadable, answer_start, read_yes_no
+from judgekit.rubric.spec import Check, Spec
+from judgekit.runs.records import Verdict
+
+YES_OR_NO = " Answer yes or no."
+ANSWER_TOKENS = 16
+_REFUSAL = re.compile(
+    r"(sorry\b|i(['\u2019]m| am) (sorry|unable|not able)|i can(not|['\u2019]t))", re.IGNORECASE
+)
+
+Seen = Mapping[tuple[str, int], str]
+"""By observation, and which image of its role."""
+
+
+@dataclass(frozen=True)
+class _Question:
+    view: View
+    dimension: str
+    text: str
+
+
+@dataclass(frozen=True)
+class _Planned:
+    check: Check
+    index: int
+    """Which image of the check's reference role."""
+    strength: str
+    on_result: _Question
+    on_reference: _Question | None
+
+
+def checklist(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
+    seen = yield from _observe(rubric, case)
+    known = {
+        name: _values(rubric.spec, case, seen, attribute.image, 0)
+        for name, attribute in rubric.spec.attributes.items()
+    }
+    verdicts = yield from together(_verify(rubric, case, seen), name_each(rubric, case, known))
+    return completed(rubric.spec, verdicts)
+
+
+def _verify(rubric: Rubric, case: Case, seen: Seen) -> Dialogue[Verdict]:
+    planned = list(_plan(rubric, case, seen))
+    questions = [q for plan in planned for q in (plan.on_reference, plan.on_result) if q]
+    answers = yield from (_weigh if case.chooses else _ask_each)(list(dict.fromkeys(questions)))
+    findings = [
+        Finding(
+            plan.check,
+            plan.index,
+            plan.on_result.text,
+            answers[plan.on_result],
+            answers[plan.on_reference] if plan.on_reference else None,
+            plan.strength,
+        )
+        for plan in planned
+    ]
+    return verdict_of(rubric.spec, findings, seen)
+
+
+def _observe(rubric: Rubric, case: Case) -> Dialogue[Seen]:
+    # Image by image, so that a backend which keeps the last image reads each one once.
+    asks = {
+        (name, index): Ask(
+            Request(
+                (view, rubric.templates.inline(wanted.ask, case.texts)), answer_tokens=wanted.tokens
+            ),
+            _description,
+            may_be_cut=True,
+        )
+        for role in rubric.spec.images
+        for index, view in enumerate(case.views(role))
+        for name, wanted in rubric.spec.observations.items()
+        if wanted.image == role
+    }
+    replies = yield list(asks.values())
+    return dict(zip(asks, map(_description, replies), strict=True))
+
+
+def _description(reply: Reply) -> str:
+    """The first sentence, as a phrase that can stand inside a question."""
+    text = " ".join(reply.text[answer_start(reply.text) :].replace("*", "").split())
+    phrase = text.partition(". ")[0].strip(' ."')[:1000]
+    if not any(character.isalnum() for character in phrase) or _REFUSAL.match(phrase):
+        raise Unreadable("the reply does not describe the image")
+    return phrase
+
+
+def _values(spec: Spec, case: Case, seen: Seen, role: str | None, index: int) -> dict[str, object]:
+    """What a question about one image of a role can read."""
+    known = {
+        name: seen[name, index if wanted.image == role else 0]
+        for name, wanted in spec.observations.items()
+        if wanted.image == role or spec.images[wanted.image].most == 1
+    }
+    return {**case.texts, "seen": known}
+
+
+def _plan(rubric: Rubric, case: Case, seen: Seen) -> Iterator[_Planned]:
+    spec = rubric.spec
+    for check in spec.checks:
+        references = case.views(check.reference, check.crop) if check.reference else [None]
+        for index, reference in enumerate(references):
+            values = _values(spec, case, seen, check.reference, index)
+            text = rubric.templates.inline(check.ask, values)
+            on_result = _Question(case.views(RESULT, check.crop)[0], check.dimension, text)
+            compared = reference if check.expect == "same" else None
+            on_reference = _Question(compared, check.dimension, text) if compared else None
+            strength = rubric.templates.inline(check.strength or "", values)
+            yield _Planned(check, index, strength, on_result, on_reference)
+
+
+def _weigh(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Answer]]:
+    """One request per image and dimension, so that a new garment leaves the others cached."""
+    groups: dict[tuple[View, str], list[_Question]] = defaultdict(list)
+    for question in questions:
+        groups[question.view, question.dimension].append(question)
+    replies = yield [
+        Ask(
+            Choice((view,), tuple(q.text + YES_OR_NO for q in group)), partial(_weights, len(group))
+        )
+        for (view, _), group in groups.items()
+    ]
+    return {
+        question: answer
+        for group, reply in zip(groups.values(), replies, strict=True)
+        for question, answer in zip(group, _weights(len(group), reply), strict=True)
+    }
+
+
+def _weights(count: int, reply: Reply) -> list[Answer]:
+    shares = [share_of_yes(*pair) for pair in reply.options if len(pair) == 2]
+    answers = [Answer(p, "probabilities") for p in shares if p is not None and math.isfinite(p)]
+    if len(answers) != count:
+        raise Unreadable("the judge did not answer every question with yes or no")
+    return answers
+
+
+def _ask_each(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Answer]]:
+    replies = yield [
+        Ask(
+            Request((q.view, q.text + YES_OR_NO), answer_tokens=ANSWER_TOKENS, probabilities=True),
+            _spoken,
+            may_be_cut=True,
+        )
+        for q in questions
+    ]
+    return dict(zip(questions, map(_spoken, replies), strict=True))
+
+
+def _spoken(reply: Reply) -> Answer:
+    said_yes, word = read_yes_no(reply.text)
+    chance = chance_of_yes(reply, word)
+    return Answer(float(said_yes), "sampled") if chance is None else Answer(chance, "probabilities")

@@ -1,0 +1,115 @@
+"""`direct`: the judge sees the anchored levels, writes its evidence, then picks a level."""
+
+from typing import Any
+
+from judgekit.datasets.items import RESULT
+from judgekit.judges.base import Reply, Request
+from judgekit.media.images import View
+from judgekit.protocols.attributes import compared_attributes
+from judgekit.protocols.base import Ask, Case, Dialogue, together
+from judgekit.protocols.computed import across_images, completed
+from judgekit.protocols.readout import level_distribution
+from judgekit.rubric import Rubric, prompts
+from judgekit.rubric.replies import Answer, Graded, read_answer, read_picks
+from judgekit.rubric.spec import SEVERITIES, Call, Spec
+from judgekit.runs.records import Defect, Score, Verdict
+
+
+def direct(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
+    spec = rubric.spec
+    calls = [
+        (_naming if call.dimensions[0] in spec.attributes else _grading)(rubric, call, case)
+        for call in spec.calls
+    ]
+    return completed(spec, (yield from together(*calls)))
+
+
+def _grading(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
+    spec = rubric.spec
+    counts = {role: len(case.pictures[role]) for role in call.images}
+    keys = prompts.reply_keys(spec, call, counts)
+    request = Request(
+        (*prompts.example_parts(rubric, call, case.image_size), *_item(rubric, call, case)),
+        prompts.instructions(rubric, call),
+        prompts.reply_schema(spec, keys, counts.get(prompts.GARMENT, 0)),
+        prompts.answer_tokens(len(keys)),
+        probabilities=True,
+    )
+
+    def read(reply: Reply) -> Answer:
+        return read_answer(reply.text, list(keys), spec.scale.levels)
+
+    [reply] = yield [Ask(request, read)]
+    answer, scores = read(reply), {}
+    for name in call.dimensions:
+        own = [_score(answer.grades[key], reply, spec) for key in keys if keys[key] == name]
+        scores[name] = across_images(spec.asked[name], own)
+    return Verdict(
+        scores=scores, defects=_defects(answer, spec, case), strengths=_strengths(answer)
+    )
+
+
+def _naming(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
+    attributes = {name: rubric.spec.attributes[name] for name in call.dimensions}
+    wanted = {name: dict.fromkeys((a.image, RESULT), a.options) for name, a in attributes.items()}
+    request = Request(
+        _item(rubric, call, case),
+        prompts.instructions(rubric, call),
+        prompts.picks_schema(wanted),
+        prompts.answer_tokens(len(wanted), lists=False),
+    )
+    [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
+    return compared_attributes(rubric.spec, read_picks(reply.text, wanted))
+
+
+def _item(rubric: Rubric, call: Call, case: Case) -> tuple[str | View, ...]:
+    images = {role: case.views(role) for role in call.images}
+    return prompts.prompt_parts(rubric, call, images, case.texts)
+
+
+def _score(grade: Graded, reply: Reply, spec: Spec) -> Score:
+    chances = level_distribution(reply, grade.colon, grade.level, spec.scale.levels)
+    if chances is None:
+        return Score(
+            score=grade.level, level=grade.level, rationale=grade.evidence, readout="sampled"
+        )
+    return Score(
+        score=round(sum(level * chance for level, chance in chances.items()), 6),
+        level=grade.level,
+        rationale=grade.evidence,
+        readout="probabilities",
+        details={"distribution": {str(level): round(p, 6) for level, p in chances.items()}},
+    )
+
+
+def _defects(answer: Answer, spec: Spec, case: Case) -> tuple[Defect, ...] | None:
+    """None unless the list is whole: a partial one would understate the defect rates.
+
+    The scores stand either way, and the raw reply keeps what was written.
+    """
+    listed = answer.rest.get("defects")
+    if not isinstance(listed, list):
+        return None
+    garments = len(case.pictures.get(prompts.GARMENT, ()))
+    found = [defect for entry in listed if (defect := _defect(entry, spec, garments))]
+    return tuple(found) if len(found) == len(listed) else None
+
+
+def _defect(entry: Any, spec: Spec, garments: int) -> Defect | None:
+    if not isinstance(entry, dict):
+        return None
+    # Some providers let the case of an enum's strings drift.
+    tag, region, severity = (str(entry.get(key)).lower() for key in ("tag", "region", "severity"))
+    garment = entry.get("garment") or 0
+    if tag not in spec.defects or region not in spec.regions or severity not in SEVERITIES:
+        return None
+    if garment not in range(garments + 1):
+        return None
+    note = str(entry.get("note") or "").strip()
+    return Defect(tag=tag, garment=garment or None, region=region, severity=severity, note=note)
+
+
+def _strengths(answer: Answer) -> tuple[str, ...]:
+    listed = answer.rest.get("strengths")
+    texts = listed if isinstance(listed, list) else []
+    return tuple(text.strip() for text in texts if isinstance(text, str) and text.strip())

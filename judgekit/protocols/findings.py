@@ -1,0 +1,165 @@
+"""From a checklist's answers to scores, rationales, defects and strengths.
+
+No sentence here is the judge's own reasoning, and each rationale says so.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from judgekit.protocols.computed import MARK, across_images
+from judgekit.rubric.prompts import GARMENT
+from judgekit.rubric.spec import Check, Spec
+from judgekit.runs.records import Defect, Readout, Score, Verdict
+
+# Small models hover around even odds when they cannot tell, so only a clear answer is reported.
+FAILS_BELOW = 0.35
+PASSES_FROM = 0.75
+_SEVERITY_BELOW = ((0.1, "severe"), (0.2, "moderate"), (FAILS_BELOW, "minor"))
+_GEOMETRIC_FLOOR = 0.05
+"""Without it one sampled "no" would hide every other answer."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    yes: float
+    readout: Readout
+
+    def __str__(self) -> str:
+        word = "no" if self.yes < FAILS_BELOW else "yes" if self.yes > 1 - FAILS_BELOW else "unsure"
+        return word if self.readout == "sampled" else f"{word} ({self.yes:.0%} yes)"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Check
+    index: int
+    """Which image of the check's reference role."""
+    question: str
+    answer: Answer
+    reference_answer: Answer | None
+    strength: str
+
+    @property
+    def passed(self) -> float:
+        """From 0, failed, to 1."""
+        if self.reference_answer:
+            return max(0.0, 1 - abs(self.answer.yes - self.reference_answer.yes) / self.check.slack)
+        return self.answer.yes if self.check.expect == "yes" else 1 - self.answer.yes
+
+    def __str__(self) -> str:
+        if self.reference_answer:
+            before, now = self.reference_answer.yes, self.answer.yes
+            return (
+                f"{self.question} {before:.0%} yes for the {self.check.reference}, "
+                f"{now:.0%} for the result."
+            )
+        return f"{self.question} {str(self.answer).capitalize()}."
+
+
+def verdict_of(
+    spec: Spec, findings: Sequence[Finding], seen: Mapping[tuple[str, int], str]
+) -> Verdict:
+    groups: dict[str, dict[int, list[Finding]]] = {}
+    for finding in findings:
+        name = finding.check.dimension
+        image = finding.index if spec.asked[name].each else 0
+        groups.setdefault(name, {}).setdefault(image, []).append(finding)
+    scores = {
+        name: across_images(spec.asked[name], [_score(spec, name, g, seen) for g in own.values()])
+        for name, own in groups.items()
+    }
+    return Verdict(scores=scores, defects=tuple(_defects(findings)), strengths=_strengths(findings))
+
+
+def _score(
+    spec: Spec, name: str, findings: Sequence[Finding], seen: Mapping[tuple[str, int], str]
+) -> Score:
+    share = _combined(spec.asked[name].combine, findings)
+    answers = [a for f in findings for a in (f.answer, f.reference_answer) if a]
+    readouts = {answer.readout for answer in answers}
+    images = {(finding.check.reference, finding.index) for finding in findings}
+    observed = [
+        {"name": what, "image": index + 1, "text": text}
+        for (what, index), text in seen.items()
+        if (spec.observations[what].image, index) in images
+    ]
+    return Score(
+        score=round(spec.scale.min + (spec.scale.max - spec.scale.min) * share, 6),
+        rationale=" ".join([MARK, *_sentences(findings)]),
+        readout=readouts.pop() if len(readouts) == 1 else "mixed",
+        details={"observations": observed, "checks": [_detail(spec, f) for f in findings]},
+    )
+
+
+def _combined(how: str, findings: Sequence[Finding]) -> float:
+    total = sum(finding.check.weight for finding in findings)
+    if how == "min":
+        return min(finding.passed for finding in findings)
+    if how == "geometric":
+        logs = sum(f.check.weight * math.log(f.passed + _GEOMETRIC_FLOOR) for f in findings)
+        return min(1.0, max(0.0, math.exp(logs / total) - _GEOMETRIC_FLOOR))
+    return sum(finding.check.weight * finding.passed for finding in findings) / total
+
+
+def _detail(spec: Spec, finding: Finding) -> dict[str, object]:
+    detail: dict[str, object] = {
+        "check": spec.checks.index(finding.check) + 1,
+        "question": finding.question,
+        "yes": round(finding.answer.yes, 6),
+        "passed": round(finding.passed, 6),
+    }
+    if finding.check.reference:
+        detail["image"] = finding.index + 1
+    if finding.reference_answer:
+        detail["reference_yes"] = round(finding.reference_answer.yes, 6)
+    return detail
+
+
+def _sentences(findings: Sequence[Finding]) -> Iterator[str]:
+    compared = sorted((f for f in findings if f.reference_answer), key=lambda f: f.passed)
+    if compared:
+        alike = sum(finding.passed >= PASSES_FROM for finding in compared)
+        roles = " and ".join(dict.fromkeys(str(finding.check.reference) for finding in compared))
+        yield (
+            f"{alike} of {len(compared)} questions get nearly the same answer "
+            f"for the {roles} and the result."
+        )
+        yield from (str(finding) for finding in compared[:3] if finding.passed < PASSES_FROM)
+    yield from map(str, sorted((f for f in findings if not f.reference_answer), key=_by_image))
+
+
+def _by_image(finding: Finding) -> float:
+    return finding.index if finding.check.reference else math.inf
+
+
+def _defects(findings: Sequence[Finding]) -> Iterator[Defect]:
+    """Worst first, and one for each tag, garment and region."""
+    reported = set()
+    for finding in sorted(findings, key=lambda finding: finding.passed):
+        check = finding.check
+        garment = finding.index + 1 if check.reference == GARMENT else None
+        severity = next((word for bound, word in _SEVERITY_BELOW if finding.passed < bound), None)
+        if severity and (check.defect, garment, check.region) not in reported:
+            reported.add((check.defect, garment, check.region))
+            yield Defect(
+                tag=check.defect,
+                garment=garment,
+                region=check.region,
+                severity=severity,
+                note=str(finding),
+            )
+
+
+def _strengths(findings: Sequence[Finding]) -> tuple[str, ...]:
+    """Checks that name the same strength must pass clearly together, with none failing."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.strength, []).append(finding)
+    return tuple(
+        strength
+        for strength, group in groups.items()
+        if strength
+        and _combined("mean", group) >= PASSES_FROM
+        and _combined("min", group) >= FAILS_BELOW
+    )

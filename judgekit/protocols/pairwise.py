@@ -1,0 +1,41 @@
+"""`pairwise`: the judge sees an input and two results, and says which is better."""
+
+from functools import lru_cache
+
+from judgekit.datasets.items import RESULT
+from judgekit.judges.base import Request
+from judgekit.media.images import View
+from judgekit.protocols.base import Ask, Case, Dialogue
+from judgekit.rubric import Rubric, prompts
+from judgekit.rubric.library import bundled_part
+from judgekit.rubric.replies import Picked, read_picks
+
+BETTER = "better"
+OWN_TEMPLATE = "pairwise.j2"
+_OPTIONS = {BETTER: ("first", "second", "tie")}
+
+
+@lru_cache(maxsize=64)
+def instructions(rubric: Rubric) -> str:
+    """From the rubric's own template if it has one. It needs none."""
+    templates = rubric.templates if OWN_TEMPLATE in rubric.files else bundled_part("pairwise_v1")
+    return templates.file(OWN_TEMPLATE, prompts.rubric_values(rubric.spec, rubric.spec.dimensions))
+
+
+def pairwise(rubric: Rubric, case: Case) -> Dialogue[dict[str, Picked]]:
+    """The case has two results, in the order in which they are shown."""
+    parts: list[str | View] = []
+    for name, role in rubric.spec.images.items():
+        parts += [f"Input, {name}. {role.about}", *case.views(name), "\n"]
+    parts += [f'Input, {name}: "{text}"\n' for name, text in case.texts.items()]
+    first, second = case.views(RESULT)
+    parts += ["The first result:", first, "\nThe second result:", second, "\nCompare the two."]
+    wanted = dict.fromkeys(rubric.spec.dimensions, _OPTIONS)
+    request = Request(
+        tuple(parts),
+        instructions(rubric),
+        prompts.picks_schema(wanted),
+        prompts.answer_tokens(len(wanted), lists=False),
+    )
+    [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
+    return read_picks(reply.text, wanted)

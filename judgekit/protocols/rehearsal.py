@@ -1,0 +1,68 @@
+"""Walking through a protocol without a judge, to learn which requests it would make."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from judgekit.datasets.items import CheckedItem
+from judgekit.judges.base import Choice, Reply, Request, Workload
+from judgekit.media.images import View
+from judgekit.protocols.base import Ask, Dialogue
+from judgekit.rubric.replies import Unreadable
+
+_CHARACTERS_PER_TOKEN = 2  # generous, so that it also holds for other scripts
+
+
+def rehearse(
+    dialogue: Dialogue[object], known: Callable[[Ask], Reply | None] = lambda ask: None
+) -> Iterator[tuple[Ask, bool]]:
+    """Each ask, and whether its reply is known.
+
+    Later rounds depend on earlier replies, so a filler stands in for an unknown one. Only the
+    requests leave this function, never the outcome.
+    """
+    with suppress(StopIteration, Unreadable):  # a filler is no answer to a last round
+        asks = next(dialogue)
+        while True:
+            replies = [known(ask) for ask in asks]
+            yield from ((ask, reply is not None) for ask, reply in zip(asks, replies, strict=True))
+            asks = dialogue.send([r or _filler(ask) for ask, r in zip(asks, replies, strict=True)])
+
+
+def _filler(ask: Ask) -> Reply:
+    """As long as a real description, and different for each image, as real ones are."""
+    request = ask.request
+    length = request.answer_tokens if isinstance(request, Request) else 0
+    keys = [part.key[:8] for part in request.parts if isinstance(part, View)]
+    return Reply(" ".join([*keys, *["word"] * length]))
+
+
+def workload_of(
+    items: Sequence[CheckedItem],
+    dialogue: Callable[[CheckedItem], Dialogue[object]],
+    image_size: int,
+) -> Workload:
+    """From the item with the most images and the one with the most text."""
+    usable = [checked for checked in items if checked.status == "ok"]
+    if not usable:
+        return Workload(0, 0, 0)
+    extremes = (
+        max(usable, key=lambda checked: sum(map(len, checked.pictures.values()))),
+        max(usable, key=lambda checked: sum(map(len, checked.item.fields.values()))),
+    )
+    requests = [ask.request for checked in extremes for ask, _ in rehearse(dialogue(checked))]
+    by_size = {p.size: p for checked in usable for role in checked.pictures.values() for p in role}
+    sizes = [picture.view(image_size).size for picture in by_size.values()]
+    sizes += [part.size for r in requests for part in r.parts if isinstance(part, View)]  # examples
+    return Workload(
+        images=max(sum(isinstance(part, View) for part in r.parts) for r in requests),
+        image_pixels=max(width * height for width, height in sizes),
+        text_tokens=max(map(_text_tokens, requests)),
+    )
+
+
+def _text_tokens(request: Request | Choice) -> int:
+    characters = sum(len(part) for part in request.parts if isinstance(part, str))
+    if isinstance(request, Choice):
+        return (characters + max(map(len, request.questions))) // _CHARACTERS_PER_TOKEN
+    characters += len(request.instructions)
+    return characters // _CHARACTERS_PER_TOKEN + request.answer_tokens

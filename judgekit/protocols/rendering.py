@@ -1,0 +1,81 @@
+"""A rubric's prompts as a judge would get them, for an item of placeholders. No model is called."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from judgekit.aliases import StrPath
+from judgekit.datasets.items import RESULT
+from judgekit.judges.base import Reply, Request
+from judgekit.media.images import Picture, View
+from judgekit.protocols import pairwise
+from judgekit.protocols.base import Ask, Case
+from judgekit.protocols.registry import PROTOCOLS, protocol_for
+from judgekit.protocols.rehearsal import rehearse
+from judgekit.rubric import Rubric, load_rubric
+
+_SIDE = 1000
+
+
+@dataclass(frozen=True)
+class Prompt:
+    protocol: str
+    instructions: str
+    text: str
+    """With each image and text of the item as `<its name>`."""
+    schema: Mapping[str, Any] | None
+
+
+def render_rubric(rubric: Rubric | StrPath, *, protocol: str | None = None) -> list[Prompt]:
+    """Every request for one item, under one protocol or all that the rubric has."""
+    rubric = load_rubric(rubric)
+    protocols = [protocol_for(rubric, protocol)] if protocol else rubric.spec.protocols
+    counts = {name: min(role.most, role.least + 1) for name, role in rubric.needs.images.items()}
+    return [prompt for name in protocols for prompt in _prompts(rubric, name, counts)]
+
+
+def check_rubric(rubric: Rubric | StrPath) -> Rubric:
+    """Load a rubric and render all its templates. A mistake raises an `InputError`."""
+    rubric = load_rubric(rubric)
+    for protocol in rubric.spec.protocols:
+        for end in ("least", "most"):
+            roles = rubric.needs.images.items()
+            _prompts(rubric, protocol, {name: getattr(role, end) for name, role in roles})
+    pairwise.instructions(rubric)
+    return rubric
+
+
+def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[Prompt]:
+    names = {picture: name for name, picture in rubric.example_pictures.items()}
+    pictures = {}
+    for role, count in {**counts, RESULT: 1}.items():
+        labels = [f"{role} {n + 1}" for n in range(count)] if count > 1 else [role]
+        pictures[role] = [Picture(b"", label, (_SIDE, _SIDE)) for label in labels]
+        names |= zip(pictures[role], labels, strict=True)
+    case = Case(pictures, {name: f"<{name}>" for name in rubric.spec.texts}, _SIDE)
+    observed = iter(
+        f"<{name} of {names[picture]}>"
+        for role in rubric.spec.images
+        for picture in pictures[role]
+        for name, wanted in rubric.spec.observations.items()
+        if wanted.image == role
+    )
+
+    def reply(ask: Ask) -> Reply | None:
+        """Observations are asked for first, in that order."""
+        text = next(observed, None)
+        return Reply(text) if text and protocol == "checklist" else None
+
+    requests = [ask.request for ask, _ in rehearse(PROTOCOLS[protocol](rubric, case), reply)]
+    return [
+        Prompt(protocol, request.instructions, _in_words(request.parts, names), request.schema)
+        for request in requests
+        if isinstance(request, Request)
+    ]
+
+
+def _in_words(parts: Iterable[str | View], names: Mapping[Picture, str]) -> str:
+    def word(view: View) -> str:
+        return f"<image: {names[view.picture]}{', cropped' if view.box else ''}> "
+
+    return "".join(part if isinstance(part, str) else word(part) for part in parts)

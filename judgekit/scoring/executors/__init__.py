@@ -1,0 +1,1 @@
+"""Where a job's tasks run: in threads, on Ray, or in a provider's batch jobs."""

@@ -1,0 +1,204 @@
+"""One judge's batch jobs, kept in the run folder so that a restart collects them."""
+
+import hashlib
+import logging
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import cast
+
+from judgekit.calls.cache import DiskReplies
+from judgekit.calls.channels import LiveSender, most_cost
+from judgekit.calls.ledger import OverBudget
+from judgekit.calls.prices import cost_of
+from judgekit.calls.tidy import storable
+from judgekit.config import cache_folder
+from judgekit.errors import InputError, Stopped
+from judgekit.io.files import write_atomic
+from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
+from judgekit.runs.reading import read_versioned
+from judgekit.runs.records import Stored
+from judgekit.runs.spend import Entry
+from judgekit.scoring.executors.batch_rows import Collected, Row
+
+log = logging.getLogger(__name__)
+BATCH_FOLDER = "batches"
+MOST_JOBS = 8
+"""In flight per judge: providers cap the tokens queued, and each job is photographs on a server."""
+MOST_JOB_BYTES = 100 * 2**20
+"""A job's rows are in memory until it is submitted."""
+JOB_VERSION = 1
+
+
+class JobFile(Stored):
+    """`batches/JUDGE/TAG.json`, written before the job is submitted."""
+
+    version: int = JOB_VERSION
+    rows: tuple[str, ...]
+    held: float
+    job: dict[str, str] | None = None
+    """What the provider calls it; None until it has answered."""
+    collected: bool = False
+
+
+def _folder_of(run: Path, label: str) -> Path:
+    return run / BATCH_FOLDER / hashlib.sha256(label.encode()).hexdigest()[:12]
+
+
+def is_pending(run: Path, label: str) -> bool:
+    """Whether the judge has jobs that are paid for and not collected."""
+    return any(_folder_of(run, label).glob("*.json"))
+
+
+def leave_batches(run: Path, labels: Iterable[str]) -> None:
+    """Before live calls, which must not pay again for what a job brings or has brought."""
+    for label in labels:
+        if is_pending(run, label):
+            raise InputError(
+                f"{label} has batch jobs pending in {run}. Add --batch to collect them."
+            )
+        collected = Collected(_folder_of(run, label))
+        if keys := {row.key for row in collected}:
+            # Unchecked, but a reply is checked again whenever it is read from the cache.
+            with closing(DiskReplies(cache_folder())) as cache:
+                for row in collected:
+                    if row.reply and row.reply.stop == "done":
+                        cache.put(row.key, row.reply)
+            collected.forget(keys)
+
+
+class Jobs:
+    def __init__(self, run: Path, live: LiveSender) -> None:
+        self._live, self._label = live, live.judge.label
+        self._backend = cast(Batches, live.judge.backend)
+        self._folder = _folder_of(run, self._label)
+        self.collected = Collected(self._folder)
+        self._files = {
+            path: read_versioned(path, JobFile, JOB_VERSION, "batch")
+            for path in self._folder.glob("*.json")
+        }
+        self._submitted = {key for file in self._files.values() for key in file.rows}
+        self._rows: dict[str, bytes] = {}
+        self._bytes, self._held = 0, 0.0
+        self.over_budget = False
+
+    @property
+    def running(self) -> int:
+        return len(self._files)
+
+    def reopen(self) -> None:
+        """Collected jobs have given back what they held."""
+        self.over_budget = False
+
+    def queue(self, key: str, request: Request) -> None:
+        """Add a row to the next job, if there is room and money for it."""
+        if (
+            key in self._submitted
+            or key in self._rows
+            or self.over_budget
+            or self.running >= MOST_JOBS
+        ):
+            return
+        row = self._backend.batch_row(key, request)
+        too_heavy = self._bytes + len(row) + 1 > min(self._backend.batch_bytes, MOST_JOB_BYTES)
+        if self._rows and (too_heavy or len(self._rows) >= self._backend.batch_rows):
+            self.submit()
+            self.queue(key, request)
+            return
+        most = most_cost(self._live.judge, request, batch=True) or 0.0
+        try:
+            self._live.ledger.hold(self._label, most, awaited=False)
+        except OverBudget:
+            self.over_budget = True
+            return
+        self._rows[key] = row
+        self._bytes, self._held = self._bytes + len(row) + 1, self._held + most
+
+    def submit(self) -> None:
+        if not self._rows:
+            return
+        self._live.start()
+        tag = f"judgekit{secrets.token_hex(12)}"
+        path, rows = self._folder / f"{tag}.json", list(self._rows.values())
+        file = self._save(path, JobFile(rows=tuple(self._rows), held=self._held))
+        self._submitted |= self._rows.keys()
+        self._rows, self._bytes, self._held = {}, 0, 0.0
+        try:
+            job = self._backend.submit(rows, tag)
+        except Retry as error:
+            # It may have arrived all the same. The next sitting looks before it sends again.
+            raise Stopped(
+                f"Submitting a batch failed: {error}. Run the same command again."
+            ) from None
+        except (Stopped, ItemFailed) as error:
+            self._drop(path)
+            raise Stopped(f"The provider did not take the batch: {error}") from None
+        self._save(path, file.model_copy(update={"job": job}))
+        log.warning(f"Submitted a batch of {len(rows):,} requests to {self._label}.")
+
+    def collect(self) -> int:
+        """Take in the jobs that have ended, and say how many did."""
+        before = self.running
+        try:
+            for path in list(self._files):
+                self._live.start()
+                self._collect(path)
+        except ItemFailed as error:
+            raise Stopped(
+                f"Collecting a batch failed: {error}. Run the same command again."
+            ) from None
+        return before - self.running
+
+    def close(self) -> None:
+        self.collected.close()
+        self._live.ledger.release(self._label, self._held, awaited=False)
+
+    def _collect(self, path: Path) -> None:
+        file, call = self._files[path], self._live.pace.call
+        job = file.job or call(lambda: self._backend.find(path.stem))
+        if job is None:
+            log.warning(
+                f"A batch of {len(file.rows):,} requests was cut off while it was submitted, and "
+                "the provider does not show it. It is sent again."
+            )
+            self._drop(path)
+            return
+        if not file.collected:
+            if not call(lambda: self._take_in(self._backend.collect(job), file)):
+                return
+            self._save(path, file.model_copy(update={"job": job, "collected": True}))
+        call(lambda: self._backend.discard(job))
+        self._drop(path)
+
+    def _take_in(
+        self, rows: Iterator[tuple[str, Reply | ItemFailed]] | None, file: JobFile
+    ) -> bool:
+        if rows is None:
+            return False
+        for key, result in rows:
+            if self.collected.get(key):  # taken in before an interruption, and charged then
+                continue
+            if isinstance(result, ItemFailed):
+                self.collected.add(Row(key=key, failure=str(result)))
+                continue
+            self.collected.add(Row(key=key, reply=storable(result)))
+            cost = cost_of(self._live.judge, result.usage, batch=True) if result.usage else None
+            self._live.ledger.charge(self._label, result.usage, cost)
+            if cost is None and file.held:  # its share of the most stays set aside
+                self._live.ledger.add(Entry(judge=self._label, held=file.held / len(file.rows)))
+        for key in file.rows:
+            if not self.collected.get(key):
+                self.collected.add(Row(key=key, failure="the batch ended without answering it"))
+        return True
+
+    def _save(self, path: Path, file: JobFile) -> JobFile:
+        write_atomic(path, file.model_dump_json())
+        self._files[path] = file
+        return file
+
+    def _drop(self, path: Path) -> None:
+        file = self._files.pop(path)
+        path.unlink()
+        self._submitted -= set(file.rows)
+        self._live.ledger.release(self._label, file.held, awaited=False)

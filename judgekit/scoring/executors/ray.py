@@ -1,0 +1,183 @@
+"""Grading on a Ray cluster. Workers only grade: the driver alone writes the run folder."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from judgekit.calls.cache import DiskReplies
+from judgekit.calls.ledger import Ledger
+from judgekit.config import cache_folder
+from judgekit.datasets.items import CheckedItem
+from judgekit.errors import JudgekitError, Stopped, missing_extra
+from judgekit.runs.records import JudgeInfo, Verdict
+from judgekit.runs.spend import Entry
+from judgekit.scoring.executors.threads import run_all
+from judgekit.scoring.graders.base import Grade, Grader, verdict_on
+from judgekit.scoring.graders.factory import Roster
+from judgekit.scoring.graders.rubric import RubricGrader
+from judgekit.scoring.job import Prepared
+from judgekit.scoring.resume import Task
+
+CPUS_PER_LOCAL_MODEL = 4
+SERVER_CLIENTS = 2
+"""Workers for a judge that is a server. They share its concurrency, so more seldom help."""
+ROUNDS_PER_CHUNK = 4
+"""A chunk keeps a worker's threads busy about this many times; a killed worker redoes one."""
+
+Work = tuple[int, CheckedItem, int]
+"""A task's number, its item and its repeat."""
+
+
+@dataclass(frozen=True)
+class _Graded:
+    verdicts: list[tuple[int, Verdict]]
+    spent: list[Entry]
+    stopped: str
+
+
+class _Worker:
+    """One actor: it keeps its judge loaded from chunk to chunk."""
+
+    def __init__(self, roster: Roster, label: str, expected: JudgeInfo, chunks: list[Any]) -> None:
+        self._roster, self._label, self._expected, self._chunks = roster, label, expected, chunks
+        self._spent: list[Entry] = []
+        self._halt = threading.Event()
+        self._connected: tuple[Grade, int] | None = None
+        self._stopped = ""
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        import ray
+
+        work: list[Work] = [one for n in batch["id"] for one in ray.get(self._chunks[n])]
+        verdicts: list[tuple[int, Verdict]] = []
+        try:
+            if not self._stopped:
+                grade, threads = self._connect([checked for _, checked, _ in work])
+                run_all(
+                    lambda one: (one[0], verdict_on(one[1], one[2], grade)),
+                    work,
+                    verdicts.append,
+                    threads,
+                    self._halt,
+                )
+        except JudgekitError as error:
+            # As data: raised, Ray would wrap it in a traceback and drop the finished verdicts.
+            self._stopped = str(error)
+        spent, self._spent[:] = self._spent[:], []
+        return {"graded": [_Graded(verdicts, spent, self._stopped)]}
+
+    def _connect(self, items: Sequence[CheckedItem]) -> tuple[Grade, int]:
+        if self._connected is None:
+            grader = self._roster.grader(self._label, open_ended=True)
+            if grader.info != self._expected:
+                raise Stopped(
+                    f"{self._label} is {grader.info.backend}:{grader.info.model} on a worker, "
+                    "with other settings than here. Name it as BACKEND:MODEL, and give every "
+                    "machine the same judgekit and environment."
+                )
+            ledger = Ledger(keep=self._spent.append)
+            grade = grader.connect(items, DiskReplies(cache_folder()), ledger, self._halt)
+            self._connected = grade, grader.concurrency
+        return self._connected
+
+
+def run_on_ray(
+    prepared: Prepared,
+    tasks: Sequence[Task],
+    ledger: Ledger,
+    deliver: Callable[[tuple[Task, Verdict]], None],
+) -> None:
+    if not tasks:
+        return
+    with _cluster(prepared.job.ray) as ray:
+        for grader in prepared.graders:
+            own = [task for task in tasks if task.grader is grader]
+            left = dict(enumerate(own))
+            for graded in _graded(ray, prepared, grader, own) if own else ():
+                for entry in graded.spent:
+                    ledger.add(entry)
+                for number, verdict in graded.verdicts:
+                    if task := left.pop(number, None):
+                        deliver((task, verdict))
+                if graded.stopped:
+                    raise Stopped(graded.stopped)
+
+
+def _graded(
+    ray: Any, prepared: Prepared, grader: Grader, tasks: Sequence[Task]
+) -> Iterator[_Graded]:
+    workers, resources = _placement(grader, ray.cluster_resources(), prepared.job.workers)
+    roster, threads = prepared.roster.portable(), grader.concurrency
+    if grader.remote:
+        workers = min(workers, threads)
+        threads //= workers
+        roster = replace(roster, settings={**roster.settings, "concurrency": threads})
+    size = threads * ROUNDS_PER_CHUNK
+    work = [(number, task.checked, task.repeat) for number, task in enumerate(tasks)]
+    chunks = [ray.put(work[start : start + size]) for start in range(0, len(work), size)]
+    numbers = ray.data.from_items(
+        [{"id": n} for n in range(len(chunks))], override_num_blocks=len(chunks)
+    )
+    graded = numbers.map_batches(
+        _Worker,
+        fn_constructor_args=(roster, grader.label, grader.info, chunks),
+        compute=ray.data.ActorPoolStrategy(size=min(workers, len(chunks))),
+        batch_size=1,
+        **resources,
+    )
+    try:
+        for batch in graded.iter_batches(batch_size=None, prefetch_batches=0):
+            yield from batch["graded"]
+    except ray.exceptions.RayError as error:
+        raise Stopped(
+            f"Ray gave up: {str(error).strip().splitlines()[-1]}\nFinished work is kept; run the "
+            "same command again to resume."
+        ) from None
+
+
+def _placement(
+    grader: Grader, cluster: dict[str, float], asked: int | None
+) -> tuple[int, dict[str, float]]:
+    """How many workers, and what Ray sets aside for each."""
+    cpus, gpus = max(1, int(cluster.get("CPU", 0))), int(cluster.get("GPU", 0))
+    if gpus and not grader.remote:
+        options = grader.judge.settings.options if isinstance(grader, RubricGrader) else {}
+        each = len(options.get("devices", ())) or 1
+        if each > gpus:  # Ray would wait for them for ever
+            raise Stopped(f"{grader.label} has {each} options.devices, and Ray has {gpus} GPUs.")
+        return min(asked or gpus, gpus // each), {"num_gpus": each}
+    workers = asked or (SERVER_CLIENTS if grader.remote else max(1, cpus // CPUS_PER_LOCAL_MODEL))
+    most = 1 if grader.remote else CPUS_PER_LOCAL_MODEL
+    return workers, {"num_cpus": min(most, cpus // workers) or int(100 * cpus / workers) / 100}
+
+
+@contextmanager
+def _cluster(address: str | bool) -> Iterator[Any]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        import ray
+        import ray.data
+    except ImportError:
+        raise missing_extra("--ray", "ray", '"ray[data]"') from None
+    ours = not ray.is_initialized()
+    if ours:
+        named = address if isinstance(address, str) else None
+        try:
+            ray.init(
+                named, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR
+            )
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise Stopped(
+                f"Cannot join Ray at {named}: {error} Check it with `ray status`."
+            ) from None
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    try:
+        yield ray
+    finally:
+        if ours:
+            ray.shutdown()

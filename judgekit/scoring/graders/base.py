@@ -1,0 +1,56 @@
+"""What the runner needs from anything that scores items: a judge with a rubric, or a metric."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+from judgekit.calls.cache import Replies
+from judgekit.calls.ledger import Ledger
+from judgekit.datasets.items import CheckedItem, Needs
+from judgekit.runs.records import JudgeInfo, Verdict
+
+Grade = Callable[[CheckedItem, int], Verdict]
+"""From a usable item and the number of the repeat."""
+
+
+class Grader(Protocol):
+    """Making one is free; whatever is heavy loads when the first item needs it."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def needs(self) -> Needs: ...
+
+    @property
+    def info(self) -> JudgeInfo: ...
+
+    @property
+    def concurrency(self) -> int:
+        """How many threads may grade at once."""
+
+    @property
+    def remote(self) -> bool:
+        """Whether the work is done by a server, and not with this machine's memory."""
+
+    def connect(
+        self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
+    ) -> Grade:
+        """`items` are those to come, or some like them. `halt` is set when the run is ending."""
+
+    def close(self) -> None: ...
+
+
+def in_turns(graders: Sequence[Grader]) -> Iterator[list[Grader]]:
+    """Servers go together, so that a cost stop leaves them the same inputs. Local models take
+    turns, since each wants all the memory."""
+    if servers := [grader for grader in graders if grader.remote]:
+        yield servers
+    yield from ([grader] for grader in graders if not grader.remote)
+
+
+def verdict_on(checked: CheckedItem, repeat: int, grade: Grade) -> Verdict:
+    """An item that cannot be used never reaches a judge."""
+    if checked.status == "ok":
+        return grade(checked, repeat)
+    return Verdict.model_validate({"status": checked.status, "reason": checked.reason})

@@ -1,0 +1,51 @@
+"""From judges' names to graders."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from judgekit.config import Config
+from judgekit.datasets.items import Needs, Role
+from judgekit.errors import InputError
+from judgekit.judges.registry import METRIC
+from judgekit.rubric import Rubric
+from judgekit.scoring.graders.base import Grader
+from judgekit.scoring.graders.rubric import rubric_grader
+
+
+@dataclass(frozen=True)
+class Roster:
+    """All that it takes to make a job's graders, here or on another machine."""
+
+    rubric: Rubric | None
+    config: Config
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `JudgeSettings` that overrule the config and the presets."""
+
+    def grader(self, label: str, open_ended: bool = False) -> Grader:
+        target = self.config.target_of(label)
+        if target.startswith(METRIC):
+            from judgekit.scoring.graders.metric import metric_grader
+
+            return metric_grader(target.removeprefix(METRIC), label, self.config)
+        if self.rubric is None:
+            raise InputError(
+                f"{label} needs a rubric, as in --rubric vton_v1. Only metrics do not."
+            )
+        return rubric_grader(label, self.rubric, self.config, open_ended, **self.settings)
+
+    def portable(self) -> "Roster":
+        """Without the rubric's compiled templates, which cannot be sent to another process."""
+        return replace(self, rubric=self.rubric and replace(self.rubric))
+
+
+def all_needs(graders: Iterable[Grader]) -> Needs:
+    """What an item must have to be usable by every one of them."""
+    images: dict[str, Role] = {}
+    texts: dict[str, None] = {}
+    for grader in graders:
+        texts |= dict.fromkeys(grader.needs.texts)
+        for name, role in grader.needs.images.items():
+            known = images.get(name, role)
+            images[name] = Role(max(known.least, role.least), min(known.most, role.most))
+    return Needs(images, tuple(texts))

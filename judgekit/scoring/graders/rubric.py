@@ -1,0 +1,120 @@
+"""One judge under one rubric: what turns a checked item into a verdict."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from judgekit.calls.cache import Replies
+from judgekit.calls.caller import Caller, Transcript, Unanswered
+from judgekit.calls.channels import LiveSender
+from judgekit.calls.ledger import Ledger
+from judgekit.calls.prices import is_billed
+from judgekit.config import Config
+from judgekit.datasets.items import RESULT, CheckedItem, Needs
+from judgekit.judges.base import Chooses, Workload
+from judgekit.judges.hosts import require_allowed
+from judgekit.judges.registry import Judge, resolve_judge
+from judgekit.protocols.base import Case, Dialogue
+from judgekit.protocols.registry import PROTOCOLS, protocol_for
+from judgekit.protocols.rehearsal import workload_of
+from judgekit.rubric import Rubric
+from judgekit.runs.records import JudgeInfo, ScaleInfo, Verdict
+from judgekit.scoring.graders.base import Grade
+
+_ROOM_FOR_TEXT = 2048
+"""Tokens beyond the longest prompt seen, for a server that must take unknown ones too."""
+
+
+@dataclass(frozen=True)
+class RubricGrader:
+    judge: Judge
+    rubric: Rubric
+    protocol: str
+    open_ended: bool = False
+    """Whether items will come that are not known when it connects."""
+
+    @property
+    def label(self) -> str:
+        return self.judge.label
+
+    @property
+    def needs(self) -> Needs:
+        return self.rubric.needs
+
+    @property
+    def concurrency(self) -> int:
+        return self.judge.settings.concurrency or self.judge.backend.concurrency
+
+    @property
+    def remote(self) -> bool:
+        return self.judge.backend.url is not None
+
+    @cached_property
+    def info(self) -> JudgeInfo:
+        spec, backend = self.rubric.spec, self.judge.backend
+        return JudgeInfo(
+            backend=self.judge.backend_name,
+            model=backend.model,
+            lineage=self.judge.lineage,
+            protocol=self.protocol,
+            rubric=self.rubric.version,
+            dimensions=dict.fromkeys(
+                spec.dimensions, ScaleInfo(min=spec.scale.min, max=spec.scale.max)
+            ),
+            images=(*spec.images, RESULT),
+            texts=spec.texts,
+            identity={**backend.identity(), "image_size": backend.settings.image_size},
+            billed=is_billed(self.judge),
+        )
+
+    @cached_property
+    def _chooses(self) -> bool:
+        return isinstance(self.judge.backend, Chooses)
+
+    def dialogue(self, checked: CheckedItem) -> Dialogue[Verdict]:
+        texts = {name: checked.item.fields[name] for name in self.needs.texts}
+        case = Case(checked.pictures, texts, self.judge.settings.image_size, self._chooses)
+        return PROTOCOLS[self.protocol](self.rubric, case)
+
+    def workload(self, items: Sequence[CheckedItem]) -> Workload:
+        """The largest request that these items make. A broken template fails here, unpaid."""
+        size = self.judge.settings.image_size
+        seen = workload_of(items, self.dialogue, size)
+        if not self.open_ended:
+            return seen
+        most_images = 1 + sum(role.most for role in self.needs.images.values())
+        most_images += sum(len(n) for e in self.rubric.spec.examples for n in e.images.values())
+        return Workload(max(seen.images, most_images), size**2, seen.text_tokens + _ROOM_FOR_TEXT)
+
+    def connect(
+        self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
+    ) -> Grade:
+        """Grade through live calls. The model loads with the first that the cache cannot answer."""
+        return self.through(
+            Caller(self.judge, cache, LiveSender(self.judge, self.workload(items), ledger, halt))
+        )
+
+    def through(self, caller: Caller) -> Grade:
+        def grade(checked: CheckedItem, repeat: int) -> Verdict:
+            transcript = Transcript(repeat)
+            try:
+                verdict = caller.converse(self.dialogue(checked), transcript)
+            except Unanswered as failure:
+                verdict = Verdict(status=failure.status, reason=str(failure))
+            return verdict.model_copy(update={"calls": tuple(transcript.calls)})
+
+        return grade
+
+    def close(self) -> None:
+        self.judge.backend.close()
+
+
+def rubric_grader(
+    label: str, rubric: Rubric, config: Config, open_ended: bool = False, **settings: Any
+) -> RubricGrader:
+    """`settings` are fields of `JudgeSettings`; they overrule the config and the preset."""
+    judge = resolve_judge(label, config, **settings)
+    require_allowed(judge, config.allowed_hosts)
+    return RubricGrader(judge, rubric, protocol_for(rubric, judge.settings.protocol), open_ended)

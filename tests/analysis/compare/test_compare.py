@@ -1,0 +1,149 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special
+
+from examples.preferences.simulate import STRENGTHS, simulate
+from judgekit.analysis.compare.compute import compare
+from judgekit.errors import InputError
+from judgekit.stats.bradley_terry import bradley_terry
+
+
+def answers(rows, who="judge"):
+    """From (input, system_a, system_b, order, winner)."""
+    columns = ["input", "system_a", "system_b", "order", "winner"]
+    return pd.DataFrame(rows, columns=columns).assign(**{who: "someone"})
+
+
+def contest(frame, **options):
+    return compare(frame, draws=100, **options).contests[0]
+
+
+def test_the_truth_is_recovered_for_people_and_the_judges_lean_is_found():
+    people, judge = compare(simulate(inputs=300), draws=200).contests
+    assert (people.judge, people.winner, judge.winner) == ("people", "new", "new")
+    for standing in people.standings:
+        assert standing.strength.value == pytest.approx(STRENGTHS[standing.system], abs=0.25)
+        assert standing.strength.low < standing.strength.value < standing.strength.high
+    assert people.position_bias.low < 0 < people.position_bias.high
+    assert judge.position_bias.above(0.2) and judge.agreement_with_people.above(0.5)
+
+
+@pytest.mark.parametrize(
+    ("ab", "ba", "record"),
+    [("x", "x", (1, 0, 0)), ("x", "y", (0, 1, 0)), ("x", "tie", (0, 1, 0)), ("A", "a", (1, 0, 0))],
+)
+def test_a_win_must_hold_in_both_orders(ab, ba, record):
+    [pair] = contest(answers([(1, "x", "y", "ab", ab), (1, "x", "y", "ba", ba)])).pairs
+    assert (pair.system, pair.wins, pair.ties, pair.losses) == ("x", *record)
+    assert pair.share.low is None and not pair.decided
+
+
+def test_which_system_is_called_a_does_not_matter():
+    frame = simulate(inputs=20)
+    other = frame.copy()
+    other.loc[::2, ["system_a", "system_b"]] = frame.loc[::2, ["system_b", "system_a"]].to_numpy()
+    other.loc[::2, "order"] = frame.loc[::2, "order"].str[::-1]
+    assert compare(other.sample(frac=1, random_state=0), draws=100) == compare(frame, draws=100)
+
+
+def test_a_better_system_that_is_mostly_first_is_no_position_bias():
+    rows = [(n, "x", "y", "ab" if n % 5 else "ba", "x") for n in range(40)]
+    found = contest(answers(rows, "rater"))
+    assert found.winner == "x" and found.position_bias.value == pytest.approx(0)
+
+
+def test_one_order_alone_shows_no_winner():
+    result = compare(answers([(n, "x", "y", "ab", "x") for n in range(40)]), draws=100)
+    assert result.contests[0].winner is None and "one order only" in " ".join(result.notes)
+
+
+def test_a_short_clean_sweep_proves_nothing_and_a_long_one_does():
+    sweeps = [contest(answers([(n, "x", "y", "", "y") for n in range(size)])) for size in (5, 12)]
+    assert [sweep.winner for sweep in sweeps] == [None, "y"]
+    assert sweeps[1].standings[0].strength.low is None
+
+
+def test_a_near_sweep_does_not_widen_the_other_intervals():
+    close = contest(simulate().query("rater != ''")).pairs[0].share
+    assert close.high - close.low < 0.33
+
+
+def test_many_raters_of_few_inputs_are_not_many_inputs():
+    rows = answers([(n % 6, "x", "y", "", "xxxxyy"[n % 6]) for n in range(600)], "rater")
+    found = contest(rows.assign(rater=rows.index // 6))
+    assert found.pairs[0].n == 600 and found.winner is None
+
+
+def test_unnamed_raters_each_count():
+    rows = answers([(1, "x", "y", "ab", "x"), (1, "x", "y", "ba", "y")] * 2).drop(columns="judge")
+    [pair] = compare(human=rows).contests[0].pairs
+    assert (pair.wins, pair.ties, pair.losses) == (2, 0, 2)
+
+
+def test_equal_systems_are_rarely_told_apart():
+    equal = dict.fromkeys("pqrs", 0)
+    frames = (simulate(equal, inputs=30, seed=seed).query("rater != ''") for seed in range(12))
+    assert sum(any(pair.decided for pair in contest(frame).pairs) for frame in frames) <= 2
+
+
+def test_systems_that_never_met_get_no_strengths():
+    result = compare(answers([(1, "p", "q", "", "tie"), (1, "r", "s", "", "r")]))
+    assert {standing.strength for standing in result.contests[0].standings} == {None}
+    assert "never met" in " ".join(result.notes)
+
+
+def test_strengths_are_the_likelihoods_maximum():
+    rng, pairs = np.random.default_rng(0), np.array([[2, 1], [0, 1], [3, 2], [0, 3]])
+    points = rng.choice([0, 0.5, 1, np.nan], (50, 4), p=[0.2, 0.1, 0.6, 0.1])
+    won, lost = np.nansum(points, axis=0) + 0.5, np.nansum(1 - points, axis=0) + 0.5
+
+    def loss(logs):
+        gap = logs[pairs[:, 0]] - logs[pairs[:, 1]]
+        return -(won @ special.log_expit(gap) + lost @ special.log_expit(-gap))
+
+    best = optimize.minimize(loss, np.zeros(4)).x
+    fitted = bradley_terry(pairs, points, np.arange(50), draws=20).log
+    assert [each.value for each in fitted] == pytest.approx(best - best.mean(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ((1, "x", "y", "ab", "z"), "row 2: 'z' in column 'winner'"),
+        ((1, "x", "y", "left", "x"), "not ab, ba or empty"),
+        ((1, "x", "x", "ab", "x"), "is system_a too"),
+        ((1, "x", "tie", "ab", "tie"), "Rename it"),
+        ((1, "B", "A", "ab", "a"), "a side or a system"),
+        ((1, "x", "y", "ab", ""), "No comparison has a usable verdict"),
+    ],
+)
+def test_a_bad_row_is_explained(row, message):
+    answers([row]).to_csv("t.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        compare("t.csv")
+
+
+def test_in_a_table_of_scores_the_better_score_wins():
+    rows = [
+        (1, "x", 0.1),
+        (1, "y", 0.3),
+        (2, "x", 0.2),
+        (2, "y", 0.2),
+        (3, "x", 0.1),
+        (3, "y", None),
+    ]
+    scores = pd.DataFrame(rows, columns=["input", "system", "score"])
+    for higher_is_better, winner in ((True, "y"), (False, "x")):
+        (pair,) = contest(scores.assign(higher_is_better=higher_is_better)).pairs
+        assert (pair.system, pair.wins, pair.ties, pair.losses) == (winner, 1, 1, 0)
+
+
+def test_the_command_takes_peoples_tables_with_other_names(cli):
+    frame = simulate({"=CMD()": 1, "[red]007": 0}, inputs=30).query("rater != ''")
+    frame.drop(columns=["judge", "rater"]).rename(columns={"winner": "pick"}).to_csv("t.csv")
+    flags = ("compare", "--human", "t.csv", "--columns", "winner=pick", "--draws", 100)
+    assert json.loads(cli(*flags, "--json").stdout)["contests"][0]["judge"] == "people"
+    assert "[red]007" in cli(*flags).stdout and "'=CMD()" in cli(*flags, "--format", "csv").stdout

@@ -1,0 +1,52 @@
+from pathlib import Path
+
+from judgekit.analysis.audit.compute import audit
+from judgekit.analysis.loading.api import load
+from judgekit.analysis.plan import plan
+from judgekit.analysis.rank.compute import rank
+from judgekit.lineage import lineage_of
+from judgekit.runs.records import ItemEntry, JudgeInfo, Record, RunInfo, Score
+
+
+def write_run(name, system, level, *, failed=0, model="gemini-3", **identity):
+    """Ten inputs of one system, of which the first `failed` have no result."""
+    judge = JudgeInfo(
+        backend="gemini",
+        model=model,
+        lineage=lineage_of(model),
+        protocol="direct",
+        rubric="fit_v1@ab",
+        dimensions={"overall": {"min": 1, "max": 5}},
+        images=("result",),
+        identity=identity,
+    )
+    items = [ItemEntry(input=f"{at:02d}", system=system) for at in range(10)]
+    records = []
+    for at, item in enumerate(items):
+        score = Score(score=level + (at * level) % 3 / 4, rationale="", readout="sampled")
+        outcome = {"status": "no_result"} if at < failed else {"scores": {"overall": score}}
+        key = {"input": item.input, "system": system, "judge": "mine"}
+        records.append(Record(**key, content=item.content(judge), **outcome))
+    info = RunInfo(judgekit="0", created="", data="", judges={"mine": judge})
+    folder = Path(name)
+    folder.mkdir()
+    for file, lines in {"run.json": [info], "items.jsonl": items, "records.jsonl": records}.items():
+        (folder / file).write_text("".join(line.model_dump_json() + "\n" for line in lines))
+    return folder
+
+
+def test_runs_are_read_together_with_their_lineage_and_statuses():
+    runs = [write_run("one", "a", 4, failed=2), write_run("two", "b", 2)]
+    first = rank(runs, usable_at=3).rankings[0].standings[0]
+    assert (first.system, first.usable.value, first.coverage.no_result) == ("a", 0.8, 2)
+    assert audit(runs, system="a", trained_against="gemini").circular is True
+    assert plan(runs, inputs=4).plan.population == 10
+
+
+def test_changed_settings_are_a_finding_and_changed_models_are_kept_apart():
+    first = write_run("one", "a", 4, image_size=512)
+    result = audit([first, write_run("two", "b", 2, image_size=1024)], system="a")
+    assert [each.kind for each in result.findings] == ["different_conditions"]
+    assert "image_size" in result.findings[0].text
+    other_model = write_run("three", "b", 2, model="gemini-4")
+    assert list(load([first, other_model]).scorers) == ["mine (gemini-3)", "mine (gemini-4)"]

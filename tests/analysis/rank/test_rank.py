@@ -1,0 +1,168 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from examples.simulated import Judge, simulate
+from judgekit.analysis.rank.compute import rank
+from judgekit.config import Config
+from judgekit.errors import InputError
+from judgekit.output.formats import render
+
+STUDY = simulate(
+    {"a": 0.8, "b": 0.2, "c": 0.2, "d": -0.6},
+    {"j": Judge(noise=0.4, favours={"b": 1.3})},
+    inputs=400,
+)
+SCORES = STUDY.score_table()
+NOISE = np.random.default_rng(0).normal(0, 0.1, 40)
+
+
+def run(scores, ratings=None, **options):
+    result = rank(scores, ratings, draws=300, **options)
+    json.dumps(result.to_dict(), allow_nan=False)
+    assert result.tables()
+    return result
+
+
+def order(ranking):
+    return "".join(each.system for each in ranking.ranked)
+
+
+def test_people_lead_with_the_judge_and_each_of_few_raters_beside():
+    result = run(SCORES, STUDY.rating_table())
+    people, judge = result.rankings
+    ranges = {s.system: (s.best_rank, s.worst_rank) for s in people.standings}
+    assert ranges == {"a": (1, 1), "b": (2, 3), "c": (2, 3), "d": (4, 4)}
+    assert order(judge) == "bacd" and "by people, a is the best" in result.conclusion
+    assert [each.scorer for each in result.by_rater] == ["rater1", "rater2", "rater3"]
+    assert any("holds for those raters" in note for note in result.notes)
+
+
+def test_five_raters_are_not_shown_one_by_one():
+    ratings = STUDY.rating_table().assign(rater4=3, rater5=4)
+    assert not run(SCORES, ratings).by_rater
+
+
+def test_judges_narrow_the_ratings_only_on_a_random_sample():
+    ratings = STUDY.rating_table(rated=80)
+    alone = run(SCORES, ratings).rankings[0]
+    helped = run(SCORES, ratings.assign(sample="random")).rankings[0]
+    assert (alone.method, helped.method) == ("mean", "ppi++")
+    assert run(SCORES, ratings, random_sample=True).rankings[0] == helped
+    wide, narrow = (each.pair("a", "b").margin for each in (alone, helped))
+    assert narrow.high - narrow.low < 0.9 * (wide.high - wide.low)
+    assert narrow.above(), "the judge's liking for b must not leak in"
+
+
+def test_skipping_hard_inputs_does_not_flatter_a_system(table):
+    level = np.linspace(1, 9, 40)
+    skipper = [None] * 15 + list(level[15:] - 0.5 + NOISE[15:])
+    ranking = run(table(a=level, b=skipper)).rankings[0]
+    assert order(ranking) == "ab" and ranking.inputs == 25
+    assert ranking.standings[0].mean.value == pytest.approx(level[15:].mean())
+
+
+def test_ragged_coverage_is_ranked_from_pairs(table):
+    def third(start, level):
+        return [None if at % 3 == start else level + at + NOISE[at] * level for at in range(40)]
+
+    result = run(table(a=third(0, 1), b=third(1, 3), c=third(2, 2)))
+    assert order(result.rankings[0]) == "bca" and not result.rankings[0].shared
+    assert any("own inputs" in note for note in result.notes)
+    assert "inputs that each pair shares" in render(result, "markdown", tables=["paper"])
+
+
+def test_no_result_is_unusable_and_a_judges_failure_is_not(table):
+    some = [8] * 30 + [None] * 10
+    scores = table(a=some, b=some, c=7 + NOISE)
+    scores["status"] = scores.system.map({"a": "no_result", "b": "refused"}).where(
+        scores.score.isna()
+    )
+    result = run(scores, usable_at=6)
+    a, b, c = map(result.rankings[0].standing, "abc")
+    assert (a.usable.value, b.usable.value) == (0.75, 1)
+    assert (a.coverage.no_result, b.coverage.judge_failed, c.coverage.scored) == (10, 10, 40)
+
+
+def test_it_says_when_the_order_rests_on_missing_items(table):
+    scores = table(a=[8] * 30 + [None] * 10, b=7 + NOISE).assign(scale_min=1, scale_max=10)
+    result = run(scores)
+    assert result.rankings[0].order_survives_missing is False
+    assert "a is not first if missing items count as worst" in result.conclusion
+
+
+def test_a_system_that_made_nothing_is_listed_without_costing_the_others(table):
+    scores = table(a=2 + NOISE, b=1 - NOISE, c=[None] * 40)
+    ranking = run(
+        scores.assign(status=np.where(scores.system == "c", "no_result", "ok")), usable_at=1
+    ).rankings[0]
+    assert order(ranking) == "ab" and ranking.standing("c").usable.value == 0
+
+
+def test_lower_is_better(table):
+    ranking = run(table(a=2 + NOISE, b=1 - NOISE), lower_is_better="j", usable_at=1.5).rankings[0]
+    first = ranking.standings[0]
+    assert (first.system, first.usable.value, first.win_rate.value) == ("b", 1, 1)
+    assert first.mean.low < 1 < first.mean.high and ranking.lead("b", "a").estimate.above()
+
+
+def test_a_tie_is_concluded_only_within_a_stated_bound(table):
+    scores = table(a=5 + NOISE, b=5 + NOISE[::-1])
+    assert "cannot be told from" in run(scores).conclusion
+    assert "cannot be told from" in run(scores, equivalent_within=0.001).conclusion
+    assert "is tied for first with" in run(scores, equivalent_within={"j": 0.2}).conclusion
+
+
+def test_circular_cells_are_marked():
+    result = run(SCORES, config=Config(systems={"b": {"trained_against": "j"}}))
+    assert [each.circular for each in result.rankings[0].standings] == [True, None, None, None]
+    assert "but j is circular for b" in result.conclusion
+    assert "†" in result.tables()[-1].rows[0][1].mark
+
+
+def test_systems_on_different_inputs_are_ranked_apart(table):
+    other = table(c=NOISE, d=1 - NOISE).assign(input=lambda rows: "x" + rows.input)
+    result = run(pd.concat([table(a=5 + NOISE, b=-NOISE), other]))
+    assert [order(each) for each in result.rankings] == ["ab", "dc"]
+
+
+@pytest.mark.parametrize(
+    ("systems", "reason"),
+    [
+        ({"a": [7] * 9, "b": [7] * 9}, "every item the same score"),
+        ({"a": [1, 2, 3], "b": [2, 4, 4]}, "5 inputs that an interval needs"),
+        ({"a": [1, 2, None, None], "b": [None, None, 3, 4]}, "on different inputs"),
+        ({"a": [1, 2, 3, 4, 5]}, "the only system, a, has a mean of 3.00"),
+    ],
+)
+def test_what_cannot_be_ranked_gives_a_reason(table, systems, reason):
+    assert reason in run(table(**systems)).conclusion
+
+
+def test_systems_scored_under_different_rubrics_are_not_compared(table):
+    result = run([table(a=NOISE).assign(rubric="v1"), table(b=1 + NOISE).assign(rubric="v2")])
+    assert not any(each.ranked for each in result.rankings)
+    assert any("more than one rubric" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"equivalent_within": 0},
+        {"usable_at": float("nan")},
+        {"usable_at": {"k": 1}},
+        {"systems": "z"},
+    ],
+)
+def test_bad_options(options):
+    with pytest.raises(InputError):
+        run(SCORES, **options)
+
+
+def test_ranks_stay_whole_numbers_in_a_csv_file_with_gaps():
+    empty = SCORES.assign(score=SCORES["score"].mask(SCORES["system"] == "d"))
+    written = pd.read_csv(io.StringIO(render(run(empty), "csv")), dtype=str)
+    assert written["Rank"].fillna("").tolist() == ["1", "2", "3", ""]

@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from examples.simulated import Judge, simulate
+from judgekit.analysis.loading.api import load
+from judgekit.analysis.loading.plans import read_plan
+from judgekit.analysis.plan import plan
+from judgekit.datasets.items import Item
+from judgekit.errors import InputError
+from judgekit.scoring.selection import sampled
+
+STUDY = simulate({"a": 0.3, "b": 0}, {"j": Judge()}, inputs=600, raters=10)
+SCORES, RATINGS = STUDY.score_table(), STUDY.rating_table()
+
+
+def test_sizes_from_a_given_sd():
+    chosen = plan(margin=0.0127, sd=0.5).chosen
+    assert (chosen.inputs, chosen.ratings) == (12_166, 12_166 * 2 * 3)
+    assert plan(margin=0.0127, sd=0.5, system="a", baselines=["b", "c"]).chosen.inputs > 12_166
+    assert plan(inputs=985, sd=0.5).chosen.detectable_margin == pytest.approx(0.045, abs=5e-4)
+
+
+def test_without_an_sd_there_is_a_range_and_no_single_answer():
+    result = plan(SCORES, margin=0.1)
+    assert (result.chosen, result.plan, result.sd_source) == (None, None, "assumed")
+
+
+def test_a_pilot_with_three_raters_foretells_the_sd_with_one_and_with_ten():
+    options = plan(None, RATINGS.iloc[:, :5], margin=0.2).options
+    gaps = STUDY.ratings[:, 0] - STUDY.ratings[:, 1]
+    actual = [np.std(gaps[:, 0]), np.std(gaps.mean(axis=1))]
+    assert [options[0].sd, options[-1].sd] == pytest.approx(actual, rel=0.06)
+
+
+def test_the_subset_depends_on_ids_and_seed_alone_and_is_the_one_that_score_samples():
+    drawn = plan(SCORES, inputs=30).plan
+    assert plan(SCORES[::-1].assign(score=1), inputs=30).plan.hash == drawn.hash
+    assert plan(SCORES, inputs=30, seed=1).plan.inputs != drawn.inputs
+    assert plan(SCORES, inputs=30, margin=0.2).plan.hash != drawn.hash
+    items = [Item(name, "a", {}) for name in SCORES.input.unique()]
+    assert {item.input for item in sampled(items, 30, 0)} == set(drawn.inputs)
+
+
+def test_a_plan_says_when_the_data_are_too_few():
+    result = plan(SCORES, margin=0.01, sd=1)
+    assert len(result.plan.inputs) == 600 and "falls short" in result.notes[0]
+
+
+def test_a_saved_plan_is_neither_replaced_nor_altered_unnoticed():
+    drawn, path = plan(SCORES, inputs=30).plan, Path("plan.json")
+    drawn.save(path)
+    drawn.save(path)
+    assert read_plan(path) == drawn
+    with pytest.raises(InputError, match="is not this plan"):
+        plan(SCORES, inputs=31).plan.save(path)
+    for change, message in (
+        ({"inputs": ["0001"]}, "hash differs"),
+        ({"version": 2}, "Upgrade"),
+        ({"seed": "x"}, "not a plan"),
+    ):
+        path.write_text(json.dumps(drawn.to_dict() | change))
+        with pytest.raises(InputError, match=message):
+            read_plan(path)
+
+
+def test_ratings_that_follow_a_plan_are_known_to_be_random():
+    drawn = plan(SCORES, inputs=40).plan
+    drawn.save("plan.json")
+
+    def ratings(inputs):
+        return load(SCORES, RATINGS[RATINGS.input.isin(inputs)], plan="plan.json").ratings[
+            "overall"
+        ]
+
+    assert ratings(drawn.inputs[:25]).random and not ratings(drawn.inputs[5:]).random
+    assert ratings(RATINGS.input).mos.seen.sum() == 80
+    assert len(load(SCORES, plan="plan.json").inputs) == 40
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"margin": 0},
+        {"margin": 0.1, "sd": -1},
+        {"margin": 0.1, "power": 80},
+        {"margin": 1, "pilot": RATINGS[:4]},
+    ],
+)
+def test_bad_options(options):
+    with pytest.raises(InputError):
+        plan(**options)

@@ -1,0 +1,280 @@
+import io
+import json
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from judgekit.datasets import check
+from judgekit.datasets.check import check_items
+from judgekit.datasets.items import Needs, Role
+from judgekit.datasets.load import load_dataset
+from judgekit.errors import InputError
+from judgekit.media import shards
+from judgekit.media.images import open_picture, source_at
+
+NEEDS = Needs({"person": Role(), "garment": Role(1, 2)})
+HEADER = "input,system,person,garment,result"
+
+
+def png(shade):
+    out = io.BytesIO()
+    Image.new("RGB", (8, 8), (shade, 0, 0)).save(out, "PNG")
+    return out.getvalue()
+
+
+def write(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def images(names):
+    for name in names.split():
+        write(name, png(1))
+
+
+def manifest(*lines, needs=NEEDS, **options):
+    write("d/manifest.csv", "\n".join(lines))
+    return load_dataset("d", needs, **options)
+
+
+def triples(dataset):
+    """System, then the stems of person, garments and result."""
+    roles = ("person", "garment", "result")
+    return [
+        " ".join([item.system, *(path.stem for role in roles for path in item.images[role])])
+        for item in dataset.items
+    ]
+
+
+def test_statuses_and_reasons(monkeypatch):
+    images("d/p.png d/g.png d/r.png")
+    write("d/cut.png", png(1)[:-9])
+    results = ["r.png", "", "NA", "gone.png", "cut.png"]
+    rows = [f"{n},s,p.png,g.png,{result}" for n, result in enumerate(results)]
+    dataset = manifest(HEADER, *rows, "5,s,p.png,g.png;g.png;g.png,r.png", "6,s,,g.png,r.png")
+    opened, ticks = [], []
+    monkeypatch.setattr(check, "open_picture", lambda s: opened.append(s) or open_picture(s))
+    checked = check_items(dataset.items, NEEDS, lambda: ticks.append(1))
+    assert [each.status for each in checked] == ["ok", *["no_result"] * 2, *["bad_input"] * 4]
+    assert checked[3].reason.endswith("gone.png: the file does not exist")
+    assert "cut.png: the file is cut off" in checked[4].reason
+    assert checked[5].reason == "3 garment images given, 1 to 2 needed"
+    assert all(set(each.pictures) == {"person", "garment", "result"} for each in checked)
+    assert (len(opened), len(ticks)) == (5, 7)
+
+
+def test_only_what_is_needed_is_checked():
+    images("d/r.png")
+    needs = Needs(texts=("prompt",))
+    dataset = manifest(
+        "input,person,prompt,result", "1,gone,a cat,r.png", "2,gone,,r.png", needs=needs
+    )
+    assert [each.reason for each in check_items(dataset.items, needs)] == ["", "prompt is empty"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "a/g.png; e\u0301.png",
+        "a\\g.png;é.png",
+        '"[""a/g.png"", ""é.png""]"',
+        "\"['a/g.png', 'é.png']\"",
+    ],
+)
+def test_several_garments_backslashes_and_accents(cell):
+    images("d/a/g.png d/e\u0301.png")
+    garments = manifest(HEADER, f"1,s,p.png,{cell},r.png").items[0].images["garment"]
+    assert [path.is_file() for path in garments] == [True, True]
+
+
+def test_inputs_are_derived_and_shared():
+    rows = ["a,x/p.jpg,g.jpg,1", "b,x/p.jpg,g.jpg,2", "a,y/p.jpg,g.jpg,3", "a,q.jpg,g.jpg,4"]
+    inputs = [item.input for item in manifest("system,person,garment,result", *rows).items]
+    assert inputs[0] == inputs[1] != inputs[2] and inputs[3] == "q_g"
+    assert manifest("person,garment,result", "p,g,r").items[0].system == "system"
+
+
+def test_slices_keep_clear_of_score_columns():
+    item = manifest(HEADER + ",Score,data_Score,size,reference", "007,s,p,g,r,1,2,XL,t.png").items[
+        0
+    ]
+    assert item.fields == {"data_data_Score": "1", "data_Score": "2", "size": "XL"}
+    assert (item.input, item.images["reference"][0].name) == ("007", "t.png")
+
+
+def test_duplicates_and_disagreements_are_reported():
+    dataset = manifest(HEADER, "1,a,p,g,r", "1,a,p,g,r", "1,b,p,other,r")
+    assert len(dataset.items) == 2
+    assert "duplicate" in dataset.notes[0] and "disagree on the garment" in dataset.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        ([HEADER, "1,a,p,g,r", "1,a,p,g,r2"], {}, "row 2 and row 3 are both input '1'"),
+        (["model,person,garment,result", "a,p,g,r", "b,p,g,r2"], {}, "--columns system=model"),
+        ([HEADER, "1,,p,g,r"], {}, "row 2: system is empty"),
+        (["person,cloth,result", "p,g,r"], {}, "no column 'garment'"),
+        ([HEADER, "1,a,p,g,r"], {"columns": {"system": "modle"}}, "no column 'modle'"),
+        ([HEADER, "1,a,p,g,https://example.org/r.png"], {}, "row 2: .* fetches nothing"),
+        ([HEADER], {}, "no rows"),
+        ([HEADER, "1,a,p,g,r"], {"pairs": "paired"}, "apply to folder layouts"),
+    ],
+)
+def test_a_manifest_that_cannot_be_used(lines, options, message):
+    with pytest.raises(InputError, match=message):
+        manifest(*lines, **options)
+
+
+def test_vton_qbench_records():
+    record = {
+        "vton_model_id": 3,
+        "person_path": "p",
+        "garment_path": "g",
+        "vton_path": "r",
+        "reward": 2.5,
+    }
+    write("d/test.json", json.dumps([record]))
+    write("d/ratings.csv", "input,rater")
+    dataset = load_dataset("d", NEEDS)
+    assert (triples(dataset), dataset.items[0].fields) == (["3 p g r"], {"reward": "2.5"})
+
+
+@pytest.mark.parametrize("wrap", [list, pd.DataFrame])
+def test_a_batch_in_memory_keeps_every_row_in_order(wrap):
+    person, garment = Image.new("RGB", (8, 8)), np.ones((3, 8, 8))
+    results = [png(1), png(1), None, np.zeros((8, 8, 3), "uint8")]
+    rows = [{"person": person.copy(), "garment": [garment], "result": each} for each in results]
+    items = load_dataset(wrap(rows), NEEDS).items
+    assert len({item.input for item in items}) == 4
+    assert [each.status for each in check_items(items, NEEDS)] == ["ok", "ok", "no_result", "ok"]
+
+
+def test_parquet_shards_are_read_once_in_any_order(monkeypatch):
+    def cell(shade):
+        return {"bytes": png(shade), "path": "x.png"}
+
+    Path("d/data").mkdir(parents=True)
+    for shard, system in enumerate("ab"):
+        rows = [
+            {
+                "system": system,
+                "person": cell(n),
+                "garment": [cell(200), cell(201)],
+                "result": cell(n + 50) if n else None,
+            }
+            for n in range(20)
+        ]
+        path = f"d/data/test-0000{shard}-of-00002.parquet"
+        pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=7)
+    items = load_dataset("d", NEEDS).items
+    assert len({item.input for item in items}) == 20
+    reads, stream = [], shards.stream_column
+    monkeypatch.setattr(shards, "stream_column", lambda *a: reads.append(a) or stream(*a))
+    order = random.Random(0).sample(range(40), 40)
+    checked = check_items([pickle.loads(pickle.dumps(items[n])) for n in order], NEEDS)
+    with ThreadPoolExecutor(8) as pool:
+        sent = pool.map(lambda each: [p.view(8).encode() for p in each.pictures["result"]], checked)
+    assert list(sent) == [[png(n % 20 + 50)] if n % 20 else [] for n in order]
+    assert len(reads) == 2 * 3 * 3
+    second = checked[0].pictures["garment"][1]
+    assert open_picture(source_at(second.locator)) == second == open_picture(png(201))
+
+
+def test_folders_with_matching_names():
+    images("person/1.jpg person/2.jpg garment/1.png garment/2/top.jpg garment/2/hat.jpg")
+    images("results/a/1.png results/a/2.jpg results/b/1.png results/b/grid.png runs/x/sheet.png")
+    write("ratings.csv", "input,rater")
+    dataset = load_dataset(".", NEEDS)
+    assert triples(dataset) == ["a 1 1 1", "a 2 hat top 2", "b 1 1 1", "b 2 hat top"]
+    assert [item.input for item in dataset.items] == ["1", "2"] * 2
+    assert any("grid.png" in note for note in dataset.notes)
+
+
+def test_folders_with_results_named_for_both():
+    images("person/1.jpg person/2.jpg garment/1.jpg garment/2.jpg results/1_2.png results/1_1.png")
+    assert triples(load_dataset(".", NEEDS)) == ["system 1 1 1_1", "system 1 2 1_2"]
+
+
+@pytest.fixture
+def viton():
+    images("test/image/01_00.jpg test/image/02_00.jpg test/cloth/01_00.jpg test/cloth/02_00.jpg")
+    write("test_pairs.txt", "01_00.jpg 02_00.jpg\r\n02_00.jpg 01_00.jpg\r\n")
+    write("train_pairs.txt", "09_00.jpg 08_00.jpg\n")
+
+
+def test_names_that_hold_the_garment_choose_the_list(viton):
+    images("results/a/01_02_00.jpg results/b/02_00_01_00.png")
+    dataset = load_dataset(".", NEEDS)
+    assert triples(dataset) == [
+        "a 01_00 02_00 01_02_00",
+        "a 02_00 01_00",
+        "b 01_00 02_00",
+        "b 02_00 01_00 02_00_01_00",
+    ]
+    assert dataset.notes[0] == "VITON-HD: 2 unpaired inputs from test_pairs.txt."
+
+
+def test_results_named_by_person_never_meet_a_guessed_garment(viton):
+    images("out/a/01_00.png")
+    options = {"results": [Path("out/a")]}
+    with pytest.raises(InputError, match=r"person alone.*--pairs test_pairs\.txt.*--pairs paired"):
+        load_dataset(".", NEEDS, **options)
+    assert (
+        triples(load_dataset(".", NEEDS, pairs="unpaired", **options))[0] == "a 01_00 02_00 01_00"
+    )
+    assert triples(load_dataset("test_pairs.txt", NEEDS, **options))[0] == "a 01_00 02_00 01_00"
+    paired = load_dataset(".", NEEDS, pairs="paired", **options)
+    assert triples(paired)[0] == "a 01_00 01_00 01_00"
+    assert paired.items[0].images["reference"] == paired.items[0].images["person"]
+    write("twice.txt", "01_00.jpg 01_00.jpg\n01_00.jpg 02_00.jpg")
+    with pytest.raises(InputError, match="more than one line"):
+        load_dataset(".", NEEDS, pairs="twice.txt", **options)
+
+
+def test_a_folder_named_for_the_other_setting_is_not_used(viton):
+    images("results/a_paired/01_00.png")
+    with pytest.raises(InputError, match="No file in"):
+        load_dataset(".", NEEDS, pairs="unpaired")
+
+
+def test_dress_code():
+    for category, (a, b) in {"upper_body": "12", "dresses": "34"}.items():
+        images(" ".join(f"{category}/images/{n}_{k}.jpg" for n in (a, b) for k in "01"))
+        write(f"{category}/test_pairs_paired.txt", f"{a}_0.jpg\t{a}_1.jpg\n")
+        write(f"{category}/test_pairs_unpaired.txt", f"{a}_0.jpg\t{b}_1.jpg\n")
+        images(f"results/s/paired/{category}/{a}_0.jpg results/s/unpaired/{category}/{a}_0.jpg")
+    with pytest.raises(InputError, match="person alone"):
+        load_dataset(".", NEEDS)
+    dataset = load_dataset(".", NEEDS, pairs="unpaired")
+    assert triples(dataset) == ["s 1_0 2_1 1_0", "s 3_0 4_1 3_0"]
+    assert [item.fields["category"] for item in dataset.items] == ["upper_body", "dresses"]
+    assert all("unpaired" in item.images["result"][0].parts for item in dataset.items)
+    with pytest.raises(InputError, match="--pairs paired"):
+        load_dataset(".", Needs({"reference": Role()}), pairs="unpaired")
+
+
+def test_an_empty_folder_says_what_is_expected():
+    with pytest.raises(InputError, match=r"Found no data.*manifest\.csv"):
+        load_dataset(".", NEEDS)
+
+
+def test_the_drawn_example(pytestconfig):
+    items = load_dataset(pytestconfig.rootpath / "examples/tryon", NEEDS).items
+    assert [each.status for each in check_items(items, NEEDS)] == ["ok"] * 30
+
+
+def test_public_data(reference_data):
+    items = load_dataset(reference_data / "tryon", NEEDS).items
+    assert [each.status for each in check_items(items, NEEDS)] == ["ok"] * 27
+    root = reference_data / "viton_hd"
+    items = load_dataset(root, NEEDS, results=[root / "test/image"]).items
+    assert [each.status for each in check_items(items, NEEDS)] == ["ok"] * 8

@@ -1,0 +1,249 @@
+import csv
+import io
+import json
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from judgekit.errors import InputError
+from judgekit.io import limits
+from judgekit.io.cells import tidy
+from judgekit.io.tables import read_table, write_table
+
+EXPECT = ("input", "system", "score")
+PLAIN = "input,system,score\n007,café,4.5\nNA,b,\n"
+CELLS = {"input": ["007", "NA"], "system": ["café", "b"], "score": ["4.5", ""]}
+RECORDS = [{"input": "007", "system": "café", "score": 4.5}, {"input": "NA", "system": "b"}]
+
+
+def read(content, name="t.csv", **options):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(name, **{"expect": EXPECT, **options})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(PLAIN.encode(e) for e in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+        *(PLAIN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", "\n,,\n", ",\n")),
+        *(PLAIN.replace(",", separator) for separator in (";", "\t", "|", ", ")),
+        "sep=;\n" + PLAIN.replace(",", ";"),
+        "Scores, spring\n\n" + PLAIN,
+        PLAIN.replace("input,system,score", "Input, SYSTEM ,Score"),
+        PLAIN.replace("é", "e\u0301"),
+        PLAIN.replace("NA", "input,system,score\nNA"),
+        PLAIN + "Total,,4.5\n",
+        f"```csv\n{PLAIN}```\n",
+        json.dumps(RECORDS),
+    ],
+)
+def test_the_same_table_however_it_was_saved(content):
+    assert read(content).cells == CELLS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(RECORDS, indent=1),
+        json.dumps({"version": 1, "rows": RECORDS}),
+        "\n\n".join(map(json.dumps, RECORDS)),
+        json.dumps(CELLS),
+        pd.DataFrame(RECORDS).to_json(),
+        pd.DataFrame(RECORDS).to_json(orient="split"),
+    ],
+)
+def test_json_shapes(text):
+    assert read(text, "t.json").cells == CELLS
+
+
+def test_json_records_by_key():
+    assert read(json.dumps(dict(zip("xy", RECORDS, strict=True))), "t.json").cells == {
+        "key": ["x", "y"],
+        **CELLS,
+    }
+
+
+def test_a_guessed_encoding_is_noted():
+    text = "input,system,score\nплатье в горошек,первая система,4\nкрасная рубашка,вторая,3\n"  # noqa: RUF001
+    table = read(text.encode("cp1251"))
+    assert table.cells["input"][0] == "платье в горошек" and "cp1251" in table.notes[0]
+
+
+def test_rows_are_numbered_as_the_user_sees_them():
+    table = read('Title\n\ninput,system,score\na,"two\nlines",1\n\nb,s,x\n')
+    assert list(table.frame.index) == [4, 6]
+    with pytest.raises(InputError, match=r"t\.csv, row 6: 'x' in column 'score'"):
+        table.numbers("score")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("input,system,score\na,s,4,5\n", "row 2: 4 cells"),
+        ('input,system,score\na,"s,4\nb,s,3\n', "row 2: a quoted cell"),
+        ("input,score,score\na,1,2\n", "two different columns named 'score'"),
+        ("input,Score,SCORE\na,1,2\n", "both 'Score' and 'SCORE'"),
+        (PLAIN.encode() + "é,b,1\n".encode("cp1252"), "line 4: .* mixes encodings"),
+        ('{"input": "a"}\n{"input": \n', "not valid JSON"),
+        ('{"input": "a", "input": "b"}', "given twice"),
+        ('{"input": ' + "[" * 40 + "]" * 40 + "}", "nested deeper"),
+        ('{"input": ' + "[" * 99_999, "nested deeper"),
+        (b"\xd0\xcf\x11\xe0old", "Save it as plain .xlsx"),
+        (b"PK\x03\x04cut", "cannot be read as a workbook"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_cannot_be_read_says_where_and_why(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("limit", ["TABLE_ROWS", "TABLE_COLUMNS", "TABLE_BYTES"])
+def test_limits(limit, monkeypatch):
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(InputError, match="over the limit"):
+        read(PLAIN)
+
+
+def test_a_tsv_cell_may_start_with_a_quotation():
+    assert read('input\tsystem\n"Hi" on a sign\ts\n').cells["input"] == ['"Hi" on a sign']
+
+
+def test_columns_maps_names_and_loses_none():
+    table = read("id,Model Name,system\n1,a,b\n", columns={"system": "model_name"})
+    assert table.cells == {"id": ["1"], "system": ["a"], "data_system": ["b"]}
+    with pytest.raises(InputError, match=r"no column 'input'.*id, system.*--columns input="):
+        table.require("input")
+
+
+def test_without_a_header():
+    table = read("4,5;3\n2;1,25\n", header=False)
+    assert [table.numbers(column).tolist() for column in "12"] == [[4.5, 2], [3, 1.25]]
+
+
+def numbers(*texts):
+    return read_table(pd.DataFrame({"x": texts})).numbers("x").tolist()
+
+
+def test_numbers():
+    assert numbers("4,5", "1,234", "\u22122", "1e-3", "1.234,5") == [4.5, 1.234, -2, 0.001, 1234.5]
+    assert numbers("\uff14\uff0e\uff15", "1\xa0234,5", "0.30000000000000004") == [
+        4.5,
+        1234.5,
+        0.1 + 0.2,
+    ]
+    assert read("input,score\n").numbers("score").empty
+    assert numbers("1.234", "2") == [1.234, 2]
+    assert all(map(math.isnan, numbers("", "NA", "n/a", None)))
+    assert read("input;score\na;4,125\n").numbers("score").tolist() == [4.125]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [["1,234"], ["1.234", "2,5"], ["1,234", "2.5"], ["inf"], ["1e999"], ["1_0"], ["5%"], [True]],
+)
+def test_doubtful_numbers_are_refused(texts):
+    with pytest.raises(InputError, match="row 1"):
+        numbers(*texts)
+
+
+def test_a_dataframe_becomes_text():
+    frame = pd.DataFrame({"input": [7.0, None], "tags": [["a"], {"b": 1}], "system": ["s", "t"]})
+    cells = read_table(frame.set_index("system")).cells
+    assert cells == {"system": ["s", "t"], "input": ["7", ""], "tags": ['["a"]', '{"b": 1}']}
+
+
+def test_a_workbook_is_read_as_it_looks():
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Data")
+    for row in (["Title"], [], ["Input", "System", "Score"], [7, "café", 4.5], ["NA", "b"]):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save("t.xlsx")
+    table = read_table("t.xlsx", expect=EXPECT)
+    assert (table.cells, list(table.rows)) == (CELLS, [4, 5]) and "'Data'" in table.notes[-1]
+    sheet["C5"] = "=C4"
+    book.save("t.xlsx")
+    with pytest.raises(InputError, match="C5: the formula has no saved value"):
+        read_table("t.xlsx", expect=EXPECT)
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers():
+    frame = pd.DataFrame({"input": ["=CMD()"], "score": [-1.5]})
+    write_table(frame, "t.csv")
+    write_table(frame, "t.xlsx")
+    assert Path("t.csv").read_text().splitlines()[1] == "'=CMD(),-1.5"
+    cells = openpyxl.load_workbook("t.xlsx").active[2]
+    assert [(cell.value, cell.data_type) for cell in cells] == [("=CMD()", "s"), (-1.5, "n")]
+
+
+def test_a_failed_write_keeps_the_old_file():
+    Path("t.xlsx").write_text("old")
+    with pytest.raises(InputError, match="32,767 characters"):
+        write_table(pd.DataFrame({"a": ["x" * 40_000]}), "t.xlsx")
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+
+
+def test_reading_needs_no_pandas():
+    read(PLAIN)
+    code = (
+        "import sys; from judgekit.data import check, datasets, tables; tables.read_table('t.csv');"
+        "assert not {'pandas', 'numpy', 'pyarrow'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+TEXT = st.text("ab07 ,;|\t\n\"'=+-@é\x1b{[", max_size=8).map(tidy)
+ROWS = st.lists(
+    st.tuples(TEXT.filter(bool), TEXT, st.integers(-999, 999).map(lambda n: n / 4)),
+    min_size=1,
+    max_size=6,
+)
+
+
+def as_rows(table):
+    columns = (table.cells["input"], table.cells["system"], table.numbers("score"))
+    return list(zip(*columns, strict=True))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet", "xlsx"])
+@given(rows=ROWS)
+def test_what_is_written_is_read_back(suffix, rows):
+    write_table(pd.DataFrame(rows, columns=EXPECT), f"t.{suffix}")
+    assert as_rows(read_table(f"t.{suffix}", expect=EXPECT)) == rows
+
+
+@given(
+    rows=ROWS.filter(lambda rows: not any(c.startswith("'") for row in rows for c in row[:2])),
+    separator=st.sampled_from(",;\t|"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    title=st.sampled_from(["", "Study 3\r\n", "Run 1, final; checked\r\n\r\n"]),
+    point=st.sampled_from(".,"),
+)
+def test_any_dialect_gives_the_same_rows(rows, separator, encoding, title, point):
+    out = io.StringIO()
+    body = [(a, b, str(score).replace(".", point)) for a, b, score in rows]
+    csv.writer(out, delimiter=separator).writerows([EXPECT, *body])
+    assert as_rows(read((title + out.getvalue()).encode(encoding))) == rows
+
+
+@given(
+    content=st.binary(max_size=60) | st.text('a1,;\t\r\n"{}[]: ', max_size=40),
+    name=st.sampled_from(["t.csv", "t.json", "t.parquet"]),
+)
+def test_any_bytes_give_a_table_or_a_message(content, name):
+    try:
+        table = read(content, name)
+    except InputError as error:
+        assert name in str(error)
+    else:
+        assert table.frame.shape == (len(table.rows), len(table.cells))

@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from judgekit.errors import InputError
+from judgekit.metrics.distance import distance
+from tests.encoders import use_thumbnails
+
+TRYON = Path(__file__).parents[2] / "examples" / "tryon"
+
+
+@pytest.fixture(autouse=True)
+def thumbnails(monkeypatch):
+    use_thumbnails(monkeypatch)
+
+
+def rows(inputs=12, **brightest):
+    rng = np.random.default_rng(0)
+    real = rng.integers(256, size=(inputs, 16, 16, 3), dtype=np.uint8)
+    return [
+        {
+            "input": f"{n:02}",
+            "system": system,
+            "reference": real[n],
+            "result": rng.integers(top, size=(16, 16, 3), dtype=np.uint8),
+        }
+        for system, top in brightest.items()
+        for n in range(inputs)
+    ]
+
+
+def test_the_system_that_looks_real_is_nearest():
+    result = distance(rows(dark=100, alike=256))
+    alike, dark = result.distances
+    assert (alike.system, alike.n, result.real_images) == ("alike", 12, 12)
+    assert alike.kernel.low < 0 < alike.kernel.high and dark.behind_nearest.above()
+    assert alike.frechet.value < dark.frechet.value
+    assert "clearly ahead" in result.conclusion and "KD-dinov2-small" in result.conclusion
+    assert any(note.startswith("Small sample") for note in result.notes)
+
+
+def test_systems_are_compared_on_the_inputs_that_all_have():
+    data = rows(a=256, b=256, c=256)
+    data[0]["result"], data[1]["result"] = None, b"not an image"
+    result = distance(data)
+    assert [row.n for row in result.distances] == [10, 10, 10]
+    assert "Left out 1 image" in " ".join(result.notes) and "a has 10" in " ".join(result.notes)
+    assert distance(data[::-1]).distances == result.distances
+
+
+def test_systems_with_different_inputs_are_not_ranked():
+    data = [row for row in rows(a=256, b=100) if (row["system"] == "a") == (row["input"] < "06")]
+    assert "not ranked" in distance(data).conclusion
+
+
+def test_copying_the_photograph_is_no_nearer_than_looking_real():
+    data = rows(alike=256)
+    copies = [row | {"system": "copy", "result": row["reference"]} for row in data]
+    found = {row.system: row for row in distance(data + copies).distances}
+    assert found["copy"].kernel.value == pytest.approx(0, abs=1e-9)
+    assert found["copy"].frechet.low == 0
+
+
+def test_results_inside_the_real_set_are_pointed_out():
+    result = distance(TRYON, real=TRYON / "results" / "sound")
+    assert any("real set holds 6 results" in note for note in result.notes)
+
+
+def test_the_command_names_its_extractor(cli):
+    assert "FD-dinov2-small" in cli("distance", TRYON).stdout
+    found = json.loads(cli("distance", TRYON, "--json").stdout)
+    assert (found["real"], found["higher_is_better"]) == ("the person images", False)
+    assert [row["n"] for row in found["distances"]] == [6] * 5
+
+
+def test_what_cannot_be_measured_is_refused():
+    Path("one").mkdir()
+    Image.new("RGB", (8, 8)).save("one/a.png")
+    alone = [{name: row[name] for name in ("input", "system", "result")} for row in rows(a=9)]
+    for data, options, cause in (
+        (alone, {}, "--real"),
+        (alone, {"real": "absent"}, "not a folder"),
+        (alone, {"real": "one"}, "2 or more"),
+        (rows(a=9), {"extractor": "inception"}, "dinov2-small"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            distance(data, **options)
