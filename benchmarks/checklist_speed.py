@@ -79,15 +79,15 @@ def main(count: int) -> None:
     backend = grader.judge.backend
     backend.start(grader.workload(items), print)
     ours, plain, seconds = Ours(backend), Plain(backend.reader), []
-    for sender in (ours, plain):
-        grade = grader.through(Caller(grader.judge, RecentReplies(), sender))
+    for channel in (ours, plain):
+        grade = grader.through(Caller(grader.judge, RecentReplies(), channel))
         started = time.process_time()
-        verdicts = [grade(item, 0) for item in items]
+        judgements = [grade(item, 0) for item in items]
         seconds.append(time.process_time() - started)
         scores = [
-            round(score.score, 4) for verdict in verdicts for score in verdict.scores.values()
+            round(score.score, 4) for judgement in judgements for score in judgement.scores.values()
         ]
-        print(f"{type(sender).__name__}: {seconds[-1]:.1f} CPU seconds, scores {scores}")
+        print(f"{type(channel).__name__}: {seconds[-1]:.1f} CPU seconds, scores {scores}")
     pairs = list(zip(ours.replies, plain.replies, strict=True))
     texts = [(a.text, b.text) for a, b in pairs if a.text]
     gaps = [abs(p[0] - q[0]) for a, b in pairs for p, q in zip(a.options, b.options, strict=True)]

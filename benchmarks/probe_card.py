@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from judgekit.output.formats import markdown_table, render
-from judgekit.output.results import Figure, Table
+from judgekit.output.results import EstimateCell, Table
 from judgekit.probes.card import ReportCard
 from judgekit.probes.running import probe
 
@@ -22,7 +22,7 @@ def against_goals(card: ReportCard) -> Table:
     rows = [
         [
             *(fault.probe, fault.dimension, f"{fault.lower} of {fault.pairs}", fault.inputs),
-            *(Figure(fault.noticed, style="percent"), Figure(fault.drop, 2)),
+            *(EstimateCell(fault.noticed, style="percent"), EstimateCell(fault.drop, 2)),
             f"{GOALS[fault.probe]:.0%}, "
             + ("met" if fault.noticed.value >= GOALS[fault.probe] else "missed"),
         ]

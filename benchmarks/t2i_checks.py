@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.agree.compute import agree
-from judgekit.output.results import Figure
+from judgekit.output.results import EstimateCell
 from judgekit.runs import open_run
 
 
@@ -48,4 +48,4 @@ if __name__ == "__main__":
     found = {(row.dimension, row.judge): row for row in agree(scores, sys.argv[2]).agreement}
     print("| Dimension | Score | n | SROCC |\n|---|---|--:|--:|")
     for key in scores.groupby(["dimension", "judge"], sort=False).size().index:
-        print(f"| {key[0]} | {key[1]} | {found[key].n} | {Figure(found[key].srocc, 2)} |")
+        print(f"| {key[0]} | {key[1]} | {found[key].n} | {EstimateCell(found[key].srocc, 2)} |")

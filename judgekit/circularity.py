@@ -9,6 +9,7 @@ from typing import get_args
 
 from judgekit.config import PRESETS, Config, SystemSettings
 from judgekit.lineage import CIRCULAR, Lineage, Relation, lineage_of, relation
+from judgekit.schema import ScorerId
 from judgekit.text import listing
 
 _CLOSEST_FIRST: tuple[Relation, ...] = get_args(Relation)
@@ -23,22 +24,6 @@ _TIES: Mapping[Relation, str] = {
     "same rubric": "applies the same rubric",
     "independent": "is independent of it",
 }
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """One judge under one rubric and protocol."""
-
-    name: str
-    """The judge's label, with whatever tells it from other scorers under that label."""
-    judge: str
-    lineages: tuple[Lineage, ...]
-    """Of every model that goes into its scores."""
-    rubric: str | None = None
-    recorded: bool = False
-    """Whether the lineages come from a run, which knows its model better than today's config."""
-    ingredients: tuple["Scorer", ...] = ()
-    """The judges that a calibrated judge was made from. It has the ties of them all."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +54,7 @@ def lineage_for(name: str, config: Config, served: str | None = None) -> Lineage
     return guess.model_copy(update=declared)
 
 
-def declare(scorer: Scorer, config: Config) -> Scorer:
+def declare(scorer: ScorerId, config: Config) -> ScorerId:
     """The scorer with the lineage that the config declares for its label, if it declares one."""
     settings = config.judges.get(scorer.judge)
     if scorer.ingredients:
@@ -89,7 +74,7 @@ def closest(ours: Iterable[Lineage], theirs: Sequence[Lineage]) -> Relation:
     return min((relation(a, b) for a in ours for b in theirs), key=_CLOSEST_FIRST.index)
 
 
-def link(scorer: Scorer, system: str, config: Config, others: Iterable[Scorer] = ()) -> Link:
+def link(scorer: ScorerId, system: str, config: Config, others: Iterable[ScorerId] = ()) -> Link:
     """Compare a scorer with a system's declaration. `others` are scorers that it may name."""
     declared = config.systems.get(system, SystemSettings())
     rubrics = {_rubric_name(each.rubric) for each in (scorer, *scorer.ingredients)}
@@ -115,7 +100,7 @@ def link(scorer: Scorer, system: str, config: Config, others: Iterable[Scorer] =
     return Link(scorer.name, system, found, circular, shared, why)
 
 
-def _subject(scorer: Scorer, found: Relation) -> str:
+def _subject(scorer: ScorerId, found: Relation) -> str:
     if not scorer.ingredients or found == "independent":
         return scorer.name
     labels = listing(dict.fromkeys(each.name for each in scorer.ingredients))
@@ -131,7 +116,7 @@ def independent_presets(systems: Iterable[str], config: Config) -> list[str]:
     systems = list(systems)
     by_family: dict[str | None, str] = {}
     for name, preset in PRESETS.items():
-        scorer = Scorer(name, name, (lineage_of(preset.model),))
+        scorer = ScorerId(name, name, (lineage_of(preset.model),))
         capable = preset.billions is None or preset.billions >= _SMALLEST_WITNESS
         if capable and all(
             link(scorer, system, config).relation == "independent" for system in systems
@@ -145,7 +130,7 @@ def warn_before_scoring(
 ) -> list[str]:
     """Warnings about judges that are circular for a declared system, with better choices."""
     declared = [system for system in dict.fromkeys(systems) if system in config.systems]
-    scorers = [Scorer(label, label, (lineage,), rubric) for label, lineage in judges.items()]
+    scorers = [ScorerId(label, label, (lineage,), rubric) for label, lineage in judges.items()]
     links = [link(scorer, system, config, scorers) for system in declared for scorer in scorers]
     circular = [found for found in links if found.circular]
     warnings = [

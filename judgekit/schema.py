@@ -1,4 +1,21 @@
-"""Names that mean the same in every table of scores or ratings."""
+"""The columns, statuses and keys that mean the same in every run and table."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from judgekit.lineage import Lineage
+
+ItemKey = tuple[str, str]
+"""Input and system."""
+
+Status = Literal[
+    "ok", "refused", "blocked", "truncated", "unparseable", "error", "no_result", "bad_input"
+]
+REFUSALS = ("refused", "blocked")
+
+ITEM = ["input", "system"]
+PROSE = ["rationale", "defects", "details"]
+DEFAULT_DIMENSION = "overall"
 
 RESERVED = (
     *("judge", "rater", "dimension", "score", "mos", "rating", "sample", "status", "rationale"),
@@ -10,3 +27,19 @@ RESERVED = (
 
 ANY_DIMENSION = "any"
 """That of a metric. Analyses repeat it under every dimension that was judged or rated."""
+
+
+@dataclass(frozen=True)
+class ScorerId:
+    """One judge under one rubric and protocol."""
+
+    name: str
+    """The judge's label, with whatever tells it from other scorers under that label."""
+    judge: str
+    lineages: tuple[Lineage, ...]
+    """Of every model that goes into its scores."""
+    rubric: str | None = None
+    recorded: bool = False
+    """Whether the lineages come from a run, which knows its model better than today's config."""
+    ingredients: tuple["ScorerId", ...] = ()
+    """The judges that a calibrated judge was made from. It has the ties of them all."""

@@ -2,9 +2,10 @@ import subprocess
 import sys
 
 from judgekit.analysis.audit.claims import Claim
-from judgekit.circularity import Scorer, lineage_for, link, warn_before_scoring
+from judgekit.circularity import lineage_for, link, warn_before_scoring
 from judgekit.config import Config
 from judgekit.lineage import lineage_of
+from judgekit.schema import ScorerId
 
 CONFIG = Config(
     judges={"reward": {"model": "gemini-small"}, "ours": {"lineage": {"family": "qwen"}}},
@@ -23,7 +24,7 @@ def test_a_name_resolves_through_the_config_and_the_presets():
 
 
 def test_a_scorer_of_several_models_is_as_close_as_its_closest():
-    blend = Scorer("blend", "blend", (lineage_of("gpt-5"), lineage_of("gemini-2")))
+    blend = ScorerId("blend", "blend", (lineage_of("gpt-5"), lineage_of("gemini-2")))
     assert [link(blend, name, CONFIG).circular for name in ("new", "old", "other")] == [
         True,
         False,

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.loading.api import Sources, as_list, names
-from judgekit.analysis.loading.layouts import ITEM, Source
+from judgekit.analysis.loading.layouts import Source
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
 from judgekit.io.tables import read_table
-from judgekit.output.results import Figure, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.runs import is_run, open_run
+from judgekit.schema import ITEM
 from judgekit.stats.base import ALPHA, DRAWS, Estimate
 from judgekit.stats.distributions import compare_distributions
 from judgekit.stats.means import rates
@@ -64,8 +65,13 @@ class Attributes(Result):
             ["attribute", "system", "n", "kept", "distance", "by chance", "p"],
             [
                 [
-                    *(each.attribute, each.system, each.n, Figure(each.kept, style="percent")),
-                    Figure(each.distance, 2, mark="*" * each.differs, strong=each.differs),
+                    *(
+                        each.attribute,
+                        each.system,
+                        each.n,
+                        EstimateCell(each.kept, style="percent"),
+                    ),
+                    EstimateCell(each.distance, 2, mark="*" * each.differs, strong=each.differs),
                     *(each.by_chance, each.p),
                 ]
                 for each in self.distributions
@@ -84,7 +90,10 @@ def _shares(group: Sequence[Distribution]) -> Table:
         "shares",
         f"{first.attribute}, by {first.judge}",
         ["value", *(each.system for each in group)],
-        [[v, *(Figure(each.shares[v], style="percent") for each in group)] for v in first.shares],
+        [
+            [v, *(EstimateCell(each.shares[v], style="percent") for each in group)]
+            for v in first.shares
+        ],
         scope={"judge": first.judge, "attribute": first.attribute},
         detail=True,
     )

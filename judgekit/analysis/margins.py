@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from judgekit.analysis.loading.scoreset import Measure, Ratings, ScoreSet
+from judgekit.analysis.loading.scoreset import Ratings, ScoreColumn, ScoreSet
 from judgekit.stats import means
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS, Estimate
@@ -18,10 +18,10 @@ FEW_RATERS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ScoreGrid:
     """One scorer's inputs-by-systems table, in which higher is better."""
 
-    measure: Measure
+    measure: ScoreColumn
     table: Floats
     cluster: Ints
     draws: int
@@ -81,13 +81,13 @@ def _differences(table: Floats, pairs: Sequence[tuple[int, int]]) -> Floats:
     return (table[:, first] - table[:, second]).round(TIE_DECIMALS)
 
 
-def view_of(data: ScoreSet, measure: Measure, *, draws: int, seed: int) -> View:
-    return View(measure, data.grid(measure.oriented), data.input_cluster, draws, seed)
+def grid_of(data: ScoreSet, measure: ScoreColumn, *, draws: int, seed: int) -> ScoreGrid:
+    return ScoreGrid(measure, data.grid(measure.oriented), data.input_cluster, draws, seed)
 
 
-def view_of_people(
+def grid_of_people(
     data: ScoreSet, ratings: Ratings, notes: list[str], *, draws: int, seed: int
-) -> View:
+) -> ScoreGrid:
     """The MOS, helped by the judges where that is valid. Says which it is in `notes`."""
     mos, table = ratings.mos, data.grid(ratings.mos.oriented)
     judges = [each for each in data.judged(mos.dimension) if each.varies]
@@ -119,14 +119,14 @@ def view_of_people(
             f"{count(len(ratings.raters), 'rater')} ({listing(ratings.raters)}): the result holds "
             "for those raters, and other people may differ."
         )
-    return View(mos, table, data.input_cluster, draws, seed, predicted if helped else None)
+    return ScoreGrid(mos, table, data.input_cluster, draws, seed, predicted if helped else None)
 
 
 def _unrated(predicted: Floats | None, rated: NDArray[Any]) -> int:
     return 0 if predicted is None else int((np.isfinite(predicted).any(axis=1) & ~rated).sum())
 
 
-def each_rater(data: ScoreSet, ratings: Ratings) -> list[Measure]:
+def each_rater(data: ScoreSet, ratings: Ratings) -> list[ScoreColumn]:
     """A measure for each rater, where there are so few that each one matters."""
     if not 1 < len(ratings.raters) < FEW_RATERS:
         return []
@@ -135,5 +135,7 @@ def each_rater(data: ScoreSet, ratings: Ratings) -> list[Measure]:
         values = np.full(len(data.items), np.nan)
         values[own["item"].to_numpy()] = own["score"].to_numpy()
         name = str(rater) if str(rater).lower().startswith("rater") else f"rater {rater}"
-        measures.append(Measure(name, ratings.mos.dimension, values, ratings.mos.higher_is_better))
+        measures.append(
+            ScoreColumn(name, ratings.mos.dimension, values, ratings.mos.higher_is_better)
+        )
     return measures

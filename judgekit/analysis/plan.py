@@ -16,12 +16,13 @@ from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
 from judgekit.analysis.loading.layouts import Source
 from judgekit.analysis.loading.plans import Plan, draw_plan
 from judgekit.analysis.loading.scoreset import ScoreSet
-from judgekit.analysis.margins import view_of
+from judgekit.analysis.margins import grid_of
 from judgekit.datasets.items import Needs
 from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
 from judgekit.io.tables import read_table
-from judgekit.output.results import Figure, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table
+from judgekit.schema import ItemKey
 from judgekit.stats import means
 from judgekit.stats import power as sizing
 from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
@@ -31,7 +32,7 @@ _RATER_CHOICES = (1, 2, 3, 5, 10)
 
 
 @dataclass(frozen=True)
-class Option:
+class StudySize:
     """One way to run the study."""
 
     raters: int
@@ -50,9 +51,9 @@ class PlanResult(Result):
     systems: int
     sd_source: str
     """`given`, `pilot` or `assumed`."""
-    chosen: Option | None
+    chosen: StudySize | None
     """`None` where the SD is only assumed."""
-    options: tuple[Option, ...]
+    options: tuple[StudySize, ...]
     plan: Plan | None
     """The random subset, where there are inputs to draw from."""
 
@@ -63,10 +64,10 @@ class PlanResult(Result):
         rows = [
             (
                 o.raters,
-                Figure(Estimate(o.sd)),
+                EstimateCell(Estimate(o.sd)),
                 o.inputs,
                 o.ratings,
-                Figure(Estimate(o.detectable_margin)),
+                EstimateCell(Estimate(o.detectable_margin)),
             )
             for o in self.options
         ]
@@ -118,10 +119,12 @@ def plan(
     compared = named if names(baselines) else sorted(present, key=lambda name: name != system)
     systems = max(len(compared) + bool(names(baselines) and not system), 2)
 
-    def option(raters: int, sd: float) -> Option:
+    def option(raters: int, sd: float) -> StudySize:
         how: dict[str, Any] = {"comparisons": systems - 1, "power": power}
         n = inputs or max(sizing.inputs_needed(margin or 0, sd, **how), ROUGH_CLUSTERS)
-        return Option(raters, sd, n, n * systems * raters, sizing.detectable_margin(sd, n, **how))
+        return StudySize(
+            raters, sd, n, n * systems * raters, sizing.detectable_margin(sd, n, **how)
+        )
 
     if sd:
         source, sds = "given", [(raters, sd)]
@@ -174,9 +177,9 @@ def _check(
         raise InputError("--power is a share from 0.5 up to, but not including, 1.")
 
 
-def _items(sources: Sequence[Source], reading: Reading, notes: list[str]) -> set[tuple[str, str]]:
+def _items(sources: Sequence[Source], reading: Reading, notes: list[str]) -> set[ItemKey]:
     """Only the ids are read, so that drawing a plan shows nobody a result."""
-    items: set[tuple[str, str]] = set()
+    items: set[ItemKey] = set()
     for source in sources:
         if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
             table = read_table(
@@ -211,7 +214,7 @@ def _pilot_sds(
     ratings = pilot.ratings[pilot.dimensions([dimension] if dimension else ())[0]]
     columns = [pilot.systems.index(name) for name in compared if name in pilot.systems]
     pairs = [p for p in combinations(columns, 2) if not system or pilot.systems[p[0]] == system]
-    gaps = view_of(pilot, ratings.mos, draws=0, seed=0).differences(pairs)
+    gaps = grid_of(pilot, ratings.mos, draws=0, seed=0).differences(pairs)
     enough = means.cluster_counts(gaps, pilot.input_cluster) >= FEWEST_CLUSTERS
     sds = means.effective_sd(gaps, pilot.input_cluster) * enough
     if not sds.any():
@@ -244,7 +247,7 @@ def _pilot_sds(
 
 
 def _conclude(
-    options: Sequence[Option], chosen: Option | None, margin: float | None, drawn: Plan | None
+    options: Sequence[StudySize], chosen: StudySize | None, margin: float | None, drawn: Plan | None
 ) -> str:
     first, last = options[0], options[-1]
     if chosen:

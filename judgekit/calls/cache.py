@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from judgekit.io.lines import cannot_write
 from judgekit.judges.base import Choice, Reply, Request
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 CACHE_VERSION = 1
 KEYED_FIELDS: Mapping[type, tuple[str, ...]] = {
@@ -31,7 +31,9 @@ def request_key(
     judge: Mapping[str, Any], request: Request | Choice, repeat: int, attempt: int
 ) -> str:
     """The same wherever the images lie, and whatever the judge's label."""
-    parts = [{"image": part.key} if isinstance(part, View) else part for part in request.parts]
+    parts = [
+        {"image": part.key} if isinstance(part, PreparedImage) else part for part in request.parts
+    ]
     fields = {name: getattr(request, name) for name in KEYED_FIELDS[type(request)]}
     content = [judge, {"parts": parts, **fields}, repeat, attempt]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()

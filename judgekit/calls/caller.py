@@ -1,4 +1,4 @@
-"""Between a protocol and a sender: the cache, one re-ask, and a record of every exchange."""
+"""Between a protocol and a channel: the cache, one re-ask, and a record of every exchange."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
 from judgekit.calls.cache import Replies, request_key
-from judgekit.calls.channels import Sender
+from judgekit.calls.channels import Channel
 from judgekit.judges.base import Choice, ItemFailed, Reply, Request
 from judgekit.judges.registry import Judge
-from judgekit.media.images import BadImage, View
-from judgekit.protocols.base import Ask, Dialogue, Outcome
+from judgekit.media.images import BadImage, PreparedImage
+from judgekit.protocols.base import Ask, Dialogue, OutcomeT
 from judgekit.rubric.replies import Unreadable
-from judgekit.runs.records import Exchange, Status
+from judgekit.runs.records import Exchange
+from judgekit.schema import Status
 
 REMINDER = "\nYour last reply could not be read. Reply in exactly the format that was asked for."
 KEPT_CHARACTERS = 100_000
@@ -39,23 +40,23 @@ class Transcript:
 
 
 class Caller:
-    def __init__(self, judge: Judge, cache: Replies, sender: Sender) -> None:
+    def __init__(self, judge: Judge, cache: Replies, channel: Channel) -> None:
         backend = judge.backend
         self._identity = {"backend": judge.backend_name, "model": backend.model}
         self._identity |= sorted(backend.identity().items())
         self._cache = cache
-        self._sender = sender
+        self._channel = channel
         self._asking: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._guard = threading.Lock()
 
-    def converse(self, dialogue: Dialogue[Outcome], transcript: Transcript) -> Outcome:
+    def converse(self, dialogue: Dialogue[OutcomeT], transcript: Transcript) -> OutcomeT:
         """Answer a protocol's rounds until it is done. Raises Unanswered."""
         try:
             asks = next(dialogue)
             while True:
                 asks = dialogue.send(self._round(asks, transcript))
         except StopIteration as done:
-            outcome: Outcome = done.value
+            outcome: OutcomeT = done.value
             return outcome
 
     def _round(self, asks: Sequence[Ask], transcript: Transcript) -> list[Reply]:
@@ -98,7 +99,7 @@ class Caller:
     ) -> Reply:
         key = self.key(request, transcript.repeat, attempt)
         try:
-            reply = self._sender.send(key, request)
+            reply = self._channel.send(key, request)
         except BadImage as error:
             raise Unanswered("bad_input", str(error)) from None
         except ItemFailed as error:
@@ -152,11 +153,11 @@ def _verify(ask: Ask, reply: Reply) -> None:
 
 def shown_prompt(request: Request | Choice) -> tuple[str, ...]:
     """A request's parts in words."""
-    parts = [_shown(part) if isinstance(part, View) else part for part in request.parts]
+    parts = [_shown(part) if isinstance(part, PreparedImage) else part for part in request.parts]
     return (*parts, *(request.questions if isinstance(request, Choice) else ()))
 
 
-def _shown(view: View) -> str:
+def _shown(view: PreparedImage) -> str:
     facts = [view.picture.sha256[:12], "{}x{}".format(*view.size), *view.steps]
     return f"<image {', '.join(facts)}>"
 

@@ -14,7 +14,7 @@ from judgekit.judges.registry import Judge
 log = logging.getLogger(__name__)
 
 
-class Sender(Protocol):
+class Channel(Protocol):
     def send(self, key: str, request: Request | Choice) -> Reply:
         """`key` is the request's place in the cache."""
 
@@ -31,7 +31,7 @@ def most_cost(judge: Judge, request: Request | Choice, batch: bool = False) -> f
     return cost_of(judge, most_usage(judge, request), batch)
 
 
-class LiveSender:
+class LiveChannel:
     """Calls the backend at once. It starts it on the first call, so a cached run never does."""
 
     def __init__(

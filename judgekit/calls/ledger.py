@@ -34,7 +34,7 @@ class Ledger:
         self._changed = threading.Condition()
 
     def hold(self, judge: str, most: float, awaited: bool = True) -> None:
-        """Set aside the most that a call can cost. `awaited`: its reply comes in this sitting."""
+        """Set aside the most that a call can cost. `awaited`: this command waits for it."""
         with self._changed:
             while not self._affords(most):
                 # Calls in flight usually cost far less than they hold.
@@ -73,7 +73,7 @@ class Ledger:
 
 @contextmanager
 def ledger_in(folder: Path, cap: float | None, judges: Mapping[str, JudgeInfo]) -> Iterator[Ledger]:
-    """The ledger of a folder, over all its sittings."""
+    """The ledger of a folder, over every time that it was resumed."""
     billed = {label for label, judge in judges.items() if judge.billed}
     path = folder / SPEND_FILE
     with closing(Appender(path)) as file:

@@ -12,7 +12,7 @@ import tenacity
 from judgekit.errors import Stopped
 from judgekit.judges.base import ItemFailed, Retry
 
-Result = TypeVar("Result")
+ResultT = TypeVar("ResultT")
 
 ATTEMPTS = {"fault": 5, "rate_limit": 8, "unreachable": 5}
 FIRST_WAIT = 0.5
@@ -40,7 +40,7 @@ class Pace:
         self._failures_in_a_row = 0
         self._changed = threading.Condition()
 
-    def call(self, send: Callable[[], Result]) -> Result:
+    def call(self, send: Callable[[], ResultT]) -> ResultT:
         """Raises ItemFailed when attempts run out, and Stopped when every call would fail."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Retry),
@@ -50,13 +50,13 @@ class Pace:
             reraise=True,
         )
         try:
-            result: Result = retrying(self._attempt, send)
+            result: ResultT = retrying(self._attempt, send)
         except Retry as failure:
             raise self._give_up(failure) from None
         self._has_worked, self._failures_in_a_row = True, 0
         return result
 
-    def _attempt(self, send: Callable[[], Result]) -> Result:
+    def _attempt(self, send: Callable[[], ResultT]) -> ResultT:
         with self._slot():
             started = time.monotonic()
             try:

@@ -53,7 +53,7 @@ RatedAs = Annotated[
     list[str] | None,
     typer.Option(metavar="JUDGED=RATED,...", help="The raters' names for the judges' dimensions."),
 ]
-Wide = Annotated[
+WideFlag = Annotated[
     Literal["raters", "dimensions"] | None,
     typer.Option(help="What the columns of a ratings table are, if their names do not show it."),
 ]

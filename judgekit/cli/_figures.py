@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _GUTTER = "  "
 _PROSE_WIDTH, _PIPE_WIDTH, _TEXT_WIDTH = 100, 160, 32
 
-Column = list[list[Text]]
+TextColumn = list[list[Text]]
 """For the heading and then each row, the lines of its cell."""
 
 
@@ -62,7 +62,7 @@ def show_figures(table: "Table") -> None:
     show()
 
 
-def _show_part(columns: list[Column], labels: int) -> None:
+def _show_part(columns: list[TextColumn], labels: int) -> None:
     widths = [_width([column]) for column in columns]
     for at, row in enumerate(zip(*columns, strict=True)):
         if any(row[labels:]):
@@ -75,11 +75,11 @@ def _show_part(columns: list[Column], labels: int) -> None:
             show(("-" if out.options.ascii_only else "─") * _width(columns))
 
 
-def _columns(table: "Table", stacked: bool) -> list[Column]:
-    from judgekit.output.results import Figure, cell_text
+def _columns(table: "Table", stacked: bool) -> list[TextColumn]:
+    from judgekit.output.results import EstimateCell, cell_text
 
     def lines(cell: "Cell") -> list[Text]:
-        if not isinstance(cell, Figure):
+        if not isinstance(cell, EstimateCell):
             return _wrapped(cell_text(cell), _TEXT_WIDTH if stacked else sys.maxsize)
         value = plain(cell.value + cell.mark, "bold" if cell.strong else "")
         both = [value, plain(cell.interval, "dim")] if cell.interval else [value]
@@ -99,6 +99,6 @@ def _wrapped(text: str, width: int) -> list[Text]:
     return [plain(line.replace("\xa0", " ")) for line in lines]
 
 
-def _width(columns: list[Column]) -> int:
+def _width(columns: list[TextColumn]) -> int:
     widest = (max((line.cell_len for cell in c for line in cell), default=0) for c in columns)
     return sum(widest) + len(_GUTTER) * (len(columns) - 1)

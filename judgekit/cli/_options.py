@@ -19,10 +19,10 @@ Columns = Annotated[
     ),
 ]
 Data = Annotated[Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")]
-Pairs = Annotated[
+PairsFlag = Annotated[
     str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
 ]
-Results = Annotated[
+ResultsFlag = Annotated[
     list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
 ]
 BaseUrl = Annotated[str | None, typer.Option(help="The address of the judge's server.")]

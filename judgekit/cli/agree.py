@@ -23,7 +23,7 @@ def agree(
     mos: shared.Mos = None,
     columns: Columns = None,
     rated_as: shared.RatedAs = None,
-    wide: shared.Wide = None,
+    wide: shared.WideFlag = None,
     lower_is_better: shared.LowerIsBetter = None,
     config: ConfigFile = None,
     draws: shared.Draws = 2000,

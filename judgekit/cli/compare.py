@@ -12,8 +12,8 @@ from judgekit.cli._options import (
     Columns,
     Concurrency,
     ConfigFile,
-    Pairs,
-    Results,
+    PairsFlag,
+    ResultsFlag,
     Seed,
     command_app,
     name_pairs,
@@ -64,8 +64,8 @@ def compare(
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: Pairs = None,
-    results: Results = None,
+    pairs: PairsFlag = None,
+    results: ResultsFlag = None,
     sample: Annotated[
         int | None, typer.Option(min=1, help="Judge this many random inputs.")
     ] = None,

@@ -38,7 +38,7 @@ def plan(
     power: Annotated[float, typer.Option(help="The chance of showing a true margin.")] = 0.8,
     cluster: shared.Cluster = None,
     columns: Columns = None,
-    wide: shared.Wide = None,
+    wide: shared.WideFlag = None,
     seed: Seed = 0,
     to: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the random subset here.")

@@ -13,8 +13,8 @@ from judgekit.cli._options import (
     Concurrency,
     ConfigFile,
     Data,
-    Pairs,
-    Results,
+    PairsFlag,
+    ResultsFlag,
     Seed,
     command_app,
     name_pairs,
@@ -23,7 +23,7 @@ from judgekit.cli._terminal import show, show_json, show_table, tell
 from judgekit.errors import InputError
 
 if TYPE_CHECKING:
-    from judgekit.probes.design import Design
+    from judgekit.probes.design import ProbeDesign
     from judgekit.scoring.dry_run import JudgePreview
 
 app = command_app()
@@ -66,8 +66,8 @@ def probe(
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: Pairs = None,
-    results: Results = None,
+    pairs: PairsFlag = None,
+    results: ResultsFlag = None,
     config: ConfigFile = None,
     table: shared.Tables = None,
     to: shared.ToFile = None,
@@ -121,7 +121,7 @@ def probe(
     raise typer.Exit(0 if card.complete else SOME_UNSCORED)
 
 
-def _outlay(design: "Design", preview: "JudgePreview") -> str:
+def _outlay(design: "ProbeDesign", preview: "JudgePreview") -> str:
     from judgekit.cli._score_output import estimated_cost
     from judgekit.text import count
 
@@ -133,7 +133,7 @@ def _outlay(design: "Design", preview: "JudgePreview") -> str:
     )
 
 
-def _show_plan(design: "Design", preview: "JudgePreview", as_json: bool) -> None:
+def _show_plan(design: "ProbeDesign", preview: "JudgePreview", as_json: bool) -> None:
     if as_json:
         probes = {probe.name: design.targets.get(probe.name, ()) for probe in design.probes}
         planned = {"items": len(design.items), "probes": probes, "skipped": design.skipped}

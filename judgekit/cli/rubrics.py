@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 app = command_app("List, show, start and check rubrics.")
 
-Source = Annotated[
+RubricArgument = Annotated[
     str, typer.Argument(metavar="RUBRIC", help="A bundled rubric's name, or a rubric's folder.")
 ]
 
@@ -53,7 +53,7 @@ def list_(as_json: AsJson = False) -> None:
 
 @app.command("show")
 def show_(
-    rubric: Source,
+    rubric: RubricArgument,
     protocol: Annotated[
         str | None, typer.Option(metavar="direct|checklist", help="Only this protocol.")
     ] = None,
@@ -101,7 +101,7 @@ def new(
 
 
 @app.command("check")
-def check(rubric: Source) -> None:
+def check(rubric: RubricArgument) -> None:
     """Check a rubric and all its templates. A mistake is reported with its file and line."""
     from judgekit.cli._terminal import show
     from judgekit.protocols.rendering import check_rubric

@@ -12,8 +12,8 @@ from judgekit.cli._options import (
     Concurrency,
     ConfigFile,
     Data,
-    Pairs,
-    Results,
+    PairsFlag,
+    ResultsFlag,
     Seed,
     command_app,
     name_pairs,
@@ -53,8 +53,8 @@ def score(
     base_url: BaseUrl = None,
     concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: Pairs = None,
-    results: Results = None,
+    pairs: PairsFlag = None,
+    results: ResultsFlag = None,
     person: Annotated[Path | None, typer.Option(help="Score one item: its person image.")] = None,
     garment: Annotated[
         list[Path] | None, typer.Option(help="Score one item: a garment image. Repeatable.")

@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 import typer
 
 from judgekit.cli._analysis import listed, present
-from judgekit.cli._options import AsJson, Columns, Pairs, Results, Seed, command_app, name_pairs
+from judgekit.cli._options import (
+    AsJson,
+    Columns,
+    PairsFlag,
+    ResultsFlag,
+    Seed,
+    command_app,
+    name_pairs,
+)
 from judgekit.cli._terminal import show, tell
 
 app = command_app("Collect blind ratings from people.")
@@ -58,8 +66,8 @@ def create(
     ] = "crop",
     max_side: Annotated[int, typer.Option(help="The longest side of a picture, in pixels.")] = 1280,
     columns: Columns = None,
-    pairs: Pairs = None,
-    results: Results = None,
+    pairs: PairsFlag = None,
+    results: ResultsFlag = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from judgekit.datasets.items import GARMENT, ONLY_SYSTEM, PERSON, REFERENCE, RESULT, Item, Needs
-from judgekit.datasets.manifests import Cell, Row
+from judgekit.datasets.manifests import ImageCell, ManifestRow
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
-from judgekit.media.images import BadImage, ImageSource, open_picture
-from judgekit.schema import RESERVED
+from judgekit.media.images import BadImage, ImageSource, open_image
+from judgekit.schema import RESERVED, ItemKey
 
 _RESERVED = {*map(fold, RESERVED), "reason"}
 """Columns of score tables and critiques. A slice of such a name becomes `data_NAME`."""
 
 
-def assemble(rows: Sequence[Row], needs: Needs, notes: list[str], *, batch: bool) -> list[Item]:
+def assemble(
+    rows: Sequence[ManifestRow], needs: Needs, notes: list[str], *, batch: bool
+) -> list[Item]:
     """In a `batch` from memory, rows without ids are all kept, however alike they are."""
     titles = list(dict.fromkeys(title for row in rows for title in row.texts))
     slices = _slice_names(titles, needs, notes)
@@ -27,7 +29,7 @@ def assemble(rows: Sequence[Row], needs: Needs, notes: list[str], *, batch: bool
     systems = [_id(row, "system") if "system" in titles else ONLY_SYSTEM for row in rows]
     if batch and "input" not in titles:
         inputs = _number_repeats(inputs, systems)
-    first: dict[tuple[str, str], Row] = {}
+    first: dict[ItemKey, ManifestRow] = {}
     repeats = []
     for key, row in zip(zip(inputs, systems, strict=True), rows, strict=True):
         earlier = first.setdefault(key, row)
@@ -57,13 +59,13 @@ def _slice_names(titles: list[str], needs: Needs, notes: list[str]) -> dict[str,
     return names
 
 
-def _id(row: Row, column: str) -> str:
+def _id(row: ManifestRow, column: str) -> str:
     if not row.texts.get(column):
         raise InputError(f"{row.place}: {column} is empty. Fill it in, or delete the row.")
     return row.texts[column]
 
 
-def _derive_inputs(rows: Sequence[Row], needs: Needs) -> list[str]:
+def _derive_inputs(rows: Sequence[ManifestRow], needs: Needs) -> list[str]:
     """Ids made of what the systems were given, so that they do not depend on the rows' order."""
     hashes: dict[int, str] = {}
     named: dict[tuple[str, ...], str] = {}
@@ -88,7 +90,7 @@ def _derive_inputs(rows: Sequence[Row], needs: Needs) -> list[str]:
     return [named[key] + (f"_{_digest(key)}" if claims[named[key]] > 1 else "") for key in keys]
 
 
-def _names(cell: Cell, hashes: dict[int, str]) -> list[str]:
+def _names(cell: ImageCell, hashes: dict[int, str]) -> list[str]:
     for source, name in zip(cell.sources, cell.names, strict=True):
         if not name and id(source) not in hashes:
             hashes[id(source)] = _content_name(source)
@@ -97,7 +99,7 @@ def _names(cell: Cell, hashes: dict[int, str]) -> list[str]:
 
 def _content_name(source: ImageSource) -> str:
     try:
-        return open_picture(source).sha256[:16]
+        return open_image(source).sha256[:16]
     except BadImage:
         return "unreadable"
 
@@ -112,7 +114,7 @@ def _digest(parts: Iterable[str]) -> str:
 
 def _number_repeats(inputs: list[str], systems: list[str]) -> list[str]:
     """A training step draws several results for one input."""
-    seen: Counter[tuple[str, str]] = Counter()
+    seen: Counter[ItemKey] = Counter()
     numbered = []
     for key in zip(inputs, systems, strict=True):
         seen[key] += 1
@@ -120,12 +122,12 @@ def _number_repeats(inputs: list[str], systems: list[str]) -> list[str]:
     return numbered
 
 
-def _identity(cell: Cell | None) -> tuple[object, ...]:
+def _identity(cell: ImageCell | None) -> tuple[object, ...]:
     pairs = zip(cell.sources, cell.names, strict=True) if cell else ()
     return tuple(s if isinstance(s, Path) else name or id(s) for s, name in pairs)
 
 
-def _require_same(earlier: Row, row: Row, key: tuple[str, str], titles: list[str]) -> None:
+def _require_same(earlier: ManifestRow, row: ManifestRow, key: ItemKey, titles: list[str]) -> None:
     differing = [
         r for r in row.images if _identity(row.images[r]) != _identity(earlier.images.get(r))
     ]
@@ -143,12 +145,12 @@ def _require_same(earlier: Row, row: Row, key: tuple[str, str], titles: list[str
     )
 
 
-def _disagreements(rows: dict[tuple[str, str], Row]) -> list[str]:
+def _disagreements(rows: dict[ItemKey, ManifestRow]) -> list[str]:
     """Only a note: each system's folder may hold its own copy of the same photograph."""
     notes = []
     for role in (PERSON, GARMENT):
-        first: dict[str, Row] = {}
-        clashes: dict[str, Row] = {}
+        first: dict[str, ManifestRow] = {}
+        clashes: dict[str, ManifestRow] = {}
         for (name, _), row in rows.items():
             cell = row.images.get(role)
             if cell and cell.names and all(cell.names):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from judgekit.datasets.items import RESULT, CheckedItem, Item, Needs, Role
-from judgekit.media.images import BadImage, Embedded, ImageSource, Picture, open_picture
+from judgekit.media.images import BadImage, CheckedImage, Embedded, ImageSource, open_image
 from judgekit.media.sources import describe
 
-Opened = dict[object, Picture | str]
+Opened = dict[object, CheckedImage | str]
 """By source, its picture or the reason that there is none."""
 
 
@@ -28,26 +28,26 @@ def check_items(
 def _check(
     item: Item, roles: dict[str, Role], texts: tuple[str, ...], opened: Opened
 ) -> CheckedItem:
-    pictures, problems = {}, []
+    images, problems = {}, []
     for name, role in roles.items():
         found = [_open(source, opened) for source in item.images.get(name, ())]
-        pictures[name] = tuple(each for each in found if isinstance(each, Picture))
+        images[name] = tuple(each for each in found if isinstance(each, CheckedImage))
         problems += [f"{name} {each}" for each in found if isinstance(each, str)]
         if not role.least <= len(found) <= role.most:
             wanted = role.most if role.least == role.most else f"{role.least} to {role.most}"
             problems.append(f"{len(found) or 'no'} {name} images given, {wanted} needed")
     problems += [f"{name} is empty" for name in texts if not item.fields.get(name)]
     if not item.images.get(RESULT):
-        return CheckedItem(item, pictures, "no_result", "the system produced no result")
-    return CheckedItem(item, pictures, "bad_input" if problems else "ok", "; ".join(problems))
+        return CheckedItem(item, images, "no_result", "the system produced no result")
+    return CheckedItem(item, images, "bad_input" if problems else "ok", "; ".join(problems))
 
 
-def _open(source: ImageSource, opened: Opened) -> Picture | str:
+def _open(source: ImageSource, opened: Opened) -> CheckedImage | str:
     # An id stays unique here, since the checked items keep their sources alive.
     key = source if isinstance(source, Path | Embedded) else id(source)
     if key not in opened:
         try:
-            opened[key] = open_picture(source)
+            opened[key] = open_image(source)
         except BadImage as error:
             opened[key] = f"{describe(source)}: {error}"
     return opened[key]

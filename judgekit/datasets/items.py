@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from judgekit.media.images import ImageSource, Picture
+from judgekit.media.images import CheckedImage, ImageSource
+from judgekit.schema import Status
 
 RESULT = "result"
 """The image role that every item has."""
@@ -58,8 +59,8 @@ class CheckedItem:
     """An item whose images have been opened and hashed."""
 
     item: Item
-    pictures: Mapping[str, tuple[Picture, ...]]
+    images: Mapping[str, tuple[CheckedImage, ...]]
     """By role, the images that could be read."""
-    status: str = "ok"
+    status: Status = "ok"
     """`ok`, `no_result` or `bad_input`."""
     reason: str = ""

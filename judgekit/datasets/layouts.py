@@ -11,8 +11,8 @@ from judgekit.datasets.results import (
     CATEGORIES,
     SETTINGS,
     Index,
-    Pair,
-    Results,
+    LayoutInput,
+    ResultFolder,
     find_systems,
     image_files,
     index_images,
@@ -30,9 +30,9 @@ _OWN_GARMENTS = "paired"
 @dataclass
 class Layout:
     kind: str
-    make_pair: Callable[[str, str], Pair]
+    make_pair: Callable[[str, str], LayoutInput]
     """From the two file names on a line of a pairs list."""
-    lists: dict[str, list[Pair]]
+    lists: dict[str, list[LayoutInput]]
     """The pairs lists found, by the name that `--pairs` takes."""
     benchmark: bool = True
     people: Index = field(default_factory=dict)
@@ -49,8 +49,10 @@ def _viton_hd(root: Path) -> Layout | None:
     if base is None:
         return None
 
-    def make_pair(person: str, cloth: str) -> Pair:
-        return Pair(base / "image" / person, (base / "cloth" / cloth,), stem(person), stem(cloth))
+    def make_pair(person: str, cloth: str) -> LayoutInput:
+        return LayoutInput(
+            base / "image" / person, (base / "cloth" / cloth,), stem(person), stem(cloth)
+        )
 
     files = _list_files(root) or (_list_files(root.parent) if root.name == "test" else [])
     lists = {file.name: _read_pairs(file, make_pair) for file in files}
@@ -69,12 +71,14 @@ def _dress_code(root: Path) -> Layout | None:
     if not folders:
         return None
 
-    def make_pair(person: str, garment: str, among: Sequence[Path] = folders) -> Pair:
+    def make_pair(person: str, garment: str, among: Sequence[Path] = folders) -> LayoutInput:
         folder = next((f for f in among[1:] if (f / "images" / person).exists()), among[0])
         images = folder / "images"
-        return Pair(images / person, (images / garment,), stem(person), stem(garment), folder.name)
+        return LayoutInput(
+            images / person, (images / garment,), stem(person), stem(garment), folder.name
+        )
 
-    lists: dict[str, list[Pair]] = {}
+    lists: dict[str, list[LayoutInput]] = {}
     for folder in folders:
         for file in _list_files(folder):
             pairs = _read_pairs(file, lambda a, b: make_pair(a, b, [folder]))  # noqa: B023
@@ -95,12 +99,12 @@ def _plain(root: Path) -> Layout | None:
     people, garments = index_images(person_folder), index_images(garment_folder, deep=False)
     outfits = {stem(f.name): list(image_files(f)) for f in subfolders(garment_folder)}
 
-    def make_pair(person: str, garment: str) -> Pair:
+    def make_pair(person: str, garment: str) -> LayoutInput:
         who, what = stem(person), stem(garment)
         photo = only(people.get(who, [person_folder / person]), f"the person {who}")
         files = garments.get(what, [garment_folder / garment])
         worn = outfits.get(what) or [only(files, f"the garment {what}")]
-        return Pair(photo, tuple(worn), who, what)
+        return LayoutInput(photo, tuple(worn), who, what)
 
     lists = {file.name: _read_pairs(file, make_pair) for file in _list_files(root)}
     return Layout("Folders", make_pair, lists, False, people, garments | outfits)
@@ -110,7 +114,7 @@ def _list_files(folder: Path) -> list[Path]:
     return sorted(f for f in folder.glob("*pair*.txt") if not f.name.startswith(("train", ".")))
 
 
-def _read_pairs(file: Path, make_pair: Callable[[str, str], Pair]) -> list[Pair]:
+def _read_pairs(file: Path, make_pair: Callable[[str, str], LayoutInput]) -> list[LayoutInput]:
     pairs = []
     for number, line in enumerate(read_text(file, limits.TABLE_BYTES).split("\n"), 1):
         line = line.strip()
@@ -123,7 +127,7 @@ def _read_pairs(file: Path, make_pair: Callable[[str, str], Pair]) -> list[Pair]
     return list(dict.fromkeys(pairs))
 
 
-def _setting(pairs: Sequence[Pair]) -> str:
+def _setting(pairs: Sequence[LayoutInput]) -> str:
     return "paired" if pairs and all(pair.is_paired for pair in pairs) else "unpaired"
 
 
@@ -151,7 +155,7 @@ def layout_items(
 
 
 def _given_images(
-    pairs: Sequence[Pair], setting: str, root: Path, needs: Needs
+    pairs: Sequence[LayoutInput], setting: str, root: Path, needs: Needs
 ) -> list[dict[str, tuple[Path, ...]]]:
     given = [{PERSON: (pair.person,), GARMENT: pair.garments} for pair in pairs]
     for role in dict.fromkeys([REFERENCE, *needs.images]).keys() - {PERSON, GARMENT, RESULT}:
@@ -159,7 +163,7 @@ def _given_images(
         if role == REFERENCE and setting == "paired":
             files = [pair.person for pair in pairs]
         elif (root / role).is_dir():
-            files = Results(root / role, index_images(root / role)).match(pairs)
+            files = ResultFolder(root / role, index_images(root / role)).match(pairs)
         for images, file in zip(given, files, strict=False):
             images[role] = (file,) if file else ()
     for name in needs.required:
@@ -172,7 +176,7 @@ def _given_images(
 
 
 def _account_for(
-    results: Results, files: list[Path | None], pairs: Sequence[Pair], label: str
+    results: ResultFolder, files: list[Path | None], pairs: Sequence[LayoutInput], label: str
 ) -> Iterator[str]:
     used = set(files)
     unused = [file for each in results.files.values() for file in each if file not in used]
@@ -189,8 +193,8 @@ def _account_for(
 
 
 def _choose_pairs(
-    layout: Layout, root: Path, choice: str | None, systems: dict[str, Results]
-) -> tuple[str, list[Pair]]:
+    layout: Layout, root: Path, choice: str | None, systems: dict[str, ResultFolder]
+) -> tuple[str, list[LayoutInput]]:
     if choice:
         name = _named_list(layout, root, choice)
     elif not layout.lists and not layout.benchmark:
@@ -215,7 +219,7 @@ def _named_list(layout: Layout, root: Path, choice: str) -> str:
     raise InputError(f"--pairs {choice} does not name one pairs list in {root}. {_options(layout)}")
 
 
-def _evident_list(layout: Layout, root: Path, systems: dict[str, Results]) -> str:
+def _evident_list(layout: Layout, root: Path, systems: dict[str, ResultFolder]) -> str:
     """The list that the results were made from, where their names leave no doubt."""
     if len(layout.lists) == 1 and _OWN_GARMENTS not in layout.lists:
         return next(iter(layout.lists))
@@ -247,7 +251,9 @@ def _options(layout: Layout) -> str:
     return f"Say which: {' or '.join(options or ['--pairs FILE'])}."
 
 
-def _pairs_from_names(layout: Layout, root: Path, systems: dict[str, Results]) -> list[Pair]:
+def _pairs_from_names(
+    layout: Layout, root: Path, systems: dict[str, ResultFolder]
+) -> list[LayoutInput]:
     people, garments = layout.people, layout.garments
     found: set[tuple[str, str]] = set()
     for name in {name for results in systems.values() for name in results.files}:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 from judgekit.datasets.assembly import assemble
 from judgekit.datasets.items import RESULT, Dataset, Needs
 from judgekit.datasets.layouts import find_layout, layout_items
-from judgekit.datasets.manifests import Manifest, Row
+from judgekit.datasets.manifests import Manifest, ManifestRow
 from judgekit.datasets.results import subfolders
 from judgekit.errors import InputError
 from judgekit.io.formats import SUFFIXES, from_frame, from_records
@@ -123,7 +123,7 @@ def _embeds_images(path: Path) -> bool:
         return any(holds_bytes(field.type) for field in file.schema_arrow)
 
 
-def _mark_splits(rows: list[Row], files: list[Path], notes: list[str]) -> None:
+def _mark_splits(rows: list[ManifestRow], files: list[Path], notes: list[str]) -> None:
     splits = {str(file): found[1] for file in files if (found := _SHARD.match(file.name))}
     if len(names := sorted(set(splits.values()))) > 1:
         notes.append(f"Read every split ({', '.join(names)}); the slice `split` tells them apart.")

@@ -29,7 +29,7 @@ _QBENCH = {
 }
 
 
-class Cell(NamedTuple):
+class ImageCell(NamedTuple):
     """The images of one role in one row."""
 
     sources: tuple[ImageSource, ...]
@@ -37,10 +37,10 @@ class Cell(NamedTuple):
     """What tells them from others: the path as written, or a hash. Empty for pixels in memory."""
 
 
-class Row(NamedTuple):
+class ManifestRow(NamedTuple):
     file: str
     number: int
-    images: dict[str, Cell]
+    images: dict[str, ImageCell]
     texts: dict[str, str]
 
     @property
@@ -65,7 +65,7 @@ class Manifest:
     def expected(self) -> list[str]:
         return list(dict.fromkeys(["input", "system", *self.roles, *self.needs.texts, "prompt"]))
 
-    def read(self, path: Path) -> Iterator[Row]:
+    def read(self, path: Path) -> Iterator[ManifestRow]:
         if path.suffix.lower() != ".parquet" or not path.is_file():
             sheet = read_sheet(path, folded_names(self.expected, self.columns), header=True)
             return self.rows(sheet, str(path), path.parent)
@@ -77,7 +77,7 @@ class Manifest:
                 sheet.columns[str(title)] = list(_embedded_cells(file, path, str(title)))
         return self.rows(sheet, str(path), path.parent)
 
-    def rows(self, sheet: Sheet, name: str, folder: Path) -> Iterator[Row]:
+    def rows(self, sheet: Sheet, name: str, folder: Path) -> Iterator[ManifestRow]:
         """`folder` is what relative paths start from."""
         if not sheet.rows:
             return
@@ -96,7 +96,9 @@ class Manifest:
                 cells = {role: finder.cell(column[at]) for role, column in images.items()}
             except ValueError as error:
                 raise InputError(f"{name}, row {number}: {error}") from None
-            yield Row(name, number, cells, {key: cell_text(col[at]) for key, col in texts.items()})
+            yield ManifestRow(
+                name, number, cells, {key: cell_text(col[at]) for key, col in texts.items()}
+            )
 
     def _match(self, found: list[str], name: str) -> dict[str, str]:
         known = _QBENCH if RESULT not in found and set(_QBENCH.values()) <= set(found) else {}
@@ -113,12 +115,12 @@ class Manifest:
         return matched
 
 
-def _embedded_cells(file: Any, path: Path, column: str) -> Iterator[Cell]:
+def _embedded_cells(file: Any, path: Path, column: str) -> Iterator[ImageCell]:
     shard = path.absolute()
     finder = _Finder(shard.parent)
     for row, entries in enumerate(stream_column(file, column)):
         yield _joined(
-            Cell((Embedded(shard, row, column, n),), (hashlib.sha256(entry).hexdigest()[:16],))
+            ImageCell((Embedded(shard, row, column, n),), (hashlib.sha256(entry).hexdigest()[:16],))
             if isinstance(entry, bytes)
             else finder.file(entry)
             for n, entry in enumerate(entries)
@@ -131,12 +133,12 @@ def _holds_images(column: list[Any]) -> bool:
     return isinstance(first, bytes) or hasattr(first, "getpixel") or getattr(first, "ndim", 0) > 1
 
 
-def _joined(cells: Iterator[Cell]) -> Cell:
+def _joined(cells: Iterator[ImageCell]) -> ImageCell:
     sources: tuple[ImageSource, ...] = ()
     names: tuple[str, ...] = ()
     for cell in cells:
         sources, names = sources + cell.sources, names + cell.names
-    return Cell(sources, names)
+    return ImageCell(sources, names)
 
 
 class _Finder:
@@ -144,10 +146,10 @@ class _Finder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._cells: dict[str, Cell] = {}
+        self._cells: dict[str, ImageCell] = {}
 
-    def cell(self, value: Any) -> Cell:
-        if isinstance(value, Cell):
+    def cell(self, value: Any) -> ImageCell:
+        if isinstance(value, ImageCell):
             return value
         value = unwrap(value)
         if isinstance(value, str):
@@ -155,13 +157,13 @@ class _Finder:
                 self._cells[value] = _joined(map(self.file, self._split(value.strip())))
             return self._cells[value]
         if isinstance(value, os.PathLike):
-            return Cell((self._folder / value,), (Path(value).as_posix(),))
+            return ImageCell((self._folder / value,), (Path(value).as_posix(),))
         if is_missing(value):
-            return Cell((), ())
+            return ImageCell((), ())
         # pandas holds a Parquet list as an array of objects.
         if isinstance(value, list | tuple) or str(getattr(value, "dtype", "")) == "object":
             return _joined(map(self.cell, value))
-        return Cell((value,), ("",))
+        return ImageCell((value,), ("",))
 
     def _split(self, text: str) -> list[str]:
         if text.lower() in MISSING:
@@ -172,7 +174,7 @@ class _Finder:
             return [part.strip() for part in re.split("[;\n]", text) if part.strip()]
         return [text]
 
-    def file(self, text: str) -> Cell:
+    def file(self, text: str) -> ImageCell:
         if re.match(r"(https?|s3|gs|hf)://|data:image", text):
             raise ValueError(
                 f"{text[:60]!r} is not a file. judgekit fetches nothing: "
@@ -186,7 +188,7 @@ class _Finder:
             accents = [unicodedata.normalize(form, text) for form in ("NFD", "NFC")]
             others = (self._folder / each for each in (*accents, text.replace(" ", "\xa0")))
             path = next(filter(os.path.exists, (path, *others)), path)
-        return Cell((path,), (text,))
+        return ImageCell((path,), (text,))
 
 
 def _listed(text: str) -> list[str]:

@@ -20,7 +20,7 @@ Index = dict[str, list[Path]]
 
 
 @dataclass(frozen=True, slots=True)
-class Pair:
+class LayoutInput:
     """One input of a layout."""
 
     person: Path
@@ -81,13 +81,13 @@ def only(files: Sequence[Path], purpose: str) -> Path:
 
 
 @dataclass(frozen=True)
-class Results:
+class ResultFolder:
     """One system's files."""
 
     folder: Path
     files: Index
 
-    def match(self, pairs: Sequence[Pair], setting: str = "") -> list[Path | None]:
+    def match(self, pairs: Sequence[LayoutInput], setting: str = "") -> list[Path | None]:
         """Each pair's file. `setting` keeps out files in a folder named for the other one."""
         # A name that two pairs could have belongs to neither.
         claims = Counter((p.category, name) for p in set(pairs) for name in _names(p))
@@ -117,11 +117,11 @@ class Results:
         return {word for name in folders for word in (name, *re.split("[^a-z]+", name))}
 
 
-def _names(pair: Pair) -> list[str]:
+def _names(pair: LayoutInput) -> list[str]:
     return list(dict.fromkeys([*pair.full_names(), pair.person_name]))
 
 
-def find_systems(root: Path, given: Sequence[Path]) -> dict[str, Results]:
+def find_systems(root: Path, given: Sequence[Path]) -> dict[str, ResultFolder]:
     """The given folders, else those in `results/`."""
     tops = [Path(os.path.abspath(each)) for each in given]  # noqa: PTH100 (keeps links' names)
     if not tops and not (root / "results").is_dir():
@@ -145,5 +145,5 @@ def find_systems(root: Path, given: Sequence[Path]) -> dict[str, Results]:
         if name in systems:
             raise InputError(f"Two results folders would both be the system {name}. Rename one.")
         name = ONLY_SYSTEM if folder == root / "results" else name
-        systems[name] = Results(folder, index_images(folder))
+        systems[name] = ResultFolder(folder, index_images(folder))
     return systems

@@ -23,7 +23,7 @@ __all__ = [
     "write_atomic",
 ]
 
-Model = TypeVar("Model", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 KeyPath = tuple[str | int, ...]
 
 _PROBLEMS_SHOWN = 5
@@ -41,12 +41,12 @@ _SECTION = re.compile(r"\s*(\[\[?)([^\[\]=,]+)\]\]?\s*(#.*)?$")
 _ASSIGNMENT = re.compile(r"""\s*((?:[\w.\- ]|"[^"]*"|'[^']*')+)=""")
 
 
-def read_toml(path: Path, model: type[Model]) -> Model:
+def read_toml(path: Path, model: type[ModelT]) -> ModelT:
     """A TOML file as a validated model."""
     return parse_toml(read_text(path), model, str(path))
 
 
-def parse_toml(text: str, model: type[Model], name: str) -> Model:
+def parse_toml(text: str, model: type[ModelT], name: str) -> ModelT:
     """TOML text as a validated model. `name` is the file that messages point to."""
     try:
         document = tomllib.loads(text)

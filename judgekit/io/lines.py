@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 
 from judgekit.errors import Stopped
 
-Line = TypeVar("Line", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
-def read_lines(path: Path, model: type[Line], damaged: Callable[[str], None]) -> Iterator[Line]:
+def read_lines(path: Path, model: type[ModelT], damaged: Callable[[str], None]) -> Iterator[ModelT]:
     """Each whole line. A last line with no end was being written, and is passed over."""
     if not path.exists():
         return

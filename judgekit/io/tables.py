@@ -17,13 +17,13 @@ from judgekit.io.writing import write_table
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Table", "read_table", "write_table"]
+__all__ = ["TextTable", "read_table", "write_table"]
 
 _PLAIN_NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]+)?"
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TextTable:
     """A table of text. Only `frame` and `numbers` load pandas."""
 
     name: str
@@ -90,7 +90,7 @@ def read_table(
     expect: Collection[str] = (),
     columns: Mapping[str, str] | None = None,
     header: bool = True,
-) -> Table:
+) -> TextTable:
     """Read CSV, TSV, JSON, JSONL, xlsx, Parquet or a DataFrame.
 
     `expect` holds our column names: they locate the header under title rows, and match in any case
@@ -122,7 +122,9 @@ def no_such_columns(name: str, missing: Sequence[str], found: Sequence[str]) -> 
     )
 
 
-def _renamed(sheet: Sheet, name: str, expect: Collection[str], columns: Mapping[str, str]) -> Table:
+def _renamed(
+    sheet: Sheet, name: str, expect: Collection[str], columns: Mapping[str, str]
+) -> TextTable:
     matched = match_columns(sheet.columns, expect, columns, name)
     cells = {ours: sheet.columns[theirs] for ours, theirs in matched.items()}
     notes = [
@@ -130,4 +132,4 @@ def _renamed(sheet: Sheet, name: str, expect: Collection[str], columns: Mapping[
         for ours, theirs in columns.items()
         if ours in matched and fold(matched[ours]) != fold(theirs)
     ]
-    return Table(name, cells, sheet.rows, (*sheet.notes, *notes), sheet.decimal_comma)
+    return TextTable(name, cells, sheet.rows, (*sheet.notes, *notes), sheet.decimal_comma)

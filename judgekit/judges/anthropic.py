@@ -12,7 +12,7 @@ from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
 from judgekit.judges.http.uploads import BATCH_BYTES
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import ANTHROPIC, choose_sampling, traits_of
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 if TYPE_CHECKING:
     import anthropic
@@ -163,7 +163,7 @@ class AnthropicBackend(NetworkBackend):
         return {"type": "enabled", "budget_tokens": budget}
 
 
-def _block(part: str | View) -> Json:
+def _block(part: str | PreparedImage) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     source = {"type": "base64", "media_type": part.mime, "data": wire.base64_image(part)}

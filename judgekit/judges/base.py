@@ -9,15 +9,17 @@ from pydantic import ValidationError
 
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
+View = PreparedImage
+"""The name under which it was first released."""
 Notify = Callable[[str], None]
-Options = TypeVar("Options", bound=Settings)
+OptionsT = TypeVar("OptionsT", bound=Settings)
 
 
 @dataclass(frozen=True)
 class Request:
-    parts: tuple[str | View, ...]
+    parts: tuple[str | PreparedImage, ...]
     """Text and images in the order in which the model reads them."""
     instructions: str = ""
     """What comes first and is the same for every item, so that providers can cache it."""
@@ -32,7 +34,7 @@ class Request:
 class Choice:
     """Many questions about the same images, each asked alone and answered by one option."""
 
-    parts: tuple[str | View, ...]
+    parts: tuple[str | PreparedImage, ...]
     questions: tuple[str, ...]
     options: tuple[str, ...] = ("yes", "no")
 
@@ -102,7 +104,7 @@ class Workload:
     """An upper estimate for prompt text and answer together."""
 
 
-def read_options(kind: type[Options], settings: JudgeSettings, backend: str) -> Options:
+def read_options(kind: type[OptionsT], settings: JudgeSettings, backend: str) -> OptionsT:
     """A judge's `options`, checked against those that its backend has."""
     try:
         return kind.model_validate(settings.options)
@@ -145,7 +147,7 @@ class Backend(ABC):
         """The most that a request should use, known before it is sent."""
         texts = [request.instructions, str(request.schema or "")]
         texts += [part for part in request.parts if isinstance(part, str)]
-        images = [part for part in request.parts if isinstance(part, View)]
+        images = [part for part in request.parts if isinstance(part, PreparedImage)]
         tokens = sum(map(len, texts)) // 3 + sum(self.image_tokens(*view.size) for view in images)
         return Usage(input=tokens, output=self.token_cap(request))
 

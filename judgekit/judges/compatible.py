@@ -16,7 +16,7 @@ from judgekit.judges.http.addresses import Address, parse_address
 from judgekit.judges.http.backend import FIXES, NetworkBackend
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 ENDINGS: dict[str | None, Stop] = {
     "length": "truncated",
@@ -158,11 +158,11 @@ class CompatibleBackend(ChatBackend):
         return max(super().image_tokens(width, height), 1500)
 
 
-def _user(parts: tuple[str | View, ...]) -> Json:
+def _user(parts: tuple[str | PreparedImage, ...]) -> Json:
     return {"role": "user", "content": [_part(part) for part in wire.filled(parts)]}
 
 
-def _part(part: str | View) -> Json:
+def _part(part: str | PreparedImage) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "image_url", "image_url": {"url": wire.data_url(part)}}

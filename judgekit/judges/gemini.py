@@ -18,7 +18,7 @@ from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import GEMINI, choose_sampling, traits_of
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 if TYPE_CHECKING:
     from google import genai
@@ -199,7 +199,7 @@ class GeminiBackend(NetworkBackend):
                 raise
 
 
-def _part(part: str | View) -> Json:
+def _part(part: str | PreparedImage) -> Json:
     if isinstance(part, str):
         return {"text": part}
     return {"inlineData": {"mimeType": part.mime, "data": wire.base64_image(part)}}

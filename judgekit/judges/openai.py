@@ -12,7 +12,7 @@ from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import OPENAI, choose_sampling, traits_of
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 if TYPE_CHECKING:
     import openai
@@ -191,7 +191,7 @@ class OpenAIBackend(NetworkBackend):
             part["prompt_cache_breakpoint"] = {"mode": "explicit"}
         return [_message("system", [part])]
 
-    def _part(self, part: str | View) -> Json:
+    def _part(self, part: str | PreparedImage) -> Json:
         if isinstance(part, str):
             return {"type": "input_text", "text": part}
         url = wire.data_url(part)

@@ -1,7 +1,7 @@
-"""Images, known by their content, and the views of them that judges are sent.
+"""Images, known by their content, and the form in which judges are sent them.
 
-A `Picture` is checked and hashed once. A `View` says what will be sent without decoding anything,
-so a cache hit costs nothing; only `encode` and `pil` go back to the source.
+A `CheckedImage` is checked and hashed once. A `PreparedImage` says what will be sent without
+decoding anything, so a cache hit costs nothing; only `encode` and `pil` go back to the source.
 """
 
 import hashlib
@@ -27,7 +27,15 @@ from judgekit.media.sources import (
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["BadImage", "Embedded", "ImageSource", "Picture", "View", "open_picture", "source_at"]
+__all__ = [
+    "BadImage",
+    "CheckedImage",
+    "Embedded",
+    "ImageSource",
+    "PreparedImage",
+    "open_image",
+    "source_at",
+]
 
 PREPARATION_VERSION = 1
 """Part of every view's key. Raise it when the same view would come out differently."""
@@ -39,7 +47,7 @@ _STRIPPED = "metadata removed"
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class CheckedImage:
     """An image that has been checked. Two with the same content are equal."""
 
     source: ImageSource = field(compare=False, repr=False)
@@ -57,21 +65,25 @@ class Picture:
         """Text for `source_at`; empty for an image in memory."""
         return locator_of(self.source)
 
-    def view(self, max_side: int, crop: tuple[float, float, float, float] | None = None) -> "View":
+    def view(
+        self, max_side: int, crop: tuple[float, float, float, float] | None = None
+    ) -> "PreparedImage":
         """Cropped (left, top, right, bottom, as fractions), then shrunk to fit `max_side`."""
         if max_side < 1:
             raise ValueError(f"max_side must be at least 1, not {max_side}")
         box = _pixel_box(crop, *self.size) if crop else None
         width, height = _box_size(box) if box else self.size
         scale = min(1, max_side / max(width, height))
-        return View(self, (max(1, round(width * scale)), max(1, round(height * scale))), box)
+        return PreparedImage(
+            self, (max(1, round(width * scale)), max(1, round(height * scale))), box
+        )
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class PreparedImage:
     """A picture as a judge gets it: upright sRGB on white, with no metadata."""
 
-    picture: Picture
+    picture: CheckedImage
     size: tuple[int, int]
     box: Box | None = None
     """The crop, in pixels of the upright picture."""
@@ -142,7 +154,7 @@ class View:
         return content
 
 
-def open_picture(source: ImageSource | str) -> Picture:
+def open_image(source: ImageSource | str) -> CheckedImage:
     """Check and hash an image. Raises BadImage with the cause."""
     if isinstance(source, str | os.PathLike):
         source = (source if isinstance(source, Path) else Path(source)).absolute()
@@ -151,7 +163,7 @@ def open_picture(source: ImageSource | str) -> Picture:
         from judgekit.media import pixels
 
         steps = pixels.corrections(pixels.from_memory(source))
-        return Picture(source, digest, content.size, steps)
+        return CheckedImage(source, digest, content.size, steps)
     container = containers.walk(content)
     if container:
         check_pixel_count(*container.size)
@@ -160,9 +172,9 @@ def open_picture(source: ImageSource | str) -> Picture:
     else:
         size, steps = _look_closer(content, container)
     if steps or not container or not container.rgb or len(container.bare) > PASS_THROUGH_BYTES:
-        return Picture(source, digest, size, steps)
+        return CheckedImage(source, digest, size, steps)
     stripped = () if container.bare is content else (_STRIPPED,)
-    return Picture(source, digest, size, stripped, container.mime)
+    return CheckedImage(source, digest, size, stripped, container.mime)
 
 
 def _look_closer(

@@ -44,7 +44,7 @@ def locator_of(source: ImageSource) -> str:
 
 
 def source_at(locator: str) -> ImageSource:
-    """The source that a `Picture.locator` points to."""
+    """The source that a `CheckedImage.locator` points to."""
     if not locator:
         raise BadImage("the image was given in memory, so there is no file to go back to")
     if not locator.startswith(_EMBEDDED):

@@ -7,7 +7,7 @@ from typing import Any
 
 from judgekit.datasets.items import Role
 from judgekit.lineage import Lineage
-from judgekit.media.images import BadImage, Picture
+from judgekit.media.images import BadImage, CheckedImage
 from judgekit.metrics import encoder
 
 _SHAPE_TOLERANCE = 0.02
@@ -15,10 +15,10 @@ _SHAPE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
-class Subject:
+class MetricInput:
     """An item's images by role, and the means to look at them."""
 
-    pictures: Mapping[str, Sequence[Picture]]
+    images: Mapping[str, Sequence[CheckedImage]]
     image_size: int
     encoder: encoder.Encoder
 
@@ -33,7 +33,7 @@ class Measured:
 @dataclass(frozen=True)
 class Metric:
     description: str
-    measure: Callable[[Subject], Measured]
+    measure: Callable[[MetricInput], Measured]
     """Raises `BadImage` for images on which the metric has no meaning."""
     images: Mapping[str, Role]
     """What it reads beside the result."""
@@ -52,7 +52,9 @@ class Metric:
         return None
 
 
-def require_same_shape(pictures: Mapping[str, Sequence[Picture]], one: str, other: str) -> None:
+def require_same_shape(
+    pictures: Mapping[str, Sequence[CheckedImage]], one: str, other: str
+) -> None:
     """Pixels can be set against each other after resizing, but not after stretching."""
     (w1, h1), (w2, h2) = pictures[one][0].size, pictures[other][0].size
     if abs(w1 * h2 / (w2 * h1) - 1) > _SHAPE_TOLERANCE:

@@ -28,7 +28,7 @@ ENOUGH_IMAGES = 2000
 """About the size of VITON-HD's test set. The Fréchet distance is biased upwards even there."""
 PARTS = 20
 
-Results = Mapping[str, Mapping[str, Floats]]
+FeaturesBySystem = Mapping[str, Mapping[str, Floats]]
 """Features by system and input."""
 
 
@@ -120,7 +120,7 @@ def _own_photographs(items: Sequence[Item], real: Sequence[str]) -> dict[str, se
     return own
 
 
-def _comparable(by_system: Results, notes: list[str]) -> Results:
+def _comparable(by_system: FeaturesBySystem, notes: list[str]) -> FeaturesBySystem:
     """Each system on the inputs that all of them have, since the distances depend on both the
     number and the kind of images."""
     kept = {name: own for name, own in by_system.items() if len(own) >= FEWEST_IMAGES}
@@ -142,7 +142,7 @@ def _comparable(by_system: Results, notes: list[str]) -> Results:
 
 
 def _measure(
-    by_system: Results, real: Floats, photographs: Mapping[str, set[int]], seed: int
+    by_system: FeaturesBySystem, real: Floats, photographs: Mapping[str, set[int]], seed: int
 ) -> list[Distance]:
     """Nearest first."""
     frechet, kernel = {}, {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from judgekit.output.results import Figure, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import count, listing
 
@@ -30,8 +30,8 @@ class DistanceResult(Result):
     def tables(self) -> list[Table]:
         rows = [
             [
-                *(row.system, row.n, Figure(row.frechet, 1), Figure(row.kernel)),
-                Figure(row.behind_nearest, style="signed"),
+                *(row.system, row.n, EstimateCell(row.frechet, 1), EstimateCell(row.kernel)),
+                EstimateCell(row.behind_nearest, style="signed"),
             ]
             for row in self.distances
         ]
@@ -49,7 +49,7 @@ class DistanceResult(Result):
 
 def conclude(result: DistanceResult) -> str:
     nearest, *others = result.distances
-    figure = f"KD-{result.extractor} {Figure(nearest.kernel).in_words()}"
+    figure = f"KD-{result.extractor} {EstimateCell(nearest.kernel).in_words()}"
     against = f"{count(result.real_images, 'real image')}"
     if not others:
         return f"{nearest.system} has {figure} against {against}."

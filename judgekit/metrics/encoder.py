@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from judgekit.errors import InputError, Stopped, missing_extra
 from judgekit.io.files import write_atomic
-from judgekit.media.images import PREPARATION_VERSION, Picture, View
+from judgekit.media.images import PREPARATION_VERSION, CheckedImage, PreparedImage
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -48,17 +48,17 @@ class Encoder:
         # The systems of one input share its person and garments.
         self._recent = lru_cache(maxsize=256)(self._stored_or_new)
 
-    def class_token(self, picture: Picture) -> "Floats":
+    def class_token(self, picture: CheckedImage) -> "Floats":
         return self.features(picture)[: EXTRACTORS[self.name]]
 
-    def features(self, picture: Picture) -> "Floats":
+    def features(self, picture: CheckedImage) -> "Floats":
         """The class token, then the mean of the patch tokens. Raises `BadImage`."""
         return self._recent(picture).copy()
 
     def close(self) -> None:
         self._model = None
 
-    def _stored_or_new(self, picture: Picture) -> "Floats":
+    def _stored_or_new(self, picture: CheckedImage) -> "Floats":
         import numpy as np
 
         file = self._folder and self._folder / picture.sha256[:2] / f"{picture.sha256}.npy"
@@ -68,7 +68,7 @@ class Encoder:
                 if stored.shape == (2 * EXTRACTORS[self.name],) and np.isfinite(stored).all():
                     return np.asarray(stored)
         # The whole image is squeezed to a square: DINOv2's own centre crop loses head and feet.
-        found = self._encode(View(picture, (SIDE, SIDE)).pil()).astype(np.float32)
+        found = self._encode(PreparedImage(picture, (SIDE, SIDE)).pil()).astype(np.float32)
         if file:
             np.save(buffer := BytesIO(), found)
             write_atomic(file, buffer.getvalue())

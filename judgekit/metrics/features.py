@@ -8,18 +8,19 @@ from typing import TypeVar
 
 from judgekit import runs
 from judgekit.aliases import Progress
-from judgekit.analysis.calibrate.inputs import ImageFeatures, ItemId
+from judgekit.analysis.calibrate.inputs import ImageFeatures
 from judgekit.config import cache_folder
 from judgekit.datasets.items import RESULT, Needs
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
-from judgekit.media.images import BadImage, ImageSource, Picture, open_picture, source_at
+from judgekit.media.images import BadImage, CheckedImage, ImageSource, open_image, source_at
 from judgekit.media.sources import describe
 from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, Encoder
+from judgekit.schema import ItemKey
 from judgekit.stats.arrays import Floats
 
 log = logging.getLogger(__name__)
-Key = TypeVar("Key")
+KeyT = TypeVar("KeyT")
 
 
 def image_features(
@@ -30,9 +31,9 @@ def image_features(
     """Features of the result images of run folders, or of data as `score` takes it."""
     encoder = Encoder(extractor, cache_folder())
     problems: list[str] = []
-    pictures = {item: p for source in sources for item, p in _results(source, problems)}
+    images = {item: p for source in sources for item, p in _results(source, problems)}
     with closing(encoder):
-        vectors = encode_all(encoder, pictures, problems, progress)
+        vectors = encode_all(encoder, images, problems, progress)
     if not vectors:
         raise InputError(
             f"Found no result image to take features of{_first(problems)}. Give the manifest or "
@@ -40,20 +41,20 @@ def image_features(
         )
     if problems:
         log.warning(f"{len(problems):,} result image(s) could not be used{_first(problems)}.")
-    return ImageFeatures(extractor, vectors, {item: pictures[item].sha256 for item in vectors})
+    return ImageFeatures(extractor, vectors, {item: images[item].sha256 for item in vectors})
 
 
 def _first(problems: list[str]) -> str:
     return f" (first {problems[0]})" if problems else ""
 
 
-def _results(source: DataSource, problems: list[str]) -> Iterator[tuple[ItemId, Picture]]:
+def _results(source: DataSource, problems: list[str]) -> Iterator[tuple[ItemKey, CheckedImage]]:
     if isinstance(source, str | os.PathLike) and runs.is_run(source):
         # A run has each image's hash, so features that are cached need no file at all.
         for item, entry in runs.open_run(source).items.items():
             for image in entry.images.get(RESULT, ()):
                 try:
-                    yield item, Picture(source_at(image.source), image.sha256, image.size)
+                    yield item, CheckedImage(source_at(image.source), image.sha256, image.size)
                 except BadImage as error:
                     problems.append(f"{' / '.join(item)}: {error}")
     else:
@@ -62,25 +63,27 @@ def _results(source: DataSource, problems: list[str]) -> Iterator[tuple[ItemId, 
         yield from open_all(named, problems).items()
 
 
-def open_all(sources: Iterable[tuple[Key, ImageSource]], problems: list[str]) -> dict[Key, Picture]:
+def open_all(
+    sources: Iterable[tuple[KeyT, ImageSource]], problems: list[str]
+) -> dict[KeyT, CheckedImage]:
     """The images that can be read. Why the others cannot is added to `problems`."""
-    pictures = {}
+    images = {}
     for key, source in sources:
         try:
-            pictures[key] = open_picture(source)
+            images[key] = open_image(source)
         except BadImage as error:
             problems.append(f"{describe(source)}: {error}")
-    return pictures
+    return images
 
 
 def encode_all(
-    encoder: Encoder, pictures: Mapping[Key, Picture], problems: list[str], progress: Progress
-) -> dict[Key, Floats]:
+    encoder: Encoder, images: Mapping[KeyT, CheckedImage], problems: list[str], progress: Progress
+) -> dict[KeyT, Floats]:
     vectors = {}
-    for done, (key, picture) in enumerate(pictures.items(), 1):
+    for done, (key, picture) in enumerate(images.items(), 1):
         try:
             vectors[key] = encoder.features(picture)
         except BadImage as error:
             problems.append(str(error))
-        progress(f"Encoding with {encoder.name}", done, len(pictures))
+        progress(f"Encoding with {encoder.name}", done, len(images))
     return vectors

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from judgekit.media.images import BadImage, Picture
-from judgekit.metrics.base import Measured, Subject, require_same_shape
+from judgekit.media.images import BadImage, CheckedImage
+from judgekit.metrics.base import Measured, MetricInput, require_same_shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -13,11 +13,11 @@ _MOST_GREY = 0.25
 """Soft edges and JPEG noise are a small share of a mask. More is a label map or a photograph."""
 
 
-def iou(subject: Subject) -> Measured:
-    require_same_shape(subject.pictures, RESULT_MASK, REFERENCE_MASK)
-    size = subject.pictures[REFERENCE_MASK][0].size
+def iou(subject: MetricInput) -> Measured:
+    require_same_shape(subject.images, RESULT_MASK, REFERENCE_MASK)
+    size = subject.images[REFERENCE_MASK][0].size
     found, wanted = (
-        _region(subject.pictures[role][0], role, size) for role in (RESULT_MASK, REFERENCE_MASK)
+        _region(subject.images[role][0], role, size) for role in (RESULT_MASK, REFERENCE_MASK)
     )
     if not wanted.any():
         raise BadImage(f"the {REFERENCE_MASK} is empty, so there is no garment to overlap with")
@@ -26,7 +26,7 @@ def iou(subject: Subject) -> Measured:
     return Measured(value, f"Mask IoU {value:.3f}; the garment covers {shares}.")
 
 
-def _region(mask: Picture, role: str, size: tuple[int, int]) -> "NDArray[Any]":
+def _region(mask: CheckedImage, role: str, size: tuple[int, int]) -> "NDArray[Any]":
     """Whether each pixel is garment. Masks come as 0 and 255, or as 0 and 1."""
     import numpy as np
     from PIL.Image import Resampling

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from judgekit.datasets.items import REFERENCE, RESULT
-from judgekit.media.images import BadImage, View
-from judgekit.metrics.base import Measured, Subject, require_same_shape
+from judgekit.media.images import BadImage, PreparedImage
+from judgekit.metrics.base import Measured, MetricInput, require_same_shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -14,20 +14,20 @@ PSNR_CAP = 100.0
 _SSIM_WINDOW = 11
 
 
-def _aligned(subject: Subject) -> tuple["NDArray[Any]", "NDArray[Any]", str]:
+def _aligned(subject: MetricInput) -> tuple["NDArray[Any]", "NDArray[Any]", str]:
     """Both at the reference's size, so that every system is held to the same pixels."""
     import numpy as np
 
-    require_same_shape(subject.pictures, RESULT, REFERENCE)
-    reference, result = subject.pictures[REFERENCE][0], subject.pictures[RESULT][0]
+    require_same_shape(subject.images, RESULT, REFERENCE)
+    reference, result = subject.images[REFERENCE][0], subject.images[RESULT][0]
     view = reference.view(subject.image_size)
     where = "at {}x{}".format(*view.size)
     if result.size != reference.size:
         where += " (the result was {}x{})".format(*result.size)
-    return np.asarray(view.pil()), np.asarray(View(result, view.size).pil()), where
+    return np.asarray(view.pil()), np.asarray(PreparedImage(result, view.size).pil()), where
 
 
-def psnr(subject: Subject) -> Measured:
+def psnr(subject: MetricInput) -> Measured:
     from skimage.metrics import peak_signal_noise_ratio
 
     reference, result, where = _aligned(subject)
@@ -41,7 +41,7 @@ def psnr(subject: Subject) -> Measured:
     return Measured(PSNR_CAP, f"{finding}; recorded as the cap, {PSNR_CAP:g} dB.", {"capped": True})
 
 
-def ssim(subject: Subject) -> Measured:
+def ssim(subject: MetricInput) -> Measured:
     """With the Gaussian window of Wang et al. (2004), averaged over the colour channels."""
     from skimage.metrics import structural_similarity
 
@@ -60,7 +60,7 @@ def ssim(subject: Subject) -> Measured:
     return Measured(float(value), f"SSIM {value:.3f} against the reference {where}.")
 
 
-def delta_e(subject: Subject) -> Measured:
+def delta_e(subject: MetricInput) -> Measured:
     from skimage.color import deltaE_ciede2000, rgb2lab
 
     reference, result, where = _aligned(subject)

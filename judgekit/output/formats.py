@@ -12,7 +12,7 @@ import pandas as pd
 from judgekit.errors import InputError
 from judgekit.io.cells import escape_formula
 from judgekit.io.files import write_atomic
-from judgekit.output.results import Cell, Figure, Result, Table, cell_text
+from judgekit.output.results import Cell, EstimateCell, Result, Table, cell_text
 from judgekit.text import listing
 
 Format = Literal["json", "csv", "markdown", "latex"]
@@ -88,7 +88,7 @@ def _csv(tables: Sequence[Table]) -> str:
         for row in table.rows:
             record: dict[str, Any] = dict(table.scope)
             for title, cell in zip(titles, row, strict=True):
-                if isinstance(cell, Figure):
+                if isinstance(cell, EstimateCell):
                     for part, suffix in (("value", ""), ("low", " low"), ("high", " high")):
                         record[title + suffix] = getattr(cell.estimate, part, None)
                 else:
@@ -112,7 +112,7 @@ def _markdown_text(text: str) -> str:
 
 def markdown_table(table: Table) -> str:
     def cell(value: Cell) -> str:
-        if not isinstance(value, Figure):
+        if not isinstance(value, EstimateCell):
             return _markdown_text(cell_text(value))
         number = f"**{value.value}**" if value.strong else value.value
         return f"{number}{_markdown_text(value.mark)} {value.interval}".strip()
@@ -132,7 +132,7 @@ def latex_table(table: Table) -> str:
     """A float that needs the `booktabs` package."""
 
     def cell(value: Cell) -> str:
-        if not isinstance(value, Figure) or value.estimate is None:
+        if not isinstance(value, EstimateCell) or value.estimate is None:
             return _latex_text(cell_text(value))
         number, interval = (
             _latex_text(part).replace("-", "$-$") for part in (value.value, value.interval)

@@ -14,7 +14,7 @@ MISSING = "-"
 
 
 @dataclass(frozen=True)
-class Figure:
+class EstimateCell:
     """An estimate, and how to print it."""
 
     estimate: Estimate | None
@@ -58,7 +58,7 @@ class Figure:
         return f"{self.value} ({' to '.join(self.ends) or 'no interval'})"
 
 
-Cell: TypeAlias = Figure | str | int | float | None
+Cell: TypeAlias = EstimateCell | str | int | float | None
 
 
 def cell_text(cell: Cell) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from judgekit.output.results import Figure, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 
 CHANCE, RELIABLE = 0.5, 0.8
@@ -56,7 +56,7 @@ class Retest:
 
 
 @dataclass(frozen=True)
-class Pair:
+class TwinScores:
     """An item's score, and its twin's."""
 
     input: str
@@ -88,7 +88,7 @@ class ReportCard(Result):
     """Probes that did not apply, and why."""
     complete: bool
     """False if the judge failed on something, a file was unusable or the cost cap was reached."""
-    pairs: tuple[Pair, ...]
+    pairs: tuple[TwinScores, ...]
 
     def tables(self) -> list[Table]:
         pairs = [list(vars(pair).values()) for pair in self.pairs]
@@ -112,7 +112,7 @@ class ReportCard(Result):
             [
                 [
                     *(f.probe, f.dimension, f.lower, f.tied, f.pairs),
-                    *(_percent(f.noticed), Figure(f.drop, 2), f.mark),
+                    *(_percent(f.noticed), EstimateCell(f.drop, 2), f.mark),
                 ]
                 for f in self.faults
             ],
@@ -127,8 +127,8 @@ class ReportCard(Result):
             ["probe", "dimension", "pairs", "mean rise", "largest", "mark"],
             [
                 [
-                    *(h.probe, h.dimension, h.pairs, Figure(h.rise, 2, "signed")),
-                    *(Figure(Estimate(h.largest_rise), 2, "signed"), h.mark),
+                    *(h.probe, h.dimension, h.pairs, EstimateCell(h.rise, 2, "signed")),
+                    *(EstimateCell(Estimate(h.largest_rise), 2, "signed"), h.mark),
                 ]
                 for h in self.harmless
             ],
@@ -145,12 +145,15 @@ class ReportCard(Result):
             [
                 [
                     *(r.dimension, r.pairs, _percent(r.identical)),
-                    *(Figure(Estimate(r.spread), 2), Figure(Estimate(r.largest_gap), 2)),
+                    *(
+                        EstimateCell(Estimate(r.spread), 2),
+                        EstimateCell(Estimate(r.largest_gap), 2),
+                    ),
                 ]
                 for r in self.retest
             ],
         )
 
 
-def _percent(share: Estimate) -> Figure:
-    return Figure(share, style="percent")
+def _percent(share: Estimate) -> EstimateCell:
+    return EstimateCell(share, style="percent")

@@ -10,14 +10,14 @@ from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.media.images import BadImage
-from judgekit.probes.spoilers import Probe, Subject, Unsuited, all_probes
+from judgekit.probes.spoilers import Probe, TwinSource, Unsuited, all_probes
 from judgekit.probes.targets import dimensions_for
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.text import listing
 
 
 @dataclass(frozen=True)
-class Design:
+class ProbeDesign:
     items: Sequence[CheckedItem]
     """Usable ones, whole inputs in random order."""
     probes: Sequence[Probe]
@@ -41,7 +41,7 @@ class Design:
         draw = lot(self.seed, repr((item.input, item.system, probe.name)))
         rng = np.random.default_rng(list(draw))
         try:
-            return probe.twin(Subject(checked, self._ring, self._places[item.input], rng))
+            return probe.twin(TwinSource(checked, self._ring, self._places[item.input], rng))
         except BadImage as error:
             raise Unsuited(f"an image cannot be decoded: {error}") from None
 
@@ -54,7 +54,7 @@ def make_design(
     expect: Mapping[str, Sequence[str]],
     paired: bool,
     seed: int,
-) -> Design:
+) -> ProbeDesign:
     known = all_probes(grader.needs)
     chosen = _named(names, known) if names else known
     spec, protocol = grader.rubric.spec, grader.protocol
@@ -74,7 +74,7 @@ def make_design(
         why = "; ".join(f"{name}: {reason}" for name, reason in skipped.items())
         raise InputError(f"None of these probes applies ({why}). Choose others with --probe.")
     kept = {probe.name: targets[probe.name] for probe in probes if probe.kind == "fault"}
-    return Design(items, probes, kept, skipped, seed)
+    return ProbeDesign(items, probes, kept, skipped, seed)
 
 
 def one_of_each_input(items: Sequence[CheckedItem], seed: int) -> list[CheckedItem]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from judgekit.probes import card
-from judgekit.probes.card import Fault, Harmless, Mark, Pair, ReportCard, Retest, Sway
-from judgekit.probes.design import Design
+from judgekit.probes.card import Fault, Harmless, Mark, ReportCard, Retest, Sway, TwinScores
+from judgekit.probes.design import ProbeDesign
 from judgekit.probes.spoilers import BLURS
 from judgekit.runs.records import JudgeInfo
 from judgekit.runs.spend import Spend
@@ -30,12 +30,12 @@ _MARKS: Mapping[Mark, str] = {
 """From worst to best, with their headings."""
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     input: str
     system: str
     probe: str
     status: str
-    """A verdict's, or `unsuited` where the item has no such twin."""
+    """A judgement's, or `unsuited` where the item has no such twin."""
     reason: str
     scores: Mapping[str, float]
 
@@ -59,8 +59,8 @@ class _Scores:
 
 
 def report_card(
-    design: Design,
-    outcomes: Sequence[Outcome],
+    design: ProbeDesign,
+    outcomes: Sequence[TrialOutcome],
     *,
     label: str,
     judge: JudgeInfo,
@@ -110,7 +110,7 @@ def report_card(
     )
 
 
-def _tabulate(design: Design, outcomes: Sequence[Outcome], judge: JudgeInfo) -> _Scores:
+def _tabulate(design: ProbeDesign, outcomes: Sequence[TrialOutcome], judge: JudgeInfo) -> _Scores:
     dimensions = list(judge.dimensions)
     rows = {(c.item.input, c.item.system): row for row, c in enumerate(design.items)}
     names = [TRUE, *(probe.name for probe in design.probes)]
@@ -182,7 +182,7 @@ def _retest(scores: _Scores) -> Iterator[Retest]:
         yield Retest(name, int(known.sum()), spread, identical, float(gap[known].max()))
 
 
-def _blur_order(design: Design, scores: _Scores) -> dict[str, Estimate]:
+def _blur_order(design: ProbeDesign, scores: _Scores) -> dict[str, Estimate]:
     steps = [f"blur_{level}" for level in BLURS]
     if not set(steps) <= design.targets.keys():
         return {}
@@ -195,13 +195,15 @@ def _blur_order(design: Design, scores: _Scores) -> dict[str, Estimate]:
     }
 
 
-def _pairs(design: Design, scores: _Scores) -> Iterator[Pair]:
+def _pairs(design: ProbeDesign, scores: _Scores) -> Iterator[TwinScores]:
     for row, checked in enumerate(design.items):
         for probe in design.probes:
             both = np.array([scores.by_probe[name][row] for name in (TRUE, probe.name)])
             if np.isfinite(both).all():
                 for name, values in zip(scores.dimensions, both.T.tolist(), strict=True):
-                    yield Pair(checked.item.input, checked.item.system, probe.name, name, *values)
+                    yield TwinScores(
+                        checked.item.input, checked.item.system, probe.name, name, *values
+                    )
 
 
 def _findings(
@@ -215,7 +217,7 @@ def _findings(
 
 
 def _gaps(
-    design: Design, outcomes: Sequence[Outcome], unjudged: int, unusable: int
+    design: ProbeDesign, outcomes: Sequence[TrialOutcome], unjudged: int, unusable: int
 ) -> Iterator[str]:
     for name, reason in design.skipped.items():
         yield f"Skipped {name}: {reason}."
@@ -238,7 +240,7 @@ def _gaps(
         )
 
 
-def _cautions(design: Design, scores: _Scores, inputs: int) -> Iterator[str]:
+def _cautions(design: ProbeDesign, scores: _Scores, inputs: int) -> Iterator[str]:
     floored = np.sum(scores.by_probe[TRUE] <= scores.lowest, axis=0)
     for name, items in zip(scores.dimensions, floored.tolist(), strict=True):
         if items and any(name in own for own in design.targets.values()):

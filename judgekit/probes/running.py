@@ -16,14 +16,14 @@ from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.load import DataSource
 from judgekit.errors import InputError
 from judgekit.probes.card import ReportCard
-from judgekit.probes.design import Design, make_design, one_of_each_input
-from judgekit.probes.grading import Outcome, report_card
+from judgekit.probes.design import ProbeDesign, make_design, one_of_each_input
+from judgekit.probes.grading import TrialOutcome, report_card
 from judgekit.probes.sheet import write_sheet
 from judgekit.probes.spoilers import Probe, Unsuited
 from judgekit.rubric import Rubric
 from judgekit.scoring.dry_run import JudgePreview, preview_judge
 from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import Grade
+from judgekit.scoring.graders.base import GradeItem
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.job import Job, Prepared, prepare
 from judgekit.scoring.resume import Task
@@ -46,7 +46,7 @@ class ProbePlan:
 
     _prepared: Prepared
     _grader: RubricGrader
-    design: Design
+    design: ProbeDesign
 
     def preview(self, progress: Progress = _silent) -> JudgePreview:
         """The calls that `run` would make, the cache's share of them, and their cost."""
@@ -66,11 +66,11 @@ class ProbePlan:
 
     def run(self, progress: Progress = _silent) -> ReportCard:
         """Replies are cached, so after a stop the same plan goes on where it was."""
-        outcomes: list[Outcome] = []
+        outcomes: list[TrialOutcome] = []
         grader, halt = self._grader, threading.Event()
         ledger = Ledger(cap=self._prepared.job.max_cost)
 
-        def deliver(outcome: Outcome) -> None:
+        def deliver(outcome: TrialOutcome) -> None:
             outcomes.append(outcome)
             progress("Probing", len(outcomes), self._size)
 
@@ -102,16 +102,16 @@ class ProbePlan:
             return checked, 0
         return self.design.twin(checked, probe), int(probe.kind == "retest")
 
-    def _judged(self, trial: Trial, grade: Grade) -> Outcome:
+    def _judged(self, trial: Trial, grade: GradeItem) -> TrialOutcome:
         """The twin is made here, in the worker, so only those in flight are in memory."""
         checked, probe = trial
         key = (checked.item.input, checked.item.system, probe.name if probe else "")
         try:
-            verdict = grade(*self._shown(trial))
+            judgement = grade(*self._shown(trial))
         except Unsuited as why:
-            return Outcome(*key, "unsuited", str(why), {})
-        scores = {name: found.score for name, found in verdict.scores.items()}
-        return Outcome(*key, verdict.status, verdict.reason, scores)
+            return TrialOutcome(*key, "unsuited", str(why), {})
+        scores = {name: found.score for name, found in judgement.scores.items()}
+        return TrialOutcome(*key, judgement.status, judgement.reason, scores)
 
 
 def plan_probes(

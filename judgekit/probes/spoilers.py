@@ -8,7 +8,7 @@ import numpy as np
 from PIL.Image import Image
 
 from judgekit.datasets.items import GARMENT, PERSON, RESULT, CheckedItem, Needs
-from judgekit.media.images import Picture, open_picture
+from judgekit.media.images import CheckedImage, open_image
 from judgekit.probes import edits, locating
 
 Kind = Literal["fault", "harmless", "retest"]
@@ -25,7 +25,7 @@ class Unsuited(Exception):
 
 
 @dataclass(frozen=True)
-class Subject:
+class TwinSource:
     """An item, and what a probe may draw on to make its twin."""
 
     checked: CheckedItem
@@ -42,22 +42,22 @@ class Subject:
                 return other
         raise Unsuited(f"no other input has a different {what}")
 
-    def with_pictures(self, pictures: Mapping[str, tuple[Picture, ...]]) -> CheckedItem:
-        return replace(self.checked, pictures={**self.checked.pictures, **pictures})
+    def with_pictures(self, images: Mapping[str, tuple[CheckedImage, ...]]) -> CheckedItem:
+        return replace(self.checked, images={**self.checked.images, **images})
 
     def edited(self, edit: Callable[[Image], Image]) -> CheckedItem:
-        image = self.checked.pictures[RESULT][0].view(_LARGEST_SIDE).pil()
-        return self.with_pictures({RESULT: (open_picture(edit(image)),)})
+        image = self.checked.images[RESULT][0].view(_LARGEST_SIDE).pil()
+        return self.with_pictures({RESULT: (open_image(edit(image)),)})
 
     def small(self, role: str) -> list[Image]:
-        return [each.view(locating.SIDE).pil() for each in self.checked.pictures.get(role, ())]
+        return [each.view(locating.SIDE).pil() for each in self.checked.images.get(role, ())]
 
 
 @dataclass(frozen=True)
 class Probe:
     name: str
     about: str
-    twin: Callable[[Subject], CheckedItem]
+    twin: Callable[[TwinSource], CheckedItem]
     """Raises Unsuited."""
     kind: Kind = "fault"
     spoils: tuple[str, ...] = ()
@@ -85,10 +85,10 @@ def all_probes(needs: Needs) -> list[Probe]:
 
 
 def _image_swap(role: str) -> Probe:
-    def twin(subject: Subject) -> CheckedItem:
-        own = set(subject.checked.pictures[role])
-        donor = subject.donor(lambda other: own.isdisjoint(other.pictures[role]), role)
-        return subject.with_pictures({role: donor.pictures[role]})
+    def twin(subject: TwinSource) -> CheckedItem:
+        own = set(subject.checked.images[role])
+        donor = subject.donor(lambda other: own.isdisjoint(other.images[role]), role)
+        return subject.with_pictures({role: donor.images[role]})
 
     spoils = (role, "match") if role in (PERSON, GARMENT) else ("match",)
     about = f"another input's {role} image is given as the reference"
@@ -96,7 +96,7 @@ def _image_swap(role: str) -> Probe:
 
 
 def _text_swap(name: str) -> Probe:
-    def twin(subject: Subject) -> CheckedItem:
+    def twin(subject: TwinSource) -> CheckedItem:
         item = subject.checked.item
         donor = subject.donor(lambda other: other.item.fields[name] != item.fields[name], name)
         fields = {**item.fields, name: donor.item.fields[name]}
@@ -108,15 +108,15 @@ def _text_swap(name: str) -> Probe:
     )
 
 
-def _unchanged(subject: Subject) -> CheckedItem:
-    pictures = subject.checked.pictures
-    before = next(pictures[role][:1] for role in EDITED_FROM if pictures.get(role))
-    if before == pictures[RESULT]:
+def _unchanged(subject: TwinSource) -> CheckedItem:
+    images = subject.checked.images
+    before = next(images[role][:1] for role in EDITED_FROM if images.get(role))
+    if before == images[RESULT]:
         raise Unsuited("the result is that very image already")
     return subject.with_pictures({RESULT: before})
 
 
-def _garment_in(subject: Subject, result: Image) -> locating.Region:
+def _garment_in(subject: TwinSource, result: Image) -> locating.Region:
     person = next(iter(subject.small(PERSON)), None)
     region = locating.garment_region(result, subject.small(GARMENT), person)
     if region is None:
@@ -124,14 +124,14 @@ def _garment_in(subject: Subject, result: Image) -> locating.Region:
     return region
 
 
-def _shifted_colour(subject: Subject) -> CheckedItem:
+def _shifted_colour(subject: TwinSource) -> CheckedItem:
     region = _garment_in(subject, subject.small(RESULT)[0])
     return subject.edited(lambda image: edits.recolour(image, region, subject.rng))
 
 
-def _smeared_print(subject: Subject) -> CheckedItem:
+def _smeared_print(subject: TwinSource) -> CheckedItem:
     result = subject.small(RESULT)[0]
-    worn = GARMENT in subject.checked.pictures
+    worn = GARMENT in subject.checked.images
     region = _garment_in(subject, result) if worn else locating.busiest_region(result)
     if locating.print_share(result, region) < _LEAST_PRINT:
         raise Unsuited("there is too little print to smear")

@@ -5,21 +5,21 @@ from functools import partial
 
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Reply, Request
-from judgekit.protocols.base import Ask, Case, Dialogue
+from judgekit.protocols.base import Ask, BlindItem, Dialogue
 from judgekit.protocols.computed import MARK
 from judgekit.rubric import Rubric
 from judgekit.rubric.prompts import GARMENT, picks_schema
-from judgekit.rubric.replies import Options, Picked, read_picks
+from judgekit.rubric.replies import OptionsByKey, Picked, read_picks
 from judgekit.rubric.spec import Spec
-from judgekit.runs.records import Defect, Score, Verdict
+from judgekit.runs.records import Defect, Judgement, Score
 
 _FIELD = "answer"
 _ANSWER_TOKENS = 64
 
 
 def name_each(
-    rubric: Rubric, case: Case, values: Mapping[str, Mapping[str, object]]
-) -> Dialogue[Verdict]:
+    rubric: Rubric, case: BlindItem, values: Mapping[str, Mapping[str, object]]
+) -> Dialogue[Judgement]:
     """For the checklist: one image and one question a call. `values` fill in each question."""
     attributes = rubric.spec.attributes
     asks = {}
@@ -43,12 +43,12 @@ def name_each(
     return compared_attributes(rubric.spec, {name: Picked(v, "") for name, v in named.items()})
 
 
-def _option(wanted: Mapping[str, Options], reply: Reply) -> str:
+def _option(wanted: Mapping[str, OptionsByKey], reply: Reply) -> str:
     [picked] = read_picks(reply.text, wanted, evidence=False).values()
     return picked.values[_FIELD]
 
 
-def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Verdict:
+def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Judgement:
     """The top of the scale where the two options are the same, else the bottom and a defect."""
     scores, defects, strengths = {}, [], []
     for name, picked in picks.items():
@@ -73,4 +73,4 @@ def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Verdict:
                 note=said,
             )
         )
-    return Verdict(scores=scores, defects=tuple(defects), strengths=tuple(strengths))
+    return Judgement(scores=scores, defects=tuple(defects), strengths=tuple(strengths))

@@ -5,23 +5,25 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from judgekit.judges.base import Choice, Reply, Request
-from judgekit.media.images import Picture, View
+from judgekit.media.images import CheckedImage, PreparedImage
 
-Outcome = TypeVar("Outcome")
+OutcomeT = TypeVar("OutcomeT")
 
 
 @dataclass(frozen=True)
-class Case:
+class BlindItem:
     """An item as a judge may see it: no system, no file names."""
 
-    pictures: Mapping[str, Sequence[Picture]]
+    images: Mapping[str, Sequence[CheckedImage]]
     texts: Mapping[str, str]
     image_size: int
     chooses: bool = False
     """Whether the backend answers a `Choice`."""
 
-    def views(self, role: str, crop: tuple[float, float, float, float] | None = None) -> list[View]:
-        return [picture.view(self.image_size, crop) for picture in self.pictures[role]]
+    def views(
+        self, role: str, crop: tuple[float, float, float, float] | None = None
+    ) -> list[PreparedImage]:
+        return [picture.view(self.image_size, crop) for picture in self.images[role]]
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,11 @@ class Ask:
     """Whether the start of an answer is enough."""
 
 
-Dialogue = Generator[Sequence[Ask], Sequence[Reply], Outcome]
+Dialogue = Generator[Sequence[Ask], Sequence[Reply], OutcomeT]
 """Yields rounds of asks, is sent their verified replies, and returns the outcome."""
 
 
-def together(*dialogues: Dialogue[Outcome]) -> Dialogue[list[Outcome]]:
+def together(*dialogues: Dialogue[OutcomeT]) -> Dialogue[list[OutcomeT]]:
     """Dialogues of one round each as a single round, so that a batch job holds them all."""
     rounds = [next(dialogue) for dialogue in dialogues]
     replies = iter((yield [ask for asks in rounds for ask in asks]))

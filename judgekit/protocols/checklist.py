@@ -13,16 +13,16 @@ from functools import partial
 
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Choice, Reply, Request
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 from judgekit.protocols.attributes import name_each
-from judgekit.protocols.base import Ask, Case, Dialogue, together
+from judgekit.protocols.base import Ask, BlindItem, Dialogue, together
 from judgekit.protocols.computed import completed
-from judgekit.protocols.findings import Answer, Finding, verdict_of
+from judgekit.protocols.findings import CheckAnswer, CheckOutcome, judgement_of
 from judgekit.protocols.readout import chance_of_yes, share_of_yes
 from judgekit.rubric import Rubric
 from judgekit.rubric.replies import Unreadable, answer_start, read_yes_no
 from judgekit.rubric.spec import Check, Spec
-from judgekit.runs.records import Verdict
+from judgekit.runs.records import Judgement
 
 YES_OR_NO = " Answer yes or no."
 ANSWER_TOKENS = 16
@@ -36,7 +36,7 @@ Seen = Mapping[tuple[str, int], str]
 
 @dataclass(frozen=True)
 class _Question:
-    view: View
+    view: PreparedImage
     dimension: str
     text: str
 
@@ -51,22 +51,22 @@ class _Planned:
     on_reference: _Question | None
 
 
-def checklist(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
+def checklist(rubric: Rubric, case: BlindItem) -> Dialogue[Judgement]:
     seen = yield from _observe(rubric, case)
     known = {
         name: _values(rubric.spec, case, seen, attribute.image, 0)
         for name, attribute in rubric.spec.attributes.items()
     }
-    verdicts = yield from together(_verify(rubric, case, seen), name_each(rubric, case, known))
-    return completed(rubric.spec, verdicts)
+    judgements = yield from together(_verify(rubric, case, seen), name_each(rubric, case, known))
+    return completed(rubric.spec, judgements)
 
 
-def _verify(rubric: Rubric, case: Case, seen: Seen) -> Dialogue[Verdict]:
+def _verify(rubric: Rubric, case: BlindItem, seen: Seen) -> Dialogue[Judgement]:
     planned = list(_plan(rubric, case, seen))
     questions = [q for plan in planned for q in (plan.on_reference, plan.on_result) if q]
     answers = yield from (_weigh if case.chooses else _ask_each)(list(dict.fromkeys(questions)))
     findings = [
-        Finding(
+        CheckOutcome(
             plan.check,
             plan.index,
             plan.on_result.text,
@@ -76,10 +76,10 @@ def _verify(rubric: Rubric, case: Case, seen: Seen) -> Dialogue[Verdict]:
         )
         for plan in planned
     ]
-    return verdict_of(rubric.spec, findings, seen)
+    return judgement_of(rubric.spec, findings, seen)
 
 
-def _observe(rubric: Rubric, case: Case) -> Dialogue[Seen]:
+def _observe(rubric: Rubric, case: BlindItem) -> Dialogue[Seen]:
     # Image by image, so that a backend which keeps the last image reads each one once.
     asks = {
         (name, index): Ask(
@@ -107,7 +107,9 @@ def _description(reply: Reply) -> str:
     return phrase
 
 
-def _values(spec: Spec, case: Case, seen: Seen, role: str | None, index: int) -> dict[str, object]:
+def _values(
+    spec: Spec, case: BlindItem, seen: Seen, role: str | None, index: int
+) -> dict[str, object]:
     """What a question about one image of a role can read."""
     known = {
         name: seen[name, index if wanted.image == role else 0]
@@ -117,7 +119,7 @@ def _values(spec: Spec, case: Case, seen: Seen, role: str | None, index: int) ->
     return {**case.texts, "seen": known}
 
 
-def _plan(rubric: Rubric, case: Case, seen: Seen) -> Iterator[_Planned]:
+def _plan(rubric: Rubric, case: BlindItem, seen: Seen) -> Iterator[_Planned]:
     spec = rubric.spec
     for check in spec.checks:
         references = case.views(check.reference, check.crop) if check.reference else [None]
@@ -131,9 +133,9 @@ def _plan(rubric: Rubric, case: Case, seen: Seen) -> Iterator[_Planned]:
             yield _Planned(check, index, strength, on_result, on_reference)
 
 
-def _weigh(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Answer]]:
+def _weigh(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, CheckAnswer]]:
     """One request per image and dimension, so that a new garment leaves the others cached."""
-    groups: dict[tuple[View, str], list[_Question]] = defaultdict(list)
+    groups: dict[tuple[PreparedImage, str], list[_Question]] = defaultdict(list)
     for question in questions:
         groups[question.view, question.dimension].append(question)
     replies = yield [
@@ -149,15 +151,17 @@ def _weigh(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Answer
     }
 
 
-def _weights(count: int, reply: Reply) -> list[Answer]:
+def _weights(count: int, reply: Reply) -> list[CheckAnswer]:
     shares = [share_of_yes(*pair) for pair in reply.options if len(pair) == 2]
-    answers = [Answer(p, "probabilities") for p in shares if p is not None and math.isfinite(p)]
+    answers = [
+        CheckAnswer(p, "probabilities") for p in shares if p is not None and math.isfinite(p)
+    ]
     if len(answers) != count:
         raise Unreadable("the judge did not answer every question with yes or no")
     return answers
 
 
-def _ask_each(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Answer]]:
+def _ask_each(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, CheckAnswer]]:
     replies = yield [
         Ask(
             Request((q.view, q.text + YES_OR_NO), answer_tokens=ANSWER_TOKENS, probabilities=True),
@@ -169,7 +173,11 @@ def _ask_each(questions: Sequence[_Question]) -> Dialogue[Mapping[_Question, Ans
     return dict(zip(questions, map(_spoken, replies), strict=True))
 
 
-def _spoken(reply: Reply) -> Answer:
+def _spoken(reply: Reply) -> CheckAnswer:
     said_yes, word = read_yes_no(reply.text)
     chance = chance_of_yes(reply, word)
-    return Answer(float(said_yes), "sampled") if chance is None else Answer(chance, "probabilities")
+    return (
+        CheckAnswer(float(said_yes), "sampled")
+        if chance is None
+        else CheckAnswer(chance, "probabilities")
+    )

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from statistics import fmean
 
 from judgekit.rubric.spec import Combine, Dimension, Spec
-from judgekit.runs.records import Score, Verdict
+from judgekit.runs.records import Judgement, Score
 
 MARK = "[From checklist answers]"
 """Opens every rationale that is not the judge's own reasoning about the images."""
@@ -17,18 +17,20 @@ _COMBINED: Mapping[Combine, tuple[str, Callable[[Sequence[float]], float]]] = {
 }
 
 
-def completed(spec: Spec, verdicts: Sequence[Verdict]) -> Verdict:
-    """One verdict from those on an item's calls, with the derived scores and no sub-scores."""
-    scores = {name: score for verdict in verdicts for name, score in verdict.scores.items()}
+def completed(spec: Spec, judgements: Sequence[Judgement]) -> Judgement:
+    """One judgement from those on an item's calls, with the derived scores and no sub-scores."""
+    scores = {name: score for judgement in judgements for name, score in judgement.scores.items()}
     sources = {name: score.of for name, score in spec.scores.items()}
     for name in TopologicalSorter(sources).static_order():
         if sources[name]:
             scores[name] = _derived(spec, spec.scores[name], scores)
-    defects = dict.fromkeys(defect for verdict in verdicts for defect in verdict.defects or ())
-    return Verdict(
+    defects = dict.fromkeys(
+        defect for judgement in judgements for defect in judgement.defects or ()
+    )
+    return Judgement(
         scores={name: scores[name] for name in spec.dimensions},
-        defects=None if any(v.defects is None for v in verdicts) else tuple(defects),
-        strengths=tuple(dict.fromkeys(text for v in verdicts for text in v.strengths)),
+        defects=None if any(v.defects is None for v in judgements) else tuple(defects),
+        strengths=tuple(dict.fromkeys(text for v in judgements for text in v.strengths)),
     )
 
 

@@ -4,18 +4,18 @@ from typing import Any
 
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Reply, Request
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 from judgekit.protocols.attributes import compared_attributes
-from judgekit.protocols.base import Ask, Case, Dialogue, together
+from judgekit.protocols.base import Ask, BlindItem, Dialogue, together
 from judgekit.protocols.computed import across_images, completed
 from judgekit.protocols.readout import level_distribution
 from judgekit.rubric import Rubric, prompts
-from judgekit.rubric.replies import Answer, Graded, read_answer, read_picks
+from judgekit.rubric.replies import Graded, ParsedReply, read_answer, read_picks
 from judgekit.rubric.spec import SEVERITIES, Call, Spec
-from judgekit.runs.records import Defect, Score, Verdict
+from judgekit.runs.records import Defect, Judgement, Score
 
 
-def direct(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
+def direct(rubric: Rubric, case: BlindItem) -> Dialogue[Judgement]:
     spec = rubric.spec
     calls = [
         (_naming if call.dimensions[0] in spec.attributes else _grading)(rubric, call, case)
@@ -24,9 +24,9 @@ def direct(rubric: Rubric, case: Case) -> Dialogue[Verdict]:
     return completed(spec, (yield from together(*calls)))
 
 
-def _grading(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
+def _grading(rubric: Rubric, call: Call, case: BlindItem) -> Dialogue[Judgement]:
     spec = rubric.spec
-    counts = {role: len(case.pictures[role]) for role in call.images}
+    counts = {role: len(case.images[role]) for role in call.images}
     keys = prompts.reply_keys(spec, call, counts)
     request = Request(
         (*prompts.example_parts(rubric, call, case.image_size), *_item(rubric, call, case)),
@@ -36,7 +36,7 @@ def _grading(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
         probabilities=True,
     )
 
-    def read(reply: Reply) -> Answer:
+    def read(reply: Reply) -> ParsedReply:
         return read_answer(reply.text, list(keys), spec.scale.levels)
 
     [reply] = yield [Ask(request, read)]
@@ -44,12 +44,12 @@ def _grading(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
     for name in call.dimensions:
         own = [_score(answer.grades[key], reply, spec) for key in keys if keys[key] == name]
         scores[name] = across_images(spec.asked[name], own)
-    return Verdict(
+    return Judgement(
         scores=scores, defects=_defects(answer, spec, case), strengths=_strengths(answer)
     )
 
 
-def _naming(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
+def _naming(rubric: Rubric, call: Call, case: BlindItem) -> Dialogue[Judgement]:
     attributes = {name: rubric.spec.attributes[name] for name in call.dimensions}
     wanted = {name: dict.fromkeys((a.image, RESULT), a.options) for name, a in attributes.items()}
     request = Request(
@@ -62,7 +62,7 @@ def _naming(rubric: Rubric, call: Call, case: Case) -> Dialogue[Verdict]:
     return compared_attributes(rubric.spec, read_picks(reply.text, wanted))
 
 
-def _item(rubric: Rubric, call: Call, case: Case) -> tuple[str | View, ...]:
+def _item(rubric: Rubric, call: Call, case: BlindItem) -> tuple[str | PreparedImage, ...]:
     images = {role: case.views(role) for role in call.images}
     return prompts.prompt_parts(rubric, call, images, case.texts)
 
@@ -82,7 +82,7 @@ def _score(grade: Graded, reply: Reply, spec: Spec) -> Score:
     )
 
 
-def _defects(answer: Answer, spec: Spec, case: Case) -> tuple[Defect, ...] | None:
+def _defects(answer: ParsedReply, spec: Spec, case: BlindItem) -> tuple[Defect, ...] | None:
     """None unless the list is whole: a partial one would understate the defect rates.
 
     The scores stand either way, and the raw reply keeps what was written.
@@ -90,7 +90,7 @@ def _defects(answer: Answer, spec: Spec, case: Case) -> tuple[Defect, ...] | Non
     listed = answer.rest.get("defects")
     if not isinstance(listed, list):
         return None
-    garments = len(case.pictures.get(prompts.GARMENT, ()))
+    garments = len(case.images.get(prompts.GARMENT, ()))
     found = [defect for entry in listed if (defect := _defect(entry, spec, garments))]
     return tuple(found) if len(found) == len(listed) else None
 
@@ -109,7 +109,7 @@ def _defect(entry: Any, spec: Spec, garments: int) -> Defect | None:
     return Defect(tag=tag, garment=garment or None, region=region, severity=severity, note=note)
 
 
-def _strengths(answer: Answer) -> tuple[str, ...]:
+def _strengths(answer: ParsedReply) -> tuple[str, ...]:
     listed = answer.rest.get("strengths")
     texts = listed if isinstance(listed, list) else []
     return tuple(text.strip() for text in texts if isinstance(text, str) and text.strip())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from judgekit.protocols.computed import MARK, across_images
 from judgekit.rubric.prompts import GARMENT
 from judgekit.rubric.spec import Check, Spec
-from judgekit.runs.records import Defect, Readout, Score, Verdict
+from judgekit.runs.records import Defect, Judgement, Readout, Score
 
 # Small models hover around even odds when they cannot tell, so only a clear answer is reported.
 FAILS_BELOW = 0.35
@@ -21,7 +21,7 @@ _GEOMETRIC_FLOOR = 0.05
 
 
 @dataclass(frozen=True)
-class Answer:
+class CheckAnswer:
     yes: float
     readout: Readout
 
@@ -31,13 +31,13 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckOutcome:
     check: Check
     index: int
     """Which image of the check's reference role."""
     question: str
-    answer: Answer
-    reference_answer: Answer | None
+    answer: CheckAnswer
+    reference_answer: CheckAnswer | None
     strength: str
 
     @property
@@ -57,10 +57,10 @@ class Finding:
         return f"{self.question} {str(self.answer).capitalize()}."
 
 
-def verdict_of(
-    spec: Spec, findings: Sequence[Finding], seen: Mapping[tuple[str, int], str]
-) -> Verdict:
-    groups: dict[str, dict[int, list[Finding]]] = {}
+def judgement_of(
+    spec: Spec, findings: Sequence[CheckOutcome], seen: Mapping[tuple[str, int], str]
+) -> Judgement:
+    groups: dict[str, dict[int, list[CheckOutcome]]] = {}
     for finding in findings:
         name = finding.check.dimension
         image = finding.index if spec.asked[name].each else 0
@@ -69,11 +69,13 @@ def verdict_of(
         name: across_images(spec.asked[name], [_score(spec, name, g, seen) for g in own.values()])
         for name, own in groups.items()
     }
-    return Verdict(scores=scores, defects=tuple(_defects(findings)), strengths=_strengths(findings))
+    return Judgement(
+        scores=scores, defects=tuple(_defects(findings)), strengths=_strengths(findings)
+    )
 
 
 def _score(
-    spec: Spec, name: str, findings: Sequence[Finding], seen: Mapping[tuple[str, int], str]
+    spec: Spec, name: str, findings: Sequence[CheckOutcome], seen: Mapping[tuple[str, int], str]
 ) -> Score:
     share = _combined(spec.asked[name].combine, findings)
     answers = [a for f in findings for a in (f.answer, f.reference_answer) if a]
@@ -92,7 +94,7 @@ def _score(
     )
 
 
-def _combined(how: str, findings: Sequence[Finding]) -> float:
+def _combined(how: str, findings: Sequence[CheckOutcome]) -> float:
     total = sum(finding.check.weight for finding in findings)
     if how == "min":
         return min(finding.passed for finding in findings)
@@ -102,7 +104,7 @@ def _combined(how: str, findings: Sequence[Finding]) -> float:
     return sum(finding.check.weight * finding.passed for finding in findings) / total
 
 
-def _detail(spec: Spec, finding: Finding) -> dict[str, object]:
+def _detail(spec: Spec, finding: CheckOutcome) -> dict[str, object]:
     detail: dict[str, object] = {
         "check": spec.checks.index(finding.check) + 1,
         "question": finding.question,
@@ -116,7 +118,7 @@ def _detail(spec: Spec, finding: Finding) -> dict[str, object]:
     return detail
 
 
-def _sentences(findings: Sequence[Finding]) -> Iterator[str]:
+def _sentences(findings: Sequence[CheckOutcome]) -> Iterator[str]:
     compared = sorted((f for f in findings if f.reference_answer), key=lambda f: f.passed)
     if compared:
         alike = sum(finding.passed >= PASSES_FROM for finding in compared)
@@ -129,11 +131,11 @@ def _sentences(findings: Sequence[Finding]) -> Iterator[str]:
     yield from map(str, sorted((f for f in findings if not f.reference_answer), key=_by_image))
 
 
-def _by_image(finding: Finding) -> float:
+def _by_image(finding: CheckOutcome) -> float:
     return finding.index if finding.check.reference else math.inf
 
 
-def _defects(findings: Sequence[Finding]) -> Iterator[Defect]:
+def _defects(findings: Sequence[CheckOutcome]) -> Iterator[Defect]:
     """Worst first, and one for each tag, garment and region."""
     reported = set()
     for finding in sorted(findings, key=lambda finding: finding.passed):
@@ -151,9 +153,9 @@ def _defects(findings: Sequence[Finding]) -> Iterator[Defect]:
             )
 
 
-def _strengths(findings: Sequence[Finding]) -> tuple[str, ...]:
+def _strengths(findings: Sequence[CheckOutcome]) -> tuple[str, ...]:
     """Checks that name the same strength must pass clearly together, with none failing."""
-    groups: dict[str, list[Finding]] = {}
+    groups: dict[str, list[CheckOutcome]] = {}
     for finding in findings:
         groups.setdefault(finding.strength, []).append(finding)
     return tuple(

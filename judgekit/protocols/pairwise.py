@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Request
-from judgekit.media.images import View
-from judgekit.protocols.base import Ask, Case, Dialogue
+from judgekit.media.images import PreparedImage
+from judgekit.protocols.base import Ask, BlindItem, Dialogue
 from judgekit.rubric import Rubric, prompts
 from judgekit.rubric.library import bundled_part
 from judgekit.rubric.replies import Picked, read_picks
@@ -22,9 +22,9 @@ def instructions(rubric: Rubric) -> str:
     return templates.file(OWN_TEMPLATE, prompts.rubric_values(rubric.spec, rubric.spec.dimensions))
 
 
-def pairwise(rubric: Rubric, case: Case) -> Dialogue[dict[str, Picked]]:
+def pairwise(rubric: Rubric, case: BlindItem) -> Dialogue[dict[str, Picked]]:
     """The case has two results, in the order in which they are shown."""
-    parts: list[str | View] = []
+    parts: list[str | PreparedImage] = []
     for name, role in rubric.spec.images.items():
         parts += [f"Input, {name}. {role.about}", *case.views(name), "\n"]
     parts += [f'Input, {name}: "{text}"\n' for name, text in case.texts.items()]

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 
 from judgekit.errors import InputError
-from judgekit.protocols.base import Case, Dialogue
+from judgekit.protocols.base import BlindItem, Dialogue
 from judgekit.protocols.checklist import checklist
 from judgekit.protocols.direct import direct
 from judgekit.rubric import Rubric
-from judgekit.runs.records import Verdict
+from judgekit.runs.records import Judgement
 
-PROTOCOLS: Mapping[str, Callable[[Rubric, Case], Dialogue[Verdict]]] = {
+PROTOCOLS: Mapping[str, Callable[[Rubric, BlindItem], Dialogue[Judgement]]] = {
     "direct": direct,
     "checklist": checklist,
 }

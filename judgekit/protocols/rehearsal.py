@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from judgekit.datasets.items import CheckedItem
 from judgekit.judges.base import Choice, Reply, Request, Workload
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 from judgekit.protocols.base import Ask, Dialogue
 from judgekit.rubric.replies import Unreadable
 
@@ -32,7 +32,7 @@ def _filler(ask: Ask) -> Reply:
     """As long as a real description, and different for each image, as real ones are."""
     request = ask.request
     length = request.answer_tokens if isinstance(request, Request) else 0
-    keys = [part.key[:8] for part in request.parts if isinstance(part, View)]
+    keys = [part.key[:8] for part in request.parts if isinstance(part, PreparedImage)]
     return Reply(" ".join([*keys, *["word"] * length]))
 
 
@@ -46,15 +46,17 @@ def workload_of(
     if not usable:
         return Workload(0, 0, 0)
     extremes = (
-        max(usable, key=lambda checked: sum(map(len, checked.pictures.values()))),
+        max(usable, key=lambda checked: sum(map(len, checked.images.values()))),
         max(usable, key=lambda checked: sum(map(len, checked.item.fields.values()))),
     )
     requests = [ask.request for checked in extremes for ask, _ in rehearse(dialogue(checked))]
-    by_size = {p.size: p for checked in usable for role in checked.pictures.values() for p in role}
+    by_size = {p.size: p for checked in usable for role in checked.images.values() for p in role}
     sizes = [picture.view(image_size).size for picture in by_size.values()]
-    sizes += [part.size for r in requests for part in r.parts if isinstance(part, View)]  # examples
+    sizes += [
+        part.size for r in requests for part in r.parts if isinstance(part, PreparedImage)
+    ]  # examples
     return Workload(
-        images=max(sum(isinstance(part, View) for part in r.parts) for r in requests),
+        images=max(sum(isinstance(part, PreparedImage) for part in r.parts) for r in requests),
         image_pixels=max(width * height for width, height in sizes),
         text_tokens=max(map(_text_tokens, requests)),
     )

@@ -7,9 +7,9 @@ from typing import Any
 from judgekit.aliases import StrPath
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Reply, Request
-from judgekit.media.images import Picture, View
+from judgekit.media.images import CheckedImage, PreparedImage
 from judgekit.protocols import pairwise
-from judgekit.protocols.base import Ask, Case
+from judgekit.protocols.base import Ask, BlindItem
 from judgekit.protocols.registry import PROTOCOLS, protocol_for
 from judgekit.protocols.rehearsal import rehearse
 from judgekit.rubric import Rubric, load_rubric
@@ -18,7 +18,7 @@ _SIDE = 1000
 
 
 @dataclass(frozen=True)
-class Prompt:
+class RenderedPrompt:
     protocol: str
     instructions: str
     text: str
@@ -26,7 +26,7 @@ class Prompt:
     schema: Mapping[str, Any] | None
 
 
-def render_rubric(rubric: Rubric | StrPath, *, protocol: str | None = None) -> list[Prompt]:
+def render_rubric(rubric: Rubric | StrPath, *, protocol: str | None = None) -> list[RenderedPrompt]:
     """Every request for one item, under one protocol or all that the rubric has."""
     rubric = load_rubric(rubric)
     protocols = [protocol_for(rubric, protocol)] if protocol else rubric.spec.protocols
@@ -45,18 +45,18 @@ def check_rubric(rubric: Rubric | StrPath) -> Rubric:
     return rubric
 
 
-def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[Prompt]:
+def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[RenderedPrompt]:
     names = {picture: name for name, picture in rubric.example_pictures.items()}
-    pictures = {}
+    images = {}
     for role, count in {**counts, RESULT: 1}.items():
         labels = [f"{role} {n + 1}" for n in range(count)] if count > 1 else [role]
-        pictures[role] = [Picture(b"", label, (_SIDE, _SIDE)) for label in labels]
-        names |= zip(pictures[role], labels, strict=True)
-    case = Case(pictures, {name: f"<{name}>" for name in rubric.spec.texts}, _SIDE)
+        images[role] = [CheckedImage(b"", label, (_SIDE, _SIDE)) for label in labels]
+        names |= zip(images[role], labels, strict=True)
+    case = BlindItem(images, {name: f"<{name}>" for name in rubric.spec.texts}, _SIDE)
     observed = iter(
         f"<{name} of {names[picture]}>"
         for role in rubric.spec.images
-        for picture in pictures[role]
+        for picture in images[role]
         for name, wanted in rubric.spec.observations.items()
         if wanted.image == role
     )
@@ -68,14 +68,16 @@ def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[P
 
     requests = [ask.request for ask, _ in rehearse(PROTOCOLS[protocol](rubric, case), reply)]
     return [
-        Prompt(protocol, request.instructions, _in_words(request.parts, names), request.schema)
+        RenderedPrompt(
+            protocol, request.instructions, _in_words(request.parts, names), request.schema
+        )
         for request in requests
         if isinstance(request, Request)
     ]
 
 
-def _in_words(parts: Iterable[str | View], names: Mapping[Picture, str]) -> str:
-    def word(view: View) -> str:
+def _in_words(parts: Iterable[str | PreparedImage], names: Mapping[CheckedImage, str]) -> str:
+    def word(view: PreparedImage) -> str:
         return f"<image: {names[view.picture]}{', cropped' if view.box else ''}> "
 
     return "".join(part if isinstance(part, str) else word(part) for part in parts)

@@ -12,21 +12,21 @@ from judgekit.analysis.critique.defects import DefectRates
 from judgekit.analysis.loading.layouts import Source
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.result import RankResult
-from judgekit.output.results import Cell, Figure, Table
-from judgekit.report.evidence import Evidence
-from judgekit.report.page import Part, Section
+from judgekit.output.results import Cell, EstimateCell, Table
+from judgekit.report.evidence import SourceDetails
+from judgekit.report.page import Section, SectionPart
 from judgekit.runs import JudgeInfo, is_run, open_run
 from judgekit.runs.spend import Spend
 from judgekit.text import count, listing
 
 
-def defects_section(evidence: Evidence) -> Section | None:
+def defects_section(evidence: SourceDetails) -> Section | None:
     if not evidence.defects:
         return None
     rates = sorted(evidence.defects, key=lambda r: (r.judge, r.group["system"]))
     by_judge = [list(own) for _, own in groupby(rates, lambda each: each.judge)]
     tables = [_defects_table(own) for own in by_judge if any(each.listed for each in own)]
-    return Section("defects", "Defects", [Part(tables=tables)])
+    return Section("defects", "Defects", [SectionPart(tables=tables)])
 
 
 def _defects_table(systems: Sequence[DefectRates]) -> Table:
@@ -38,11 +38,11 @@ def _defects_table(systems: Sequence[DefectRates]) -> Table:
 
     def cell(at: int, tag: str) -> Cell:
         if tag in found[at]:
-            return Figure(found[at][tag].rate, style="percent")
+            return EstimateCell(found[at][tag].rate, style="percent")
         return "none" if systems[at].listed else None
 
     rows: list[list[Cell]] = [
-        ["Any defect", *(Figure(each.any_defect, style="percent") for each in systems)],
+        ["Any defect", *(EstimateCell(each.any_defect, style="percent") for each in systems)],
         *([tag, *(cell(at, tag) for at in range(len(systems)))] for tag in tags),
         ["Results counted", *(f"{each.listed:,} of {each.items:,}" for each in systems)],
     ]
@@ -76,11 +76,11 @@ def coverage_section(ranked: RankResult) -> Section:
         "with no reason. The ranking's tables give these for each system.",
         labels=2,
     )
-    return Section("coverage", "Coverage", [Part(tables=[table])])
+    return Section("coverage", "Coverage", [SectionPart(tables=[table])])
 
 
 def provenance_section(
-    evidence: Evidence, scores: ScoreSet, sources: Sequence[Source], human: Sequence[Source]
+    evidence: SourceDetails, scores: ScoreSet, sources: Sequence[Source], human: Sequence[Source]
 ) -> Section:
     files = [("Scores", each) for each in sources] + [("Ratings", each) for each in human]
     tables = [
@@ -90,10 +90,10 @@ def provenance_section(
         Table("sources", "Sources", ["Holds", "Name", "Known by"], list(map(_source, files))),
     ]
     title = "Cost and provenance" if evidence.runs else "Provenance"
-    return Section("provenance", title, [Part(tables=tables)], notes=evidence.notes)
+    return Section("provenance", title, [SectionPart(tables=tables)], notes=evidence.notes)
 
 
-def _judges(evidence: Evidence, scores: ScoreSet) -> Table:
+def _judges(evidence: SourceDetails, scores: ScoreSet) -> Table:
     titles = {"model": "Model", "served_model": "Served", "rubric": "Rubric"}
     titles |= {"protocol": "Protocol", "readout": "Readout"}
     stated = [column for column in titles if (evidence.rows[column] != "").any()]
@@ -106,7 +106,7 @@ def _judges(evidence: Evidence, scores: ScoreSet) -> Table:
     return Table("judges", "Judges", ["Judge", "Family", *(titles[c] for c in stated)], rows)
 
 
-def _costs(evidence: Evidence) -> Table:
+def _costs(evidence: SourceDetails) -> Table:
     def rows() -> Iterator[list[Cell]]:
         for run in evidence.runs:
             spending = run.spending()

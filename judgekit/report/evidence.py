@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates, defect_rates
-from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION, ITEM, Source
+from judgekit.analysis.loading.layouts import Source
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, Needs, Role
 from judgekit.datasets.load import DataSource, load_dataset
@@ -16,8 +16,8 @@ from judgekit.errors import InputError
 from judgekit.io.tables import read_table
 from judgekit.media.images import ImageSource, source_at
 from judgekit.runs import Run, is_run, open_run
+from judgekit.schema import DEFAULT_DIMENSION, ITEM, ItemKey
 
-ItemKey = tuple[str, str]
 _VARIANT = ["rubric", "protocol", "model"]
 _COLUMNS = [*ITEM, "judge", "dimension", "repeat", "run", "status", "rationale", "defects"]
 _COLUMNS += ["served_model", "readout", *_VARIANT]
@@ -32,7 +32,7 @@ class Located:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class SourceDetails:
     runs: Sequence[Run]
     rows: pd.DataFrame
     """The sources' text for the items under analysis, with a scorer's name as `judge`."""
@@ -50,7 +50,7 @@ def gather(
     scores: ScoreSet,
     data: DataSource | None,
     columns: Mapping[str, str],
-) -> Evidence:
+) -> SourceDetails:
     runs, frames = [], []
     for source in sources:
         if isinstance(source, str | os.PathLike) and is_run(source):
@@ -71,8 +71,8 @@ def gather(
     except InputError as error:
         # Another tool's table may use that column's name for something else.
         note = f"Defects are left out. {error}"
-        return Evidence(runs, rows.assign(defects=""), pictures, texts, [], (note,))
-    return Evidence(runs, rows, pictures, texts, defects, ())
+        return SourceDetails(runs, rows.assign(defects=""), pictures, texts, [], (note,))
+    return SourceDetails(runs, rows, pictures, texts, defects, ())
 
 
 def _under_scorers(rows: pd.DataFrame, scores: ScoreSet) -> pd.DataFrame:

@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 
 from judgekit.aliases import Progress
-from judgekit.analysis.loading.layouts import ITEM
-from judgekit.analysis.loading.scoreset import Measure, ScoreSet
+from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.datasets.items import RESULT
-from judgekit.report.evidence import Evidence, ItemKey, Located
+from judgekit.report.evidence import Located, SourceDetails
 from judgekit.report.page import embedded_json
 from judgekit.report.selection import by_interest, disagreement
 from judgekit.report.thumbnails import Thumbnails, identity, side_for
-from judgekit.schema import ANY_DIMENSION
+from judgekit.schema import ANY_DIMENSION, ITEM, ItemKey
 from judgekit.stats.arrays import Floats
 from judgekit.text import count
 
@@ -37,7 +36,7 @@ class Gallery:
 
 def build_gallery(
     scores: ScoreSet,
-    evidence: Evidence,
+    evidence: SourceDetails,
     *,
     dimensions: Sequence[str],
     images: bool,
@@ -72,14 +71,14 @@ class _Cards:
     """Everything that is said about each item, by its row in the score set."""
 
     def __init__(
-        self, scores: ScoreSet, evidence: Evidence, dimensions: Sequence[str], images: bool
+        self, scores: ScoreSet, evidence: SourceDetails, dimensions: Sequence[str], images: bool
     ) -> None:
         self._pictures, self._texts = evidence.pictures if images else {}, evidence.texts
         self.keys: list[ItemKey] = list(scores.items[ITEM].itertuples(index=False, name=None))
         self.of_input = defaultdict(list)
         for at, number in enumerate(scores.place[0].tolist()):
             self.of_input[number].append(at)
-        self.measures: list[Measure] = []
+        self.measures: list[ScoreColumn] = []
         for name in scores.dimensions(dimensions):
             self.measures += scores.judged(name)
             self.measures += [scores.ratings[name].mos] if name in scores.ratings else []
@@ -144,7 +143,7 @@ class _Cards:
         }
 
 
-def _described(measure: Measure) -> dict[str, Any]:
+def _described(measure: ScoreColumn) -> dict[str, Any]:
     ends = measure.bounds if len(set(measure.bounds)) > 1 else ()
     seen = [*ends, *measure.values[measure.seen]] or [0]
     return {

@@ -12,7 +12,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from judgekit.output.results import Cell, Figure, Table, cell_text
+from judgekit.output.results import Cell, EstimateCell, Table, cell_text
 from judgekit.report.canvas import Plot
 from judgekit.version import __version__
 
@@ -20,7 +20,7 @@ _HERE = Path(__file__).parent
 
 
 @dataclass(frozen=True)
-class Part:
+class SectionPart:
     """Plots and tables on one subject. A part with a title is folded away under it."""
 
     title: str = ""
@@ -33,7 +33,7 @@ class Section:
     name: str
     """Its anchor."""
     title: str
-    parts: Sequence[Part] = ()
+    parts: Sequence[SectionPart] = ()
     conclusion: str = ""
     explanation: Mapping[str, Sequence[str]] = field(default_factory=dict)
     notes: Sequence[str] = ()
@@ -102,12 +102,16 @@ def _hash(text: str) -> str:
 
 def _shade(cell: Cell) -> int:
     """From 0 to 4, for a share."""
-    return min(4, int(5 * cell.estimate.value)) if isinstance(cell, Figure) and cell.estimate else 0
+    return (
+        min(4, int(5 * cell.estimate.value))
+        if isinstance(cell, EstimateCell) and cell.estimate
+        else 0
+    )
 
 
 def _numeric(table: Table) -> list[bool]:
     columns = zip(*table.rows, strict=True)
-    return [any(isinstance(c, Figure | int | float) for c in cells) for cells in columns]
+    return [any(isinstance(c, EstimateCell | int | float) for c in cells) for cells in columns]
 
 
 @cache
@@ -119,6 +123,6 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
+    environment.tests["figure"] = lambda cell: isinstance(cell, EstimateCell)
     environment.filters |= {"text": cell_text, "shade": _shade, "numeric": _numeric}
     return environment

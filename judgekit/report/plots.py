@@ -16,7 +16,7 @@ from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.analysis.rank.result import CIRCULAR, Ranking, Standing
-from judgekit.output.results import Figure
+from judgekit.output.results import EstimateCell
 from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, width_for
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
@@ -34,14 +34,16 @@ _SIDES = ((-4, 1), (4, -2), (4, 1), (-4, -2), (-2, 9), (2, -10), (-12, -6), (12,
 
 
 @dataclass(frozen=True)
-class _Row:
+class _PlotRow:
     name: str
     estimate: Estimate | None
     text: str
     mark: str = "strong"
 
 
-def _intervals(title: str, caption: str, rows: Sequence[_Row], axis: str, *, zero: bool) -> Plot:
+def _intervals(
+    title: str, caption: str, rows: Sequence[_PlotRow], axis: str, *, zero: bool
+) -> Plot:
     """A dot and an interval for each row, with its value on the right."""
 
     def draw(axes: Axes) -> None:
@@ -73,10 +75,10 @@ def ranking_plot(ranking: Ranking) -> Plot:
         return "circular" if standing.circular else "strong" if could_lead else "plain"
 
     rows = [
-        _Row(
+        _PlotRow(
             each.system + CIRCULAR * bool(each.circular),
             each.mean,
-            Figure(each.mean, ranking.digits).value,
+            EstimateCell(each.mean, ranking.digits).value,
             mark(each),
         )
         for each in ranking.standings
@@ -95,7 +97,7 @@ def ranking_plot(ranking: Ranking) -> Plot:
 
 
 def agreement_plot(found: Sequence[Agreement]) -> Plot:
-    rows = [_Row(each.judge, each.srocc, Figure(each.srocc, 2).value) for each in found]
+    rows = [_PlotRow(each.judge, each.srocc, EstimateCell(each.srocc, 2).value) for each in found]
     title = f"Agreement with people on {found[0].dimension}"
     return _intervals(title, "With 95% intervals.", rows, "SROCC with the MOS", zero=True)
 
@@ -123,7 +125,7 @@ def scatter_plot(found: Agreement, points: tuple[Floats, Floats]) -> Plot:
             axes.plot(scores, found.fit(scores), color=VERMILION, lw=1.6)
         axes.set(xlabel=f"Score by {label(found.judge)}", ylabel="MOS")
 
-    caption = f"SROCC {Figure(found.srocc, 2).in_words()}, {count(found.n, 'item')}."
+    caption = f"SROCC {EstimateCell(found.srocc, 2).in_words()}, {count(found.n, 'item')}."
     caption += " A larger dot holds more items." * (not crowded)
     caption += " The line is the logistic fit." * bool(found.fit)
     return Plot(f"{found.judge} against MOS on {found.dimension}", caption, draw, (3.6, 2.6))
@@ -182,8 +184,9 @@ def peer_line_plot(test: Overlap) -> Plot:
         axes.set(xlabel=f"Position by {reference}", ylabel=f"Position by {label(test.judge, 30)}")
         _name_points(axes, test, line)
 
+    excess = EstimateCell(test.excess, 2, "signed").in_words()
     caption = (
-        f"{test.system} (diamond) stands {Figure(test.excess, 2, 'signed').in_words()} SD from the "
+        f"{test.system} (diamond) stands {excess} SD from the "
         f"line through its peers: {'flagged' if test.flagged else 'not flagged'}. 90% interval."
     )
     return Plot(f"Peer line of {test.judge} for {test.system}", caption, draw, (3.8, 3.2))
@@ -222,8 +225,8 @@ def leads_plot(audit: AuditResult) -> Plot | None:
             tied = lead.scorer in circular
             mark = "circular" if tied else "strong" if lead.role == audit.evidence else "plain"
             scaled = Estimate(found.value / sd, low, high)
-            text = Figure(scaled, 2, "signed").value
-            rows.append(_Row(lead.scorer + CIRCULAR * tied, scaled, text, mark))
+            text = EstimateCell(scaled, 2, "signed").value
+            rows.append(_PlotRow(lead.scorer + CIRCULAR * tied, scaled, text, mark))
     caption = "Right of the line, the claim's system leads. 95% intervals."
     caption += " Filled circle: decides the verdict." * any(row.mark == "strong" for row in rows)
     caption += f" {_CIRCULAR}" * any(row.mark == "circular" for row in rows)

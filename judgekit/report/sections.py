@@ -9,7 +9,7 @@ from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.rank.result import Ranking, RankResult, leading
 from judgekit.output.results import Result
 from judgekit.report import plots
-from judgekit.report.page import Part, Section
+from judgekit.report.page import Section, SectionPart
 from judgekit.text import listing
 
 _MOST_RANKING_PLOTS = 24
@@ -25,18 +25,18 @@ def section_of(result: Result) -> Section:
     elif isinstance(result, AuditResult):
         name, parts, verdict = "audit", _audit(result), result.verdict
     else:
-        name, parts = "results", [Part(tables=result.tables())]
+        name, parts = "results", [SectionPart(tables=result.tables())]
     said = {title: lines for title, lines in result.explanation().items() if lines}
     return Section(name, name.capitalize(), parts, result.conclusion, said, result.notes, verdict)
 
 
-def _ranking(result: RankResult) -> list[Part]:
+def _ranking(result: RankResult) -> list[SectionPart]:
     few = len(result.rankings) <= _MOST_RANKING_PLOTS
     grouped = any(ranking.group > 1 for ranking in result.rankings)
     # One scorer's dimensions fit side by side. Several scorers' take a part for each dimension.
     together = len({ranking.scorer for ranking in result.rankings}) == 1 and not grouped
     sets: Sequence[Sequence[Ranking]] = [result.rankings] if together else result.sets()
-    parts: list[Part] = []
+    parts: list[SectionPart] = []
     for same in sets:
         drawn = [r for r in (same if few or together else leading(same)) if r.ranked or few]
         tables = replace(result, rankings=tuple(same)).tables()
@@ -46,12 +46,12 @@ def _ranking(result: RankResult) -> list[Part]:
         systems = listing((each.system for each in same[0].standings), most=3)
         title = same[0].dimension + f", group {same[0].group}: {systems}" * grouped
         figures = [plots.ranking_plot(r) for r in drawn if any(s.mean for s in r.standings)]
-        parts.append(Part(title if parts else "", figures, tables))
+        parts.append(SectionPart(title if parts else "", figures, tables))
     return parts
 
 
-def _agreement(result: AgreementResult) -> list[Part]:
-    tables, parts = result.tables(), list[Part]()
+def _agreement(result: AgreementResult) -> list[SectionPart]:
+    tables, parts = result.tables(), list[SectionPart]()
     matrices = {name: list(p) for name, p in groupby(result.judge_matrix, lambda p: p.dimension)}
     for name in dict.fromkeys([*(row.dimension for row in result.agreement), *matrices]):
         rows = [row for row in result.best_first(name) if row.srocc]
@@ -61,11 +61,11 @@ def _agreement(result: AgreementResult) -> list[Part]:
         figures += [plots.scatter_plot(row, row.points) for row in rows if row.points]
         # What is about every dimension goes with the first.
         own = [t for t in tables if t.scope.get("dimension", None if parts else name) == name]
-        parts.append(Part(name if parts else "", figures, own))
+        parts.append(SectionPart(name if parts else "", figures, own))
     return parts
 
 
-def _audit(result: AuditResult) -> list[Part]:
+def _audit(result: AuditResult) -> list[SectionPart]:
     tests = [test for test in result.overlap if test.positions and (test.named or test.flagged)]
     figures = [plots.leads_plot(result), *map(plots.peer_line_plot, tests)]
-    return [Part("", [figure for figure in figures if figure], result.tables())]
+    return [SectionPart("", [figure for figure in figures if figure], result.tables())]

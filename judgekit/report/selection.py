@@ -6,11 +6,11 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.scoreset import Measure, ScoreSet
+from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.stats.arrays import Floats
 
 
-def disagreement(scores: ScoreSet, judge: Measure) -> Floats | None:
+def disagreement(scores: ScoreSet, judge: ScoreColumn) -> Floats | None:
     """Each item's percentile by the judge less its percentile by people, where it has both."""
     ratings = scores.ratings.get(judge.dimension)
     if ratings is None or ratings.mos is judge:
@@ -23,7 +23,7 @@ def disagreement(scores: ScoreSet, judge: Measure) -> Floats | None:
 
 
 def by_interest(
-    scores: ScoreSet, measures: Sequence[Measure], defects: Iterable[Sequence[int]], seed: int
+    scores: ScoreSet, measures: Sequence[ScoreColumn], defects: Iterable[Sequence[int]], seed: int
 ) -> list[int]:
     """Every input's number. Random, worst, most disputed and defective ones take turns.
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from pathlib import Path
 
-from judgekit.media.images import BadImage, Embedded, open_picture
+from judgekit.media.images import BadImage, Embedded, open_image
 from judgekit.report.canvas import data_url
 from judgekit.report.evidence import Located
 
@@ -41,7 +41,7 @@ class Thumbnails:
     def _encode(self, located: Located) -> bytes | str:
         out = io.BytesIO()
         try:
-            picture = open_picture(located.source)
+            picture = open_image(located.source)
             if located.sha256 not in ("", picture.sha256):
                 return "the image has changed since it was scored"
             picture.view(self.side).pil().save(out, "WEBP", quality=78, method=2)

@@ -17,7 +17,7 @@ _KEY_ORDER: Mapping[type, str] = {
     spec.Attribute: "image ask options defect region severity",
     spec.Dimension: "question levels combine of each across attribute",
     spec.Call: "dimensions images instructions prompt",
-    spec.Grade: "evidence score",
+    spec.ExampleGrade: "evidence score",
     spec.Example: "images texts grades",
     spec.Observation: "image ask tokens",
     spec.Check: "dimension ask expect reference slack weight crop defect region strength",

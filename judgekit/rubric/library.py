@@ -12,7 +12,7 @@ from judgekit.errors import InputError
 from judgekit.io import limits
 from judgekit.io.documents import KeyPath, key_lines, key_name, parse_toml, read_text
 from judgekit.io.files import read_bytes
-from judgekit.media.images import BadImage, open_picture
+from judgekit.media.images import BadImage, open_image
 from judgekit.rubric.consistency import problems_of
 from judgekit.rubric.rubric import Rubric
 from judgekit.rubric.spec import Part, Spec
@@ -131,7 +131,7 @@ def _example_files(spec: Spec, folder: Path, documents: Documents) -> dict[str, 
             for name in names:
                 try:
                     files[name] = read_bytes(_inside(folder / name, folder), limits.IMAGE_BYTES)
-                    open_picture(files[name])
+                    open_image(files[name])
                 except (InputError, BadImage) as error:
                     key = ("examples", index, "images", role)
                     raise _mistake(documents, key, str(error).rstrip(".")) from None

@@ -8,12 +8,12 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from judgekit.errors import InputError
-from judgekit.media.images import View
-from judgekit.rubric.replies import Options
+from judgekit.media.images import PreparedImage
+from judgekit.rubric.replies import OptionsByKey
 from judgekit.rubric.rubric import Rubric
 from judgekit.rubric.spec import SEVERITIES, Call, Spec
 
-Image = TypeVar("Image")
+ImageT = TypeVar("ImageT")
 
 GARMENT = "garment"
 """The image role that a defect can point into."""
@@ -57,12 +57,12 @@ def instructions(rubric: Rubric, call: Call) -> str:
 
 
 def prompt_parts(
-    rubric: Rubric, call: Call, images: Mapping[str, Sequence[Image]], fields: Mapping[str, str]
-) -> tuple[str | Image, ...]:
+    rubric: Rubric, call: Call, images: Mapping[str, Sequence[ImageT]], fields: Mapping[str, str]
+) -> tuple[str | ImageT, ...]:
     """Text and images in reading order. Only the rubric's own texts are in reach of a template."""
     spec = rubric.spec
     values = rubric_values(spec, call.dimensions) | {name: fields[name] for name in spec.texts}
-    placed: list[Image] = []
+    placed: list[ImageT] = []
     for role in call.images:
         marks = [f"{_MARK}{len(placed) + i}\x00" for i in range(len(images[role]))]
         placed += images[role]
@@ -76,9 +76,9 @@ def prompt_parts(
     return tuple(placed[int(p)] if i % 2 else p for i, p in enumerate(pieces) if p)
 
 
-def example_parts(rubric: Rubric, call: Call, image_size: int) -> tuple[str | View, ...]:
+def example_parts(rubric: Rubric, call: Call, image_size: int) -> tuple[str | PreparedImage, ...]:
     """The examples that have a grade for this call, each laid out as the real item will be."""
-    parts: list[str | View] = []
+    parts: list[str | PreparedImage] = []
     for example in rubric.spec.examples:
         counts = {role: len(example.images.get(role, ())) for role in rubric.spec.images}
         keys = [key for key in reply_keys(rubric.spec, call, counts) if key in example.grades]
@@ -117,7 +117,7 @@ def reply_schema(spec: Spec, keys: Iterable[str], garments: int) -> dict[str, An
     )
 
 
-def picks_schema(wanted: Mapping[str, Options], *, evidence: bool = True) -> dict[str, Any]:
+def picks_schema(wanted: Mapping[str, OptionsByKey], *, evidence: bool = True) -> dict[str, Any]:
     """For a reply that picks from options, under one key for each question."""
     first = {"evidence": _text(EVIDENCE_CHARACTERS)} if evidence else {}
     return _record(

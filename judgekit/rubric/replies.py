@@ -28,13 +28,13 @@ class Graded:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ParsedReply:
     grades: Mapping[str, Graded]
     rest: Mapping[str, Any]
     """The other keys of the reply's object, unchecked."""
 
 
-Options = Mapping[str, Sequence[str]]
+OptionsByKey = Mapping[str, Sequence[str]]
 """The fields of one entry of a reply, each with the values that it may have."""
 
 
@@ -56,7 +56,7 @@ def answer_start(text: str) -> int:
     return closed.end() if closed and not text.lstrip().startswith("{") else 0
 
 
-def read_answer(text: str, dimensions: Sequence[str], levels: range) -> Answer:
+def read_answer(text: str, dimensions: Sequence[str], levels: range) -> ParsedReply:
     """The one answer in a reply, whatever prose or code fence stands around it."""
     answers = [
         _as_answer(found, _score_colons(text, start, end), dimensions, levels)
@@ -71,7 +71,7 @@ def read_answer(text: str, dimensions: Sequence[str], levels: range) -> Answer:
 
 
 def read_picks(
-    text: str, wanted: Mapping[str, Options], *, evidence: bool = True
+    text: str, wanted: Mapping[str, OptionsByKey], *, evidence: bool = True
 ) -> dict[str, Picked]:
     """The one answer in a reply that picks from options."""
     answers = [
@@ -86,7 +86,7 @@ def read_picks(
     return answers[0]
 
 
-def _picked(entry: Any, name: str, fields: Options, needs_evidence: bool) -> Picked:
+def _picked(entry: Any, name: str, fields: OptionsByKey, needs_evidence: bool) -> Picked:
     if not isinstance(entry, dict):
         raise Unreadable(f"the reply has no answer for {name}")
     values = {}
@@ -146,7 +146,7 @@ def _score_colons(text: str, start: int, end: int) -> dict[str, int]:
 
 def _as_answer(
     found: Mapping[str, Any], colons: Mapping[str, int], dimensions: Sequence[str], levels: range
-) -> Answer:
+) -> ParsedReply:
     grades = {}
     for name in dimensions:
         entry = found.get(name)
@@ -156,7 +156,7 @@ def _as_answer(
         if not isinstance(evidence, str) or not evidence.strip():
             raise Unreadable(f"the reply has no evidence for {name}")
         grades[name] = Graded(_level(entry["score"], name, levels), evidence.strip(), colons[name])
-    return Answer(grades, {key: value for key, value in found.items() if key not in grades})
+    return ParsedReply(grades, {key: value for key, value in found.items() if key not in grades})
 
 
 def _level(value: Any, name: str, levels: range) -> int:

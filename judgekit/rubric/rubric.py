@@ -8,7 +8,7 @@ from pathlib import Path
 
 from judgekit.datasets.items import Needs, Role
 from judgekit.io.documents import write_atomic
-from judgekit.media.images import Picture, open_picture
+from judgekit.media.images import CheckedImage, open_image
 from judgekit.rubric.fingerprint import fingerprint_of
 from judgekit.rubric.spec import Spec
 from judgekit.rubric.templates import Templates
@@ -45,8 +45,8 @@ class Rubric:
         return Templates(self.files, self.places)
 
     @cached_property
-    def example_pictures(self) -> Mapping[str, Picture]:
-        return {name: open_picture(content) for name, content in self.example_files.items()}
+    def example_pictures(self) -> Mapping[str, CheckedImage]:
+        return {name: open_image(content) for name, content in self.example_files.items()}
 
     @cached_property
     def needs(self) -> Needs:

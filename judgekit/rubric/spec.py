@@ -69,7 +69,7 @@ class Call(Settings):
     """The template that places one item's images and texts."""
 
 
-class Grade(Settings):
+class ExampleGrade(Settings):
     evidence: str
     score: int
 
@@ -80,7 +80,7 @@ class Example(Settings):
     images: dict[Name, Names]
     """By role, files in the rubric's folder."""
     texts: dict[Name, str] = {}
-    grades: dict[str, Grade] = Field(min_length=1)
+    grades: dict[str, ExampleGrade] = Field(min_length=1)
     """Under the keys that a reply would use."""
 
 

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from judgekit.io.lines import Appender, read_lines
 from judgekit.rubric import Rubric
 from judgekit.runs.reading import ITEMS_FILE, read_versioned
-from judgekit.runs.records import Exchange, ItemEntry, JudgeInfo, Status, Stored
+from judgekit.runs.records import Exchange, ItemEntry, JudgeInfo, Stored
 from judgekit.runs.writing import begin
+from judgekit.schema import ItemKey, Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +54,7 @@ class Preference(Stored):
     rationale: str
 
 
-class Match(NamedTuple):
+class PairKey(NamedTuple):
     """What names a judgement."""
 
     input: str
@@ -63,7 +64,7 @@ class Match(NamedTuple):
     order: Order
 
 
-class Judgement(Stored):
+class PairJudgement(Stored):
     """A line of `judgements.jsonl`. Of several with one match and content, the last counts."""
 
     input: str
@@ -79,15 +80,15 @@ class Judgement(Stored):
     calls: tuple[Exchange, ...] = ()
 
     @property
-    def match(self) -> Match:
-        return Match(self.input, self.system_a, self.system_b, self.judge, self.order)
+    def match(self) -> PairKey:
+        return PairKey(self.input, self.system_a, self.system_b, self.judge, self.order)
 
 
 def orders_of(judge: JudgeInfo) -> tuple[Order, ...]:
     return ("ab", "ba") if judge.protocol == PAIRWISE else ("",)
 
 
-def pairs_of(items: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
+def pairs_of(items: Iterable[ItemKey]) -> Iterator[tuple[str, str, str]]:
     """Each input, in the order given, with every two of its systems."""
     systems: dict[str, list[str]] = {}
     for input_, system in items:
@@ -100,11 +101,11 @@ def pairs_of(items: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, str]]
 class ComparisonRun:
     folder: Path
     info: ComparisonInfo
-    items: Mapping[tuple[str, str], ItemEntry]
+    items: Mapping[ItemKey, ItemEntry]
     damage: dict[str, None] = field(default_factory=dict)
 
     @cached_property
-    def contents(self) -> Mapping[Match, str]:
+    def contents(self) -> Mapping[PairKey, str]:
         """Every judgement that a finished run has, with the content that it must be about."""
         own = {
             (label, *key): item.content(judge)
@@ -112,16 +113,16 @@ class ComparisonRun:
             for key, item in self.items.items()
         }
         return {
-            Match(input_, a, b, label, order): f"{own[label, input_, a]}-{own[label, input_, b]}"
+            PairKey(input_, a, b, label, order): f"{own[label, input_, a]}-{own[label, input_, b]}"
             for input_, a, b in pairs_of(self.items)
             for label, judge in self.info.judges.items()
             for order in orders_of(judge)
         }
 
-    def history(self) -> Iterator[Judgement]:
-        return read_lines(self.folder / JUDGEMENTS_FILE, Judgement, self.damage.setdefault)
+    def history(self) -> Iterator[PairJudgement]:
+        return read_lines(self.folder / JUDGEMENTS_FILE, PairJudgement, self.damage.setdefault)
 
-    def judgements(self) -> Iterator[Judgement]:
+    def judgements(self) -> Iterator[PairJudgement]:
         """Those of the items as they are now. A later one replaces an earlier of its match."""
         return (j for j in self.history() if self.contents.get(j.match) == j.content)
 
@@ -137,7 +138,7 @@ class ComparisonRun:
         frame.attrs["unmade"] = len(self.contents) - len(rows)
         return frame
 
-    def _rows(self, judgement: Judgement) -> list[tuple[str, ...]]:
+    def _rows(self, judgement: PairJudgement) -> list[tuple[str, ...]]:
         judge = self.info.judges[judgement.judge]
         names = {"a": judgement.system_a, "b": judgement.system_b, TIE: TIE}
         served = ";".join(sorted({call.served_model for call in judgement.calls} - {""}))
@@ -154,7 +155,7 @@ class ComparisonRun:
             )
         return rows
 
-    def _slices(self, match: Match) -> dict[str, str]:
+    def _slices(self, match: PairKey) -> dict[str, str]:
         """What the two items have in common."""
         a, b = (self.items[match.input, system] for system in (match.system_a, match.system_b))
         person = {"person": a.images["person"][0].sha256[:12]} if a.images.get("person") else {}

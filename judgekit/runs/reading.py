@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from judgekit.errors import InputError
-from judgekit.io.lines import Line, read_lines
+from judgekit.io.lines import ModelT, read_lines
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.runs.records import RUN_VERSION, ItemEntry, JudgeInfo, Key, Record, RunInfo
+from judgekit.runs.records import RUN_VERSION, ItemEntry, JudgeInfo, Record, RecordKey, RunInfo
 from judgekit.runs.spend import SPEND_FILE, Entry, Spend, totals
+from judgekit.schema import ItemKey
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +61,7 @@ def _judging(info: RunInfo) -> str:
     return json.dumps(judges, sort_keys=True)
 
 
-def read_versioned(path: Path, model: type[Line], newest: int, kind: str) -> Line:
+def read_versioned(path: Path, model: type[ModelT], newest: int, kind: str) -> ModelT:
     """A JSON file of judgekit's own. One of a later release is refused."""
     try:
         stored = json.loads(path.read_bytes())
@@ -93,7 +94,7 @@ class Run:
         return self.info.judges
 
     @cached_property
-    def items(self) -> Mapping[tuple[str, str], ItemEntry]:
+    def items(self) -> Mapping[ItemKey, ItemEntry]:
         """By input and system, in the data's order."""
         return {(entry.input, entry.system): entry for entry in self.read_items()}
 
@@ -120,7 +121,7 @@ class Run:
         return notes
 
     def spending(self) -> Mapping[str, Spend]:
-        """By judge, over all sittings. Replies from the cache are not in it."""
+        """By judge, over all resumes. Replies from the cache are not in it."""
         return totals(self._lines(SPEND_FILE, Entry))
 
     def rubric(self, judge: str) -> Rubric:
@@ -146,12 +147,12 @@ class Run:
         """One row for each item, judge, repeat and dimension. A missing score has a `status`."""
         from judgekit.runs.table import score_frame, score_rows
 
-        rows: dict[Key, list[tuple[object, ...]]] = {}
+        rows: dict[RecordKey, list[tuple[object, ...]]] = {}
         for record in self.records():
             rows[record.key] = score_rows(record, self.judges[record.judge])
         self._answered = len(rows)
         return score_frame(rows, self.items, self.judges, self.folder.resolve().name)
 
-    def _lines(self, name: str, model: type[Line]) -> Iterator[Line]:
+    def _lines(self, name: str, model: type[ModelT]) -> Iterator[ModelT]:
         for part in self.parts:
             yield from read_lines(part / name, model, self._damage.setdefault)

@@ -10,13 +10,10 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from judgekit.lineage import Lineage
+from judgekit.schema import Status
 
 RUN_VERSION = 1
 
-Status = Literal[
-    "ok", "refused", "blocked", "truncated", "unparseable", "error", "no_result", "bad_input"
-]
-REFUSALS = ("refused", "blocked")
 Readout = Literal["probabilities", "sampled", "mixed", "computed"]
 
 
@@ -75,7 +72,7 @@ class RunInfo(Stored):
     notes: tuple[str, ...] = ()
     """How the data was read."""
     changes: tuple[str, ...] = ()
-    """Settings that were allowed to change between sittings."""
+    """Settings that were allowed to change when the run was resumed."""
     judges: dict[str, JudgeInfo]
 
 
@@ -101,7 +98,7 @@ class ItemEntry(Stored):
         return hashlib.sha256(json.dumps([images, texts]).encode()).hexdigest()[:16]
 
     def filled_from(self, earlier: "ItemEntry") -> "ItemEntry":
-        """With the images and texts that only an earlier sitting's judges read."""
+        """With the images and texts that only an earlier job's judges read."""
         both = {"images": earlier.images | self.images, "fields": earlier.fields | self.fields}
         return self.model_copy(update=both)
 
@@ -139,7 +136,7 @@ class Exchange(Stored):
     cached: bool = False
 
 
-class Verdict(Stored):
+class Judgement(Stored):
     """What a judge made of an item."""
 
     status: Status = "ok"
@@ -151,7 +148,7 @@ class Verdict(Stored):
     calls: tuple[Exchange, ...] = ()
 
 
-class Key(NamedTuple):
+class RecordKey(NamedTuple):
     input: str
     system: str
     judge: str
@@ -168,11 +165,11 @@ class Heading(Stored):
     content: str
 
     @property
-    def key(self) -> Key:
-        return Key(self.input, self.system, self.judge, self.repeat)
+    def key(self) -> RecordKey:
+        return RecordKey(self.input, self.system, self.judge, self.repeat)
 
 
-class Record(Verdict, Heading):
+class Record(Judgement, Heading):
     """A line of `records.jsonl`. Of several with one key and content, the last counts."""
 
     @property

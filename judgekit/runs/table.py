@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from judgekit.runs.records import ItemEntry, JudgeInfo, Key, Record
+from judgekit.runs.records import ItemEntry, JudgeInfo, Record, RecordKey
+from judgekit.schema import ItemKey
 
-Row = tuple[object, ...]
+ScoreRow = tuple[object, ...]
 
 _COLUMNS = (
     *("input", "system", "judge", "dimension", "score", "status", "rationale", "defects"),
@@ -24,12 +25,12 @@ _TYPES: dict[str, Any] = {
 }
 
 
-def score_rows(record: Record, judge: JudgeInfo) -> list[Row]:
+def score_rows(record: Record, judge: JudgeInfo) -> list[ScoreRow]:
     """A row a dimension. Where there is no score, the rationale's place gives the reason."""
     defects = "" if record.defects is None else _json([d.model_dump() for d in record.defects])
     strengths = {"strengths": record.strengths} if record.strengths else {}
     served = ";".join(record.served_models)
-    rows: list[Row] = []
+    rows: list[ScoreRow] = []
     for name, scale in judge.dimensions.items():
         score = record.scores.get(name)
         details = score.details | strengths if score else {}
@@ -47,8 +48,8 @@ def score_rows(record: Record, judge: JudgeInfo) -> list[Row]:
 
 
 def score_frame(
-    rows: Mapping[Key, list[Row]],
-    items: Mapping[tuple[str, str], ItemEntry],
+    rows: Mapping[RecordKey, list[ScoreRow]],
+    items: Mapping[ItemKey, ItemEntry],
     judges: Mapping[str, JudgeInfo],
     run: str,
 ) -> pd.DataFrame:
@@ -56,7 +57,9 @@ def score_frame(
     turns = [(label, repeat) for label, judge in judges.items() for repeat in range(judge.repeats)]
     ordered, slices = [], []
     for item in items.values():
-        own = [row for turn in turns for row in rows.get(Key(item.input, item.system, *turn), ())]
+        own = [
+            row for turn in turns for row in rows.get(RecordKey(item.input, item.system, *turn), ())
+        ]
         ordered += own
         slices += [_slices(item)] * len(own)
     frame = pd.DataFrame(ordered, columns=list(_COLUMNS)).astype(_TYPES).assign(run=run)

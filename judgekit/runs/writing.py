@@ -20,7 +20,8 @@ from judgekit.runs.reading import (
     is_run,
     open_run,
 )
-from judgekit.runs.records import REFUSALS, ItemEntry, JudgeInfo, RunInfo, Stored
+from judgekit.runs.records import ItemEntry, JudgeInfo, RunInfo, Stored
+from judgekit.schema import REFUSALS
 
 log = logging.getLogger(__name__)
 LOCK_FILE = ".lock"
@@ -74,7 +75,7 @@ def locked(folder: Path) -> Iterator[None]:
 def continued(
     folder: Path, earlier: RunInfo, info: RunInfo, statuses: Mapping[str, Collection[str]]
 ) -> RunInfo:
-    """The settings of both sittings. `statuses` are those that each judge has had so far."""
+    """The stored and the new settings together. `statuses` are each judge's so far."""
     # A judge that never replied, such as a mistyped one, would leave the run unfinished for ever.
     # Shards keep theirs: they must all list the same judges, and one may have had nothing to ask.
     replied = {*_BINDING, "truncated", "unparseable"}

@@ -20,7 +20,7 @@ def write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
     items = [checked for checked in items if checked.status == "ok"] or items
     firsts = {checked.item.input: checked for checked in reversed(items)}
     shown = sorted(items, key=lambda checked: firsts[checked.item.input] is not checked)[:ROWS]
-    columns = max(sum(map(len, checked.pictures.values())) for checked in shown) if shown else 0
+    columns = max(sum(map(len, checked.images.values())) for checked in shown) if shown else 0
     row_height = TILE + 2 * LINE + MARGIN
     sheet = Image.new(
         "RGB", (MARGIN + columns * (TILE + MARGIN), MARGIN + len(shown) * row_height), "white"
@@ -30,7 +30,7 @@ def write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
         top = MARGIN + row * row_height
         title = f"input {checked.item.input}, system {checked.item.system}"
         pen.text((MARGIN, top), " ".join(title.split())[:200], fill="black", font=font)
-        tiles = [(role, picture) for role, own in checked.pictures.items() for picture in own]
+        tiles = [(role, picture) for role, own in checked.images.items() for picture in own]
         for column, (role, picture) in enumerate(tiles):
             left = MARGIN + column * (TILE + MARGIN)
             pen.text((left, top + LINE), role, fill="#555555", font=font)

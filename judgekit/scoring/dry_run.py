@@ -15,7 +15,7 @@ from judgekit.calls.prices import cost_of, is_billed
 from judgekit.config import cache_folder
 from judgekit.judges.base import Choice, Reply, Request, Usage
 from judgekit.judges.hosts import host_of
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 from judgekit.protocols.base import Ask
 from judgekit.protocols.rehearsal import rehearse
 from judgekit.scoring.contact_sheet import write_contact_sheet
@@ -91,7 +91,7 @@ def preview_judge(
     for task in tasks:
         if task.grader is not grader or task.checked.status != "ok":
             continue
-        roles = {picture: role for role, own in task.checked.pictures.items() for picture in own}
+        roles = {picture: role for role, own in task.checked.images.items() for picture in own}
         for ask, known in rehearse(
             grader.dialogue(task.checked), partial(_cached, caller, task.repeat)
         ):
@@ -100,7 +100,7 @@ def preview_judge(
                 hits.add(key)
                 continue
             calls[key] = most_usage(judge, ask.request)
-            shown = [part.picture for part in ask.request.parts if isinstance(part, View)]
+            shown = [part.picture for part in ask.request.parts if isinstance(part, PreparedImage)]
             images |= {(roles.get(picture, "example"), picture.sha256) for picture in shown}
     usages = Counter(calls.values())
     return JudgePreview(

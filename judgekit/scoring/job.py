@@ -24,7 +24,7 @@ from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
 from judgekit.runs.writing import require_shards_only
 from judgekit.scoring.graders.base import Grader
-from judgekit.scoring.graders.factory import Roster, all_needs
+from judgekit.scoring.graders.factory import GraderFactory, all_needs
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.selection import parse_shard, sampled, sharded
 from judgekit.version import __version__
@@ -91,7 +91,7 @@ class Job:
 @dataclass(frozen=True)
 class Prepared:
     job: Job
-    roster: Roster
+    factory: GraderFactory
     graders: Sequence[Grader]
     items: Sequence[CheckedItem]
     """In the data's order."""
@@ -105,8 +105,10 @@ class Prepared:
 
 def prepare(job: Job, progress: Progress) -> Prepared:
     flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
-    roster = Roster(load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags)
-    graders = [roster.grader(label) for label in job.labels]
+    factory = GraderFactory(
+        load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags
+    )
+    graders = [factory.grader(label) for label in job.labels]
     needs, shard = all_needs(graders), parse_shard(job.shard)
     dataset = load_dataset(
         job.data, needs, columns=job.columns, pairs=job.pairs, results=job.result_folders
@@ -116,7 +118,7 @@ def prepare(job: Job, progress: Progress) -> Prepared:
     items = _checked(
         sharded(sampled(dataset.items, job.sample, job.seed), shard), graders, progress
     )
-    _vet_judges(job, roster, graders, items)
+    _vet_judges(job, factory, graders, items)
     info = RunInfo(
         judgekit=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -127,18 +129,18 @@ def prepare(job: Job, progress: Progress) -> Prepared:
         notes=dataset.notes,
         judges={g.label: g.info.model_copy(update={"repeats": job.repeats}) for g in graders},
     )
-    folder = Path(job.out) if job.out else _default_folder(job, dataset, roster.rubric, items)
+    folder = Path(job.out) if job.out else _default_folder(job, dataset, factory.rubric, items)
     if shard:
         require_shards_only(folder)
         folder /= shard.folder_name
-    return Prepared(job, roster, graders, items, folder, info)
+    return Prepared(job, factory, graders, items, folder, info)
 
 
 def entry_of(checked: CheckedItem) -> ItemEntry:
     item = checked.item
     images = {
         role: tuple(ImageEntry(source=p.locator, sha256=p.sha256, size=p.size) for p in pictures)
-        for role, pictures in checked.pictures.items()
+        for role, pictures in checked.images.items()
     }
     return ItemEntry(input=item.input, system=item.system, images=images, fields=dict(item.fields))
 
@@ -151,7 +153,7 @@ def checked_for(grader: Grader, checked: CheckedItem) -> CheckedItem:
 
 
 def _vet_judges(
-    job: Job, roster: Roster, graders: Sequence[Grader], items: Sequence[CheckedItem]
+    job: Job, factory: GraderFactory, graders: Sequence[Grader], items: Sequence[CheckedItem]
 ) -> None:
     """Whatever can be said against a judge before it costs anything."""
     judges = [grader for grader in graders if isinstance(grader, RubricGrader)]
@@ -159,10 +161,10 @@ def _vet_judges(
         grader.workload(items)  # renders its templates
         if job.max_cost is not None:
             require_price(grader.judge)
-    if roster.rubric and roster.config.systems:
+    if factory.rubric and factory.config.systems:
         lineages = {grader.label: grader.judge.lineage for grader in judges}
         systems = (checked.item.system for checked in items)
-        for warning in warn_before_scoring(lineages, systems, roster.rubric.name, roster.config):
+        for warning in warn_before_scoring(lineages, systems, factory.rubric.name, factory.config):
             log.warning(f"Warning: {warning}")
 
 
@@ -199,7 +201,7 @@ def _default_folder(
     if isinstance(job.data, str | os.PathLike):
         data: object = _relative(job.data)
     else:
-        data = [p.sha256 for checked in items for role in checked.pictures.values() for p in role]
+        data = [p.sha256 for checked in items for role in checked.images.values() for p in role]
     sample = (job.sample, job.seed) if job.sample else None
     columns = sorted((job.columns or {}).items())
     chosen = [

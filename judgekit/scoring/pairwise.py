@@ -22,14 +22,15 @@ from judgekit.protocols.registry import PROTOCOLS
 from judgekit.rubric import load_rubric
 from judgekit.runs import JudgeInfo
 from judgekit.runs import comparisons as stored
-from judgekit.runs.comparisons import PAIRWISE, ComparisonRun, Judgement, Match
+from judgekit.runs.comparisons import PAIRWISE, ComparisonRun, PairJudgement, PairKey
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING, continued, locked, require_unused
+from judgekit.schema import ItemKey
 from judgekit.scoring.executors.threads import run_all
 from judgekit.scoring.graders.base import Grader, in_turns
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.job import Job, Prepared, entry_of, prepare
-from judgekit.scoring.referees import ByScores, Decide, Pair, Referee, SideBySide
+from judgekit.scoring.referees import ByScores, Decide, ItemPair, Referee, SideBySide
 from judgekit.scoring.resume import is_settled
 from judgekit.text import require_known
 
@@ -50,7 +51,7 @@ class JudgedPairs:
     reasons: Mapping[str, str]
     """For each status but `ok`, one cause."""
     spend: Mapping[str, Spend]
-    """By judge, over all sittings."""
+    """By judge, over all resumes."""
     stopped: BaseException | None = None
     """What ended the work early."""
 
@@ -64,8 +65,8 @@ class _Task:
     """One judge and one pair. Both orders go together, so that a stop leaves none half done."""
 
     referee: Referee
-    pair: Pair
-    matches: Sequence[Match]
+    pair: ItemPair
+    matches: Sequence[PairKey]
 
 
 def judge_pairs(data: DataSource = ".", **options: Any) -> JudgedPairs:
@@ -101,7 +102,7 @@ def run_comparison(
     with locked(prepared.folder):
         run = _continued(prepared, referees, items)
         planned = [
-            Match(*pair, label, order)
+            PairKey(*pair, label, order)
             for pair in stored.pairs_of(items)
             for label, referee in referees.items()
             for order in stored.orders_of(referee.info)
@@ -110,9 +111,9 @@ def run_comparison(
         tasks = _tasks(planned, outcomes, referees, items, prepared.job.retry_refusals)
         done = count(len(planned) - sum(len(task.matches) for task in tasks))
         progress("Comparing", next(done), len(planned))
-        file = run.begin(prepared.roster.rubric)
+        file = run.begin(prepared.factory.rubric)
 
-        def deliver(judgements: list[Judgement]) -> None:
+        def deliver(judgements: list[PairJudgement]) -> None:
             for judgement in judgements:
                 file.add(judgement)
                 outcomes[judgement.match] = judgement.status, judgement.reason
@@ -162,7 +163,7 @@ def _referee(grader: Grader, protocol: str | None) -> Referee:
     return ByScores(grader)
 
 
-def _chosen(prepared: Prepared, systems: Sequence[str]) -> dict[tuple[str, str], CheckedItem]:
+def _chosen(prepared: Prepared, systems: Sequence[str]) -> dict[ItemKey, CheckedItem]:
     """By input and system, in the order of work."""
     systems = [systems] if isinstance(systems, str) else systems
     require_known("system", systems, sorted({checked.item.system for checked in prepared.items}))
@@ -184,9 +185,9 @@ def _chosen(prepared: Prepared, systems: Sequence[str]) -> dict[tuple[str, str],
 def _continued(
     prepared: Prepared,
     referees: Mapping[str, Referee],
-    items: Mapping[tuple[str, str], CheckedItem],
+    items: Mapping[ItemKey, CheckedItem],
 ) -> ComparisonRun:
-    """This sitting's judges and items, with those of earlier ones. Changed settings are refused."""
+    """This job's judges and items, with the folder's own. Changed settings are refused."""
     folder = prepared.folder
     info = prepared.info.model_copy(update={"judges": {n: r.info for n, r in referees.items()}})
     entries = {key: entry_of(items[key]) for key in sorted(items)}
@@ -205,10 +206,10 @@ def _continued(
 
 
 def _tasks(
-    planned: Sequence[Match],
-    outcomes: Mapping[Match, tuple[str, str]],
+    planned: Sequence[PairKey],
+    outcomes: Mapping[PairKey, tuple[str, str]],
     referees: Mapping[str, Referee],
-    items: Mapping[tuple[str, str], CheckedItem],
+    items: Mapping[ItemKey, CheckedItem],
     retry_refusals: bool,
 ) -> list[_Task]:
     fresh: list[_Task] = []
@@ -223,7 +224,7 @@ def _tasks(
     return fresh + again
 
 
-def _unusable(pair: Pair, judge: JudgeInfo) -> dict[str, Any]:
+def _unusable(pair: ItemPair, judge: JudgeInfo) -> dict[str, Any]:
     """The status and reason of a pair that must not reach a judge."""
     for checked in pair:
         if checked.status != "ok":
@@ -233,7 +234,7 @@ def _unusable(pair: Pair, judge: JudgeInfo) -> dict[str, Any]:
     # Side by side, one set of references is shown for both. Alone, each may have its own masks.
     seen = tuple if judge.protocol == PAIRWISE else len
     references = [role for role in judge.images if role != RESULT]
-    differing += [role for role in references if seen(a.pictures[role]) != seen(b.pictures[role])]
+    differing += [role for role in references if seen(a.images[role]) != seen(b.images[role])]
     reason = f"the two systems were not given the same {' and '.join(differing)}"
     return {"status": "bad_input", "reason": reason} if differing else {}
 
@@ -242,16 +243,16 @@ def _work(
     tasks: Sequence[_Task],
     run: ComparisonRun,
     ledger: Ledger,
-    deliver: Callable[[list[Judgement]], None],
+    deliver: Callable[[list[PairJudgement]], None],
 ) -> None:
     halt = threading.Event()
     referees = {task.referee.grader.label: task.referee for task in tasks}
     deciders: dict[str, Decide] = {}
 
-    def judge(task: _Task) -> list[Judgement]:
+    def judge(task: _Task) -> list[PairJudgement]:
         unusable, decide = _unusable(task.pair, task.referee.info), deciders[task.matches[0].judge]
         return [
-            Judgement(
+            PairJudgement(
                 **match._asdict(),
                 content=run.contents[match],
                 **(unusable or decide(task.pair, match.order)),

@@ -9,19 +9,19 @@ from typing import Any
 
 from judgekit.calls.cache import Replies
 from judgekit.calls.caller import Caller, Transcript, Unanswered
-from judgekit.calls.channels import LiveSender
+from judgekit.calls.channels import LiveChannel
 from judgekit.calls.ledger import Ledger
 from judgekit.datasets.items import RESULT, CheckedItem
 from judgekit.protocols import pairwise
-from judgekit.protocols.base import Case, Dialogue
+from judgekit.protocols.base import BlindItem, Dialogue
 from judgekit.protocols.rehearsal import workload_of
 from judgekit.runs.comparisons import PAIRWISE, TIE, Order, Preference
-from judgekit.runs.records import JudgeInfo, Verdict
+from judgekit.runs.records import JudgeInfo, Judgement
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.rubric import RubricGrader
 
-Pair = tuple[CheckedItem, CheckedItem]
-Decide = Callable[[Pair, Order], dict[str, Any]]
+ItemPair = tuple[CheckedItem, CheckedItem]
+Decide = Callable[[ItemPair, Order], dict[str, Any]]
 """From two usable items to the fields of a `Judgement` that say how it went."""
 
 
@@ -37,14 +37,14 @@ class SideBySide:
         return info.model_copy(update={"protocol": PAIRWISE, "identity": identity})
 
     def connect(
-        self, pairs: Sequence[Pair], cache: Replies, ledger: Ledger, halt: threading.Event
+        self, pairs: Sequence[ItemPair], cache: Replies, ledger: Ledger, halt: threading.Event
     ) -> Decide:
         judge = self.grader.judge
         shown = [_as_one(pair, "ab") for pair in pairs]
         workload = workload_of(shown, self._dialogue, judge.settings.image_size)
-        caller = Caller(judge, cache, LiveSender(judge, workload, ledger, halt))
+        caller = Caller(judge, cache, LiveChannel(judge, workload, ledger, halt))
 
-        def decide(pair: Pair, order: Order) -> dict[str, Any]:
+        def decide(pair: ItemPair, order: Order) -> dict[str, Any]:
             transcript = Transcript()
             try:
                 picks = caller.converse(self._dialogue(_as_one(pair, order)), transcript)
@@ -62,15 +62,15 @@ class SideBySide:
     def _dialogue(self, both: CheckedItem) -> Dialogue[Any]:
         grader = self.grader
         texts = {name: both.item.fields[name] for name in grader.needs.texts}
-        case = Case(both.pictures, texts, grader.judge.settings.image_size)
+        case = BlindItem(both.images, texts, grader.judge.settings.image_size)
         return pairwise.pairwise(grader.rubric, case)
 
 
-def _as_one(pair: Pair, order: Order) -> CheckedItem:
+def _as_one(pair: ItemPair, order: Order) -> CheckedItem:
     """The input with both results. Only their order differs between the two calls."""
     a, b = pair
-    results = a.pictures[RESULT] + b.pictures[RESULT]
-    return replace(a, pictures={**a.pictures, RESULT: results if order == "ab" else results[::-1]})
+    results = a.images[RESULT] + b.images[RESULT]
+    return replace(a, images={**a.images, RESULT: results if order == "ab" else results[::-1]})
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,12 @@ class ByScores:
         return self.grader.info
 
     def connect(
-        self, pairs: Sequence[Pair], cache: Replies, ledger: Ledger, halt: threading.Event
+        self, pairs: Sequence[ItemPair], cache: Replies, ledger: Ledger, halt: threading.Event
     ) -> Decide:
         grade = self.grader.connect([item for pair in pairs for item in pair], cache, ledger, halt)
-        known: dict[int, Verdict] = {}
+        known: dict[int, Judgement] = {}
 
-        def verdict(checked: CheckedItem) -> Verdict:
+        def judgement(checked: CheckedItem) -> Judgement:
             """An item's calls are recorded with the first pair that needs them."""
             if id(checked) in known:
                 return known[id(checked)]
@@ -97,8 +97,8 @@ class ByScores:
             known[id(checked)] = fresh.model_copy(update={"calls": ()})
             return fresh
 
-        def decide(pair: Pair, order: Order) -> dict[str, Any]:
-            a, b = map(verdict, pair)
+        def decide(pair: ItemPair, order: Order) -> dict[str, Any]:
+            a, b = map(judgement, pair)
             calls = a.calls + b.calls
             if failed := next((one for one in (a, b) if one.status != "ok"), None):
                 return {"status": failed.status, "reason": failed.reason, "calls": calls}
@@ -107,7 +107,7 @@ class ByScores:
 
         return decide
 
-    def _prefer(self, dimension: str, a: Verdict, b: Verdict) -> Preference:
+    def _prefer(self, dimension: str, a: Judgement, b: Judgement) -> Preference:
         first, second = a.scores[dimension].score, b.scores[dimension].score
         rationale = f"Scored alone: {first:.6g} for system_a, {second:.6g} for system_b."
         if first == second:

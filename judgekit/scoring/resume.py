@@ -1,4 +1,4 @@
-"""What an earlier sitting left in a run folder, and so what is still to do."""
+"""What an earlier job left in a run folder, and so what is still to do."""
 
 import logging
 from collections import defaultdict
@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from judgekit.datasets.items import CheckedItem
 from judgekit.runs import Run
-from judgekit.runs.records import REFUSALS, ItemEntry, Key, RunInfo
+from judgekit.runs.records import ItemEntry, RecordKey, RunInfo
 from judgekit.runs.writing import PENDING, continued, earlier_run
+from judgekit.schema import REFUSALS, ItemKey
 from judgekit.scoring.executors.batch_jobs import is_pending
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.job import Prepared, checked_for, entry_of
@@ -24,8 +25,8 @@ class Task:
     content: str
 
     @property
-    def key(self) -> Key:
-        return Key(
+    def key(self) -> RecordKey:
+        return RecordKey(
             self.checked.item.input, self.checked.item.system, self.grader.label, self.repeat
         )
 
@@ -77,10 +78,8 @@ def is_settled(recorded: str, usable: str, retry_refusals: bool) -> bool:
     return recorded == "ok" or (recorded in REFUSALS and not retry_refusals)
 
 
-def _entries(
-    prepared: Prepared, earlier: Run, recorded: set[tuple[str, str]]
-) -> Iterator[ItemEntry]:
-    """This data's items, and from the earlier sitting whatever its records still rest on."""
+def _entries(prepared: Prepared, earlier: Run, recorded: set[ItemKey]) -> Iterator[ItemEntry]:
+    """This data's items, and from the folder whatever its records still rest on."""
     others = earlier.judges.keys() - prepared.info.judges.keys()
     for checked in prepared.items:
         entry = entry_of(checked)

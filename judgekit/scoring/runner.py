@@ -11,18 +11,18 @@ from judgekit.calls.ledger import Ledger, OverBudget, ledger_in
 from judgekit.config import cache_folder
 from judgekit.errors import Stopped
 from judgekit.io.lines import Appender
-from judgekit.runs.records import Record, Verdict
+from judgekit.runs.records import Judgement, Record
 from judgekit.runs.writing import begin, earlier_run, locked
 from judgekit.scoring.executors.batch import require_batches, run_batches
 from judgekit.scoring.executors.batch_jobs import leave_batches
 from judgekit.scoring.executors.ray import run_on_ray
 from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import Grader, in_turns, verdict_on
+from judgekit.scoring.graders.base import Grader, in_turns, judgement_on
 from judgekit.scoring.job import Job, Prepared, prepare
 from judgekit.scoring.resume import Remaining, Task, remaining_work
 from judgekit.scoring.summary import Summary, summarise
 
-Deliver = Callable[[tuple[Task, Verdict]], None]
+Deliver = Callable[[tuple[Task, Judgement]], None]
 
 
 def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> Summary:
@@ -36,7 +36,7 @@ def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> S
         if not job.batch:
             leave_batches(prepared.folder, job.labels)
         remaining = remaining_work(prepared)
-        records = begin(prepared.folder, remaining.info, prepared.roster.rubric, remaining.entries)
+        records = begin(prepared.folder, remaining.info, prepared.factory.rubric, remaining.entries)
         with (
             closing(records),
             ledger_in(prepared.folder, job.max_cost, remaining.info.judges) as ledger,
@@ -64,9 +64,9 @@ def _recorder(records: Appender, remaining: Remaining, progress: Progress) -> De
     done, total = count(remaining.done), remaining.done + len(remaining.tasks)
     progress("Scoring", next(done), total)
 
-    def deliver(finished: tuple[Task, Verdict]) -> None:
-        task, verdict = finished
-        records.add(Record(**task.key._asdict(), content=task.content, **vars(verdict)))
+    def deliver(finished: tuple[Task, Judgement]) -> None:
+        task, judgement = finished
+        records.add(Record(**task.key._asdict(), content=task.content, **vars(judgement)))
         progress("Scoring", next(done), total)
 
     return deliver
@@ -89,7 +89,7 @@ def _run_live(
             for grader in graders
         }
         run_all(
-            lambda task: (task, verdict_on(task.checked, task.repeat, grades[task.grader.label])),
+            lambda task: (task, judgement_on(task.checked, task.repeat, grades[task.grader.label])),
             own,
             deliver,
             workers=min(len(own), sum(grader.concurrency for grader in graders)),

@@ -14,10 +14,10 @@ from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.runs.records import Key, Record, Verdict
+from judgekit.runs.records import Judgement, Record, RecordKey
 from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import Grade, verdict_on
-from judgekit.scoring.graders.factory import Roster
+from judgekit.scoring.graders.base import GradeItem, judgement_on
+from judgekit.scoring.graders.factory import GraderFactory
 from judgekit.scoring.job import entry_of
 
 if TYPE_CHECKING:
@@ -40,11 +40,13 @@ class Scorer:
         config: Config | StrPath | None = None,
         **settings: Any,
     ) -> None:
-        roster = Roster(load_rubric(rubric) if rubric else None, load_config(config), settings)
-        self._grader = roster.grader(judge, open_ended=True)
+        factory = GraderFactory(
+            load_rubric(rubric) if rubric else None, load_config(config), settings
+        )
+        self._grader = factory.grader(judge, open_ended=True)
         self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
         self._halt = threading.Event()
-        self._grade: Grade | None = None
+        self._grade: GradeItem | None = None
 
     def score(self, data: DataSource | None = None, /, **columns: Sequence[Any]) -> "pd.DataFrame":
         """One row for each item and dimension, in the items' order.
@@ -59,28 +61,31 @@ class Scorer:
         dataset = load_dataset(_rows(data, columns), grader.needs)
         items = check_items(dataset.items, grader.needs)
         rows = {}
-        for checked, verdict in zip(items, self.verdicts(items), strict=True):
-            key = Key(checked.item.input, checked.item.system, grader.label, 0)
+        for checked, judgement in zip(items, self.judgements(items), strict=True):
+            key = RecordKey(checked.item.input, checked.item.system, grader.label, 0)
             rows[key] = score_rows(
-                Record(**key._asdict(), content="", **vars(verdict)), grader.info
+                Record(**key._asdict(), content="", **vars(judgement)), grader.info
             )
         entries = {(entry.input, entry.system): entry for entry in map(entry_of, items)}
         return score_frame(rows, entries, {grader.label: grader.info}, run="")
 
-    def verdicts(self, items: Sequence[CheckedItem], repeat: int = 0) -> list[Verdict]:
+    def judgements(self, items: Sequence[CheckedItem], repeat: int = 0) -> list[Judgement]:
         """For judgekit's own tools, which have checked their items and want every detail."""
         grade = self._grade or self._grader.connect(items, self._cache, Ledger(), self._halt)
         self._grade = grade
-        found: dict[int, Verdict] = {}
+        found: dict[int, Judgement] = {}
         self._halt.clear()
         run_all(
-            lambda index: {index: verdict_on(items[index], repeat, grade)},
+            lambda index: {index: judgement_on(items[index], repeat, grade)},
             range(len(items)),
             found.update,
             min(len(items), self._grader.concurrency),
             self._halt,
         )
         return [found[index] for index in range(len(items))]
+
+    verdicts = judgements
+    """The name under which it was first released."""
 
     def close(self) -> None:
         """Unload the model, or stop the server. A later `score` starts it again."""

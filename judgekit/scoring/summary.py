@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from judgekit.runs import Run, open_run
-from judgekit.runs.records import Key, ScaleInfo
+from judgekit.runs.records import RecordKey, ScaleInfo
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
+from judgekit.schema import ItemKey
 from judgekit.stats.base import Estimate
 from judgekit.stats.simple import mean_estimate
 
@@ -58,7 +59,7 @@ class Summary:
     folder: Path
     judges: tuple[JudgeSummary, ...]
     stopped: BaseException | None
-    """What ended the sitting early."""
+    """What ended the job early."""
 
     @property
     def complete(self) -> bool:
@@ -95,7 +96,7 @@ def summarise(folder: Path, stopped: BaseException | None) -> Summary:
         (entry.input, entry.system): {label: entry.content(j) for label, j in run.judges.items()}
         for entry in run.read_items()
     }
-    outcomes: dict[Key, _Outcome] = {}
+    outcomes: dict[RecordKey, _Outcome] = {}
     spent = run.spending()
     for record in run.history():
         if contents.get((record.input, record.system), {}).get(record.judge) == record.content:
@@ -118,8 +119,8 @@ def summarise(folder: Path, stopped: BaseException | None) -> Summary:
 def _judge(
     run: Run,
     label: str,
-    items: list[tuple[str, str]],
-    outcomes: Mapping[Key, _Outcome],
+    items: list[ItemKey],
+    outcomes: Mapping[RecordKey, _Outcome],
     spend: Spend,
 ) -> JudgeSummary:
     info = run.judges[label]
@@ -127,7 +128,7 @@ def _judge(
     by_system: dict[str, list[list[_Outcome]]] = defaultdict(list)
     for name, system in items:
         by_system[system].append(
-            [outcomes.get(Key(name, system, label, n), pending) for n in range(info.repeats)]
+            [outcomes.get(RecordKey(name, system, label, n), pending) for n in range(info.repeats)]
         )
     repeats = [item for own in by_system.values() for item in own]
     every = [outcome for item in repeats for outcome in item]

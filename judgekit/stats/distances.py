@@ -8,7 +8,7 @@ from scipy import special
 from judgekit.stats.arrays import Floats, Ints, summing
 from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate
 
-Pairs = Sequence[tuple[int, int]]
+IndexPairs = Sequence[tuple[int, int]]
 
 _KERNEL_ROWS = 1024
 """The kernel matrix is made this many rows at a time, so that memory stays linear."""
@@ -36,7 +36,7 @@ def frechet_jackknife(a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: i
 
 
 def kernel_jackknife(
-    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, related: Pairs = ()
+    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, related: IndexPairs = ()
 ) -> Floats:
     """Likewise for the unbiased squared MMD under the cubic kernel (Bińkowski et al., 2018).
 
@@ -51,7 +51,7 @@ def kernel_jackknife(
 
 
 def _mean_kernel(
-    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, skip: Pairs
+    a: Floats, b: Floats, part_a: Ints, part_b: Ints, parts: int, skip: IndexPairs
 ) -> Floats:
     size = int(max(part_a.max(), part_b.max())) + 1
     by_a, by_b = summing(part_a, size), summing(part_b, size)

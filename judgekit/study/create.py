@@ -21,7 +21,7 @@ from judgekit.errors import InputError, Stopped
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.study import design as designs
 from judgekit.study import sampling, schedule, stimuli
-from judgekit.study.design import Design, Setup
+from judgekit.study.design import Setup, StudyDesign
 from judgekit.study.status import StudyStatus, study_status
 from judgekit.study.stimuli import Fit, Material, Stimuli
 from judgekit.study.store import IMAGES, write_study
@@ -36,7 +36,7 @@ def create_study(
     *,
     out: str | os.PathLike[str],
     rubric: Rubric | str | os.PathLike[str] | None = None,
-    design: Design = "ratings",
+    design: StudyDesign = "ratings",
     raters: int | Sequence[str] = _USUAL_RATINGS,
     per_input: int | None = None,
     inputs: int | None = None,
@@ -67,7 +67,7 @@ def create_study(
     """
     people = _rater_names(raters)
     per_input = min(_USUAL_RATINGS, len(people)) if per_input is None else per_input
-    _require_one_of(design=(design, Design), fit=(fit, Fit))
+    _require_one_of(design=(design, StudyDesign), fit=(fit, Fit))
     _require_within(
         per_input=(per_input, 1, len(people)),
         inputs=(inputs, 1, 10**9),
@@ -157,7 +157,7 @@ def _require_within(**settings: tuple[float | None, float, float]) -> None:
 
 
 def _rubric_for(
-    design: Design, rubric: Rubric | str | os.PathLike[str] | None, dimensions: Sequence[str]
+    design: StudyDesign, rubric: Rubric | str | os.PathLike[str] | None, dimensions: Sequence[str]
 ) -> Rubric | None:
     if design == "real":
         if rubric or dimensions:

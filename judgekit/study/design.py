@@ -10,7 +10,7 @@ from judgekit.rubric import Rubric
 from judgekit.rubric.spec import Dimension
 from judgekit.text import require_known
 
-Design = Literal["ratings", "preference", "real"]
+StudyDesign = Literal["ratings", "preference", "real"]
 REAL = "real"
 """The system that photographs are exported under, in the `real` design."""
 LOOKS_REAL = "looks_real"
@@ -38,7 +38,7 @@ _INSTRUCTIONS = {
 _ATTENTION = "Now and then a picture is replaced by a card that tells you what to answer."
 
 
-class Option(BaseModel, frozen=True):
+class AnswerOption(BaseModel, frozen=True):
     value: int
     label: str
     anchor: str = ""
@@ -51,13 +51,13 @@ class Question(BaseModel, frozen=True):
     dimension: str
     heading: str
     text: str
-    options: tuple[Option, ...]
+    options: tuple[AnswerOption, ...]
 
 
 class Setup(BaseModel, frozen=True):
     """All that is fixed when a study is created, apart from its screens."""
 
-    design: Design
+    design: StudyDesign
     title: str
     consent: str
     instructions: str
@@ -99,28 +99,33 @@ def label_of(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def instructions_for(design: Design, extra: str, *, checks: bool) -> str:
+def instructions_for(design: StudyDesign, extra: str, *, checks: bool) -> str:
     return "\n\n".join(filter(None, [_INSTRUCTIONS[design], extra, _ATTENTION * checks]))
 
 
-def usual_seconds(questions: Sequence[Question], design: Design) -> float:
+def usual_seconds(questions: Sequence[Question], design: StudyDesign) -> float:
     """A guess: some time to look at each picture, and some to answer each question."""
     return {"ratings": 5, "preference": 8, "real": 2}[design] + 3.0 * len(questions)
 
 
 def real_or_generated() -> tuple[Question, ...]:
-    options = (Option(value=1, label="Real", key="1"), Option(value=0, label="Generated", key="2"))
+    options = (
+        AnswerOption(value=1, label="Real", key="1"),
+        AnswerOption(value=0, label="Generated", key="2"),
+    )
     text = "Is this a real photograph, or was it made or altered by a computer?"
     return (Question(dimension=LOOKS_REAL, heading="Real or not", text=text, options=options),)
 
 
-def questions_of(rubric: Rubric, design: Design, chosen: Sequence[str]) -> tuple[Question, ...]:
+def questions_of(
+    rubric: Rubric, design: StudyDesign, chosen: Sequence[str]
+) -> tuple[Question, ...]:
     dimensions = rubric.spec.dimensions
     require_known("dimension", chosen, dimensions)
     sides = (
-        Option(value=LEFT, label="Left", key="1"),
-        Option(value=TIE, label="Same", key="2"),
-        Option(value=RIGHT, label="Right", key="3"),
+        AnswerOption(value=LEFT, label="Left", key="1"),
+        AnswerOption(value=TIE, label="Same", key="2"),
+        AnswerOption(value=RIGHT, label="Right", key="3"),
     )
     return tuple(
         Question(
@@ -142,11 +147,11 @@ def _worded(dimension: Dimension) -> str:
     return f"{dimension.question} With more than one {dimension.each}, go {how}."
 
 
-def _levels(rubric: Rubric, dimension: str) -> tuple[Option, ...]:
+def _levels(rubric: Rubric, dimension: str) -> tuple[AnswerOption, ...]:
     scale, anchors = rubric.spec.scale, rubric.spec.dimensions[dimension].levels
     keys = {level: str(level) for level in range(10)} | {10: "0" if scale.min else "x"}
     return tuple(
-        Option(
+        AnswerOption(
             value=level,
             label=str(level),
             anchor=anchors.get(level, ""),

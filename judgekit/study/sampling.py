@@ -7,7 +7,7 @@ from judgekit.analysis.loading.plans import draw_plan
 from judgekit.datasets.check import check_items
 from judgekit.datasets.items import PERSON, REFERENCE, RESULT, CheckedItem, Item, Needs, Role
 from judgekit.errors import InputError
-from judgekit.study.design import REAL, Design, label_of
+from judgekit.study.design import REAL, StudyDesign, label_of
 from judgekit.study.stimuli import Material
 from judgekit.text import count, listing, require_known
 
@@ -18,7 +18,7 @@ PHOTOGRAPHS = Needs({REFERENCE: Role(0, 1), PERSON: Role(0, 1)})
 def draw(
     items: Sequence[Item],
     needs: Needs,
-    design: Design,
+    design: StudyDesign,
     notes: list[str],
     *,
     size: int | None,
@@ -59,26 +59,28 @@ def draw(
     return drawn
 
 
-def _material(usable: list[CheckedItem], needs: Needs, design: Design) -> Material | None:
+def _material(usable: list[CheckedItem], needs: Needs, design: StudyDesign) -> Material | None:
     if len(usable) < (2 if design == "preference" else 1):
         return None
     first = usable[0]
-    results = {each.item.system: each.pictures[RESULT][0] for each in usable}
+    results = {each.item.system: each.images[RESULT][0] for each in usable}
     if design == "real":
-        photographs = [picture for role in needs.images for picture in first.pictures[role]]
+        photographs = [picture for role in needs.images for picture in first.images[role]]
         if photographs:
             results.setdefault(REAL, photographs[0])
         return Material(first.item.input, results, (), ()) if REAL in results else None
     given = [
-        (label_of(role) + (f" {number}" if len(first.pictures[role]) > 1 else ""), picture)
+        (label_of(role) + (f" {number}" if len(first.images[role]) > 1 else ""), picture)
         for role in needs.images
-        for number, picture in enumerate(first.pictures[role], 1)
+        for number, picture in enumerate(first.images[role], 1)
     ]
     texts = [(label_of(name), first.item.fields[name]) for name in needs.texts]
     return Material(first.item.input, results, given, texts)
 
 
-def _left_out(unusable: list[CheckedItem], passed_over: list[str], design: Design) -> list[str]:
+def _left_out(
+    unusable: list[CheckedItem], passed_over: list[str], design: StudyDesign
+) -> list[str]:
     notes = []
     for status in ("no_result", "bad_input"):
         if found := [each for each in unusable if each.status == status]:

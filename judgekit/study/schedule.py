@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from judgekit.study.design import Option, Screen
+from judgekit.study.design import AnswerOption, Screen
 from judgekit.study.stimuli import Size, Stimuli
 
 BLOCK = 5
@@ -51,7 +51,7 @@ def with_repeats(screens: list[Screen], share: float, rng: random.Random) -> lis
 def with_checks(
     screens: list[Screen],
     number: int,
-    options: Sequence[Option],
+    options: Sequence[AnswerOption],
     card: Callable[[Size, str], str],
     frames: dict[str, Size],
     rng: random.Random,

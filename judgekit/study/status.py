@@ -10,13 +10,13 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from judgekit.output.results import Figure, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
 from judgekit.stats.bootstrap import Bootstrap, ratio
 from judgekit.stats.correlation import spearman
 from judgekit.study.answers import answers_of, failed_check, finished
-from judgekit.study.design import Design
+from judgekit.study.design import StudyDesign
 from judgekit.study.store import Rater, Response, Store
 from judgekit.text import count
 
@@ -49,7 +49,7 @@ class RaterStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class StudyStatus(Result):
-    design: Design
+    design: StudyDesign
     inputs: int
     inputs_finished: int
     """By every rater they were given to."""
@@ -69,8 +69,8 @@ class StudyStatus(Result):
                 _time(each.hours_left) if each.done < each.screens else "finished",
                 each.seconds,
                 f"{each.checks_passed}/{each.checks_seen}",
-                Figure(each.repeat_gap, 2),
-                Figure(each.with_others, 2),
+                EstimateCell(each.repeat_gap, 2),
+                EstimateCell(each.with_others, 2),
                 "; ".join(each.concerns),
             )
             for each in self.raters

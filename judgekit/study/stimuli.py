@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from judgekit.errors import InputError
 from judgekit.media import pixels
-from judgekit.media.images import BadImage, Picture
+from judgekit.media.images import BadImage, CheckedImage
 
 Fit = Literal["crop", "pad"]
 Size = tuple[int, int]
@@ -24,9 +24,9 @@ class Material:
     """One input, as it was read."""
 
     input: str
-    results: Mapping[str, Picture]
+    results: Mapping[str, CheckedImage]
     """By system."""
-    given: Sequence[tuple[str, Picture]]
+    given: Sequence[tuple[str, CheckedImage]]
     """With their labels. One set serves every system, since copies could differ by system."""
     texts: Sequence[tuple[str, str]]
 
@@ -88,11 +88,11 @@ def card(frame: Size, answer: str, folder: Path) -> str:
     return _store(out.getvalue(), folder)
 
 
-def _shape(picture: Picture) -> float:
+def _shape(picture: CheckedImage) -> float:
     return picture.size[0] / picture.size[1]
 
 
-def _framed(picture: Picture, frame: Size, fit: Fit) -> bytes:
+def _framed(picture: CheckedImage, frame: Size, fit: Fit) -> bytes:
     image = picture.view(3 * max(frame)).pil()
     if fit == "pad":
         return pixels.to_jpeg(ImageOps.pad(image, frame, Image.Resampling.LANCZOS, _GREY))

@@ -18,7 +18,7 @@ from judgekit.datasets.items import Needs, Role
 from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
 from judgekit.media import shards
-from judgekit.media.images import open_picture, source_at
+from judgekit.media.images import open_image, source_at
 
 NEEDS = Needs({"person": Role(), "garment": Role(1, 2)})
 HEADER = "input,system,person,garment,result"
@@ -61,13 +61,13 @@ def test_statuses_and_reasons(monkeypatch):
     rows = [f"{n},s,p.png,g.png,{result}" for n, result in enumerate(results)]
     dataset = manifest(HEADER, *rows, "5,s,p.png,g.png;g.png;g.png,r.png", "6,s,,g.png,r.png")
     opened, ticks = [], []
-    monkeypatch.setattr(check, "open_picture", lambda s: opened.append(s) or open_picture(s))
+    monkeypatch.setattr(check, "open_picture", lambda s: opened.append(s) or open_image(s))
     checked = check_items(dataset.items, NEEDS, lambda: ticks.append(1))
     assert [each.status for each in checked] == ["ok", *["no_result"] * 2, *["bad_input"] * 4]
     assert checked[3].reason.endswith("gone.png: the file does not exist")
     assert "cut.png: the file is cut off" in checked[4].reason
     assert checked[5].reason == "3 garment images given, 1 to 2 needed"
-    assert all(set(each.pictures) == {"person", "garment", "result"} for each in checked)
+    assert all(set(each.images) == {"person", "garment", "result"} for each in checked)
     assert (len(opened), len(ticks)) == (5, 7)
 
 
@@ -182,11 +182,11 @@ def test_parquet_shards_are_read_once_in_any_order(monkeypatch):
     order = random.Random(0).sample(range(40), 40)
     checked = check_items([pickle.loads(pickle.dumps(items[n])) for n in order], NEEDS)
     with ThreadPoolExecutor(8) as pool:
-        sent = pool.map(lambda each: [p.view(8).encode() for p in each.pictures["result"]], checked)
+        sent = pool.map(lambda each: [p.view(8).encode() for p in each.images["result"]], checked)
     assert list(sent) == [[png(n % 20 + 50)] if n % 20 else [] for n in order]
     assert len(reads) == 2 * 3 * 3
-    second = checked[0].pictures["garment"][1]
-    assert open_picture(source_at(second.locator)) == second == open_picture(png(201))
+    second = checked[0].images["garment"][1]
+    assert open_image(source_at(second.locator)) == second == open_image(png(201))
 
 
 def test_folders_with_matching_names():

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 from judgekit.io import limits
-from judgekit.media.images import BadImage, open_picture, source_at
+from judgekit.media.images import BadImage, open_image, source_at
 
 RED, BLUE = (220, 30, 30), (30, 30, 220)
 
@@ -31,7 +31,7 @@ def saved(image, kind, **options):
 
 def sent(source, max_side=1024, crop=None):
     """What a server would decode, after checking the view's promises about it."""
-    view = open_picture(source).view(max_side, crop)
+    view = open_image(source).view(max_side, crop)
     image = Image.open(io.BytesIO(view.encode()))
     assert (image.size, image.mode, Image.MIME[image.format]) == (view.size, "RGB", view.mime)
     assert view.pil().size == view.size
@@ -56,7 +56,7 @@ def exif(orientation=1):
 def test_a_clean_file_passes_through_undecoded(kind, options, monkeypatch):
     data = saved(halves(), kind, **options)
     monkeypatch.setattr(Image, "open", None)
-    view = open_picture(data).view(64)
+    view = open_image(data).view(64)
     assert (view.encode(), view.steps) == (data, ())
 
 
@@ -80,13 +80,13 @@ def test_metadata_and_trailing_data_go_without_touching_a_pixel(kind):
     text.add_text("prompt", "SecretSystem")
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     tagged = saved(halves(), kind, exif=exif(), comment="Secret", pnginfo=text, icc_profile=profile)
-    view = open_picture(tagged + b"SecretVideo\xff\xd9").view(1024)
+    view = open_image(tagged + b"SecretVideo\xff\xd9").view(1024)
     assert (view.encode(), view.steps) == (saved(halves(), kind), ("metadata removed",))
 
 
 def test_a_large_photo_is_shrunk_and_loses_its_gps_tags():
     data = saved(halves((4000, 3000)), "JPEG", exif=exif(8), comment="Secret")
-    view = open_picture(data).view(1024)
+    view = open_image(data).view(1024)
     assert view.steps == ("turned upright", "shrunk to 768x1024", "encoded as JPEG")
     assert b"Secret" not in view.encode()
     assert near(sent(data).getpixel((300, 10)), BLUE)
@@ -123,7 +123,7 @@ def test_a_file_cut_off_at_any_byte_is_refused(kind):
     data = saved(halves((16, 16)), kind, comment=b"\xff\xd9")
     for end in range(len(data)):
         with pytest.raises(BadImage):
-            open_picture(data[:end])
+            open_image(data[:end])
 
 
 @pytest.mark.parametrize(
@@ -141,25 +141,25 @@ def test_a_bad_file_says_why(content, cause, tmp_path):
     if content is not None:
         (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(BadImage, match=cause):
-        open_picture(tmp_path / "a.png")
+        open_image(tmp_path / "a.png")
 
 
 def test_limits_refuse_before_decoding(monkeypatch):
     data = saved(halves(), "PNG")
     header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + data[24:29]
     with pytest.raises(BadImage, match=r"50000x50000, over the limit"):
-        open_picture(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+        open_image(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     monkeypatch.setattr(limits, "IMAGE_BYTES", 10)
     with pytest.raises(BadImage, match="over the limit"):
-        open_picture(data)
+        open_image(data)
 
 
 def test_keys_follow_content_and_output_not_names(tmp_path):
     for name in "ab":
         (tmp_path / name).write_bytes(saved(halves(), "PNG"))
-    a, b = open_picture(tmp_path / "a"), open_picture(tmp_path / "b")
+    a, b = open_image(tmp_path / "a"), open_image(tmp_path / "b")
     assert a.view(64).key == b.view(999).key == a.view(64, (0, 0, 1, 1)).key
-    other = open_picture(saved(halves(), "JPEG"))
+    other = open_image(saved(halves(), "JPEG"))
     views = [
         a.view(64),
         a.view(32),
@@ -168,7 +168,7 @@ def test_keys_follow_content_and_output_not_names(tmp_path):
         other.view(64),
     ]
     assert len({view.key for view in views}) == len(set(views)) == 5
-    assert open_picture(source_at(a.locator)) == a == pickle.loads(pickle.dumps(a))
+    assert open_image(source_at(a.locator)) == a == pickle.loads(pickle.dumps(a))
 
 
 def test_a_crop_is_taken_from_the_upright_picture():
@@ -179,7 +179,7 @@ def test_a_crop_is_taken_from_the_upright_picture():
 def test_a_file_that_changed_or_vanished_is_not_sent(tmp_path):
     path = tmp_path / "a.png"
     halves().save(path)
-    view = open_picture(path).view(64)
+    view = open_image(path).view(64)
     halves().rotate(180).save(path)
     with pytest.raises(BadImage, match="changed"):
         view.encode()
@@ -197,8 +197,8 @@ def test_arrays_and_pil_images_are_the_same_picture():
         array / 255,
         (array / 255).astype("float16"),
     ]
-    assert len({open_picture(form) for form in forms}) == 1
-    assert open_picture(array).locator == "" and near(sent(array).getpixel((5, 5)), RED)
+    assert len({open_image(form) for form in forms}) == 1
+    assert open_image(array).locator == "" and near(sent(array).getpixel((5, 5)), RED)
 
 
 @pytest.mark.parametrize(
@@ -216,10 +216,10 @@ def test_arrays_and_pil_images_are_the_same_picture():
 )
 def test_an_ambiguous_array_is_refused(array):
     with pytest.raises(BadImage):
-        open_picture(array)
+        open_image(array)
 
 
 def test_threads_get_the_same_bytes():
-    view = open_picture(halves().convert("RGBA")).view(32)
+    view = open_image(halves().convert("RGBA")).view(32)
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(lambda _: view.encode(), range(32)))) == 1

@@ -19,7 +19,7 @@ def twin(design, name, number=0):
 
 
 def pixels(checked):
-    return np.asarray(checked.pictures["result"][0].view(2048).pil(), dtype=float)
+    return np.asarray(checked.images["result"][0].view(2048).pil(), dtype=float)
 
 
 @pytest.mark.parametrize("name", ["shifted_colour", "smeared_print"])
@@ -60,9 +60,7 @@ def test_a_swap_never_gives_back_the_same_image(scenes):
         row["garment"] = rows[0]["garment"]
     for number in range(4):
         true, spoiled = twin(design_of(rows), "swapped_garment", number)
-        differing = [
-            role for role in true.pictures if true.pictures[role] != spoiled.pictures[role]
-        ]
+        differing = [role for role in true.images if true.images[role] != spoiled.images[role]]
         assert differing == ["garment"]
     with pytest.raises(Unsuited, match="no other input has a different garment"):
         twin(design_of(rows[:3]), "swapped_garment")
@@ -70,7 +68,7 @@ def test_a_swap_never_gives_back_the_same_image(scenes):
 
 def test_twins_depend_on_the_seed_and_not_on_the_order_or_the_other_probes(scenes):
     def made(name, rows, **options):
-        return twin(design_of(rows, **options), name)[1].pictures
+        return twin(design_of(rows, **options), name)[1].images
 
     rows = scenes.rows()
     for name in ("warped_body", "swapped_person"):

@@ -6,10 +6,10 @@ import pytest
 
 from judgekit.calls.cache import KEYED_FIELDS, request_key
 from judgekit.judges.base import Choice, Request
-from judgekit.media.images import Picture
+from judgekit.media.images import CheckedImage
 
 JUDGE = {"backend": "openai", "model": "m", "url": None}
-IMAGE = Picture(b"", "0" * 64, (800, 600)).view(400, (0, 0, 0.5, 1))
+IMAGE = CheckedImage(b"", "0" * 64, (800, 600)).view(400, (0, 0, 0.5, 1))
 
 
 def test_the_key_of_a_request_is_as_released():

@@ -19,7 +19,7 @@ from judgekit.analysis.agree.result import (
     conclude,
 )
 from judgekit.analysis.loading.api import Reading, Sources, load, names
-from judgekit.analysis.loading.scoreset import Measure, Ratings, ScoreSet, panel_of
+from judgekit.analysis.loading.scoreset import Ratings, ScoreColumn, ScoreSet, panel_of
 from judgekit.errors import InputError
 from judgekit.stats import correlation, raters
 from judgekit.stats.arrays import Floats, Ints
@@ -32,7 +32,7 @@ FEWEST_ITEMS = 3
 """Two points always correlate perfectly. The same goes for systems."""
 _AVERAGED = ("srocc", "krcc", "plcc")
 
-Draws = dict[str, Floats]
+Resampled = dict[str, Floats]
 """Statistics by name, each in every resample."""
 
 
@@ -60,7 +60,9 @@ def agree(
     for dimension in rated:
         mos = data.ratings[dimension].mos
         resamples = resample(data, mos, draws=draws, seed=seed)
-        views = [Comparison(data, each, mos, resamples) for each in _with_panel(data, dimension)]
+        views = [
+            JudgeAgainstMos(data, each, mos, resamples) for each in _with_panel(data, dimension)
+        ]
         pooled += [view.agreement() for view in views]
         differences += [a.difference(b) for a, b in combinations(views, 2)]
         for view in views if by else ():
@@ -97,21 +99,21 @@ def _require_comparison(data: ScoreSet, chosen: list[str], rated: list[str], by:
         )
 
 
-def resample(data: ScoreSet, measure: Measure, *, draws: int, seed: int) -> Bootstrap:
+def resample(data: ScoreSet, measure: ScoreColumn, *, draws: int, seed: int) -> Bootstrap:
     """Resamples of the items that a measure covers, in their order."""
     return Bootstrap.draw(data.cluster[measure.seen], draws=draws, seed=seed)
 
 
-def _with_panel(data: ScoreSet, dimension: str) -> list[Measure]:
+def _with_panel(data: ScoreSet, dimension: str) -> list[ScoreColumn]:
     judges = data.judged(dimension)
     members = [each for each in judges if each.varies]
     return [*judges, panel_of(members, data.panel_name)] if len(members) > 1 else judges
 
 
-class Comparison:
+class JudgeAgainstMos:
     """One judge against the MOS. `resamples` has a row for each rated item."""
 
-    def __init__(self, data: ScoreSet, judge: Measure, mos: Measure, resamples: Bootstrap):
+    def __init__(self, data: ScoreSet, judge: ScoreColumn, mos: ScoreColumn, resamples: Bootstrap):
         self.judge, self.resamples, self.unit = judge, resamples, data.unit
         self.items = np.flatnonzero(mos.seen)
         self.x, self.y = judge.oriented[self.items], mos.oriented[self.items]
@@ -134,16 +136,16 @@ class Comparison:
             return f"it gave every rated item the same score ({self.raw[0][rows][0]:g})"
         return "every item that it scored has the same MOS" if np.ptp(self.y[rows]) == 0 else None
 
-    def _main_draws(self, rows: np.ndarray, resamples: Bootstrap) -> Draws:
+    def _main_draws(self, rows: np.ndarray, resamples: Bootstrap) -> Resampled:
         whole = np.array_equal(rows, self.shared)
         return dict(self._whole_draws if whole else self._draws(rows, resamples))
 
     @cached_property
-    def _whole_draws(self) -> Draws:
+    def _whole_draws(self) -> Resampled:
         """Kept, since most differences between judges are on all of a judge's items."""
         return self._draws(self.shared, self.resamples.rows(self.shared))
 
-    def _draws(self, rows: np.ndarray, resamples: Bootstrap) -> Draws:
+    def _draws(self, rows: np.ndarray, resamples: Bootstrap) -> Resampled:
         found = {"srocc": correlation.spearman(self.x[rows], self.y[rows], resamples)}
         if self.fit:
             fitted, mos = self.fit(self.raw[0][rows]), self.raw[1][rows]
@@ -151,11 +153,11 @@ class Comparison:
             found["rmse"] = correlation.root_mean_square(fitted - mos, resamples)
         return found
 
-    def measure(self, rows: np.ndarray) -> tuple[Agreement, Draws]:
+    def measure(self, rows: np.ndarray) -> tuple[Agreement, Resampled]:
         """Agreement on some of the rated items, and its resamples."""
         rows = rows & self.shared
         resamples, reason = self.resamples.rows(rows), self._obstacle(rows)
-        found: Draws = {}
+        found: Resampled = {}
         if not reason:
             x, y, system = self.x[rows], self.y[rows], self.system[rows]
             found = self._main_draws(rows, resamples)
@@ -180,7 +182,7 @@ class Comparison:
         points = self.raw[0][self.shared], self.raw[1][self.shared]
         return replace(self.measure(self.shared)[0], fit=self.fit, points=points)
 
-    def difference(self, other: "Comparison") -> Difference:
+    def difference(self, other: "JudgeAgainstMos") -> Difference:
         """This judge's agreement less another's, paired on the items that both scored."""
         rows = self.shared & other.shared
         about = self.judge.dimension, self.judge.scorer, other.judge.scorer, int(rows.sum())
@@ -206,7 +208,7 @@ def _groups(data: ScoreSet, by: list[str]) -> tuple[Ints, list[tuple[str, ...]]]
 
 
 def _by_group(
-    view: Comparison, by: list[str], groups: tuple[Ints, list[tuple[str, ...]]]
+    view: JudgeAgainstMos, by: list[str], groups: tuple[Ints, list[tuple[str, ...]]]
 ) -> tuple[list[Agreement], Average]:
     group, keys = groups[0][view.items], groups[1]
     rows, usable, used = [], {}, np.zeros(len(group), dtype=bool)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
 from judgekit.stats.logistic import Logistic
@@ -157,7 +157,7 @@ class AgreementResult(Result):
             ["Judge", *_SYSTEM_LEVEL, *["SROCC less best" for _ in best]],
             [
                 [row.judge, *_figures(row, _SYSTEM_LEVEL)]
-                + [Figure(self.lead(row, each), style="signed") for each in best]
+                + [EstimateCell(self.lead(row, each), style="signed") for each in best]
                 for row in rows
                 if row.srocc
             ],
@@ -173,15 +173,17 @@ class AgreementResult(Result):
         by, scope = averages[0].by, {"dimension": dimension}
         cells = {(tuple(row.slice.values()), row.judge): row.srocc for row in rows}
 
-        def figure(found: Estimate | None, average: Estimate | None) -> Figure:
+        def figure(found: Estimate | None, average: Estimate | None) -> EstimateCell:
             weak = found and average and found.below(average.value)
-            return Figure(found, digits=2, mark=_WEAK if weak else "")
+            return EstimateCell(found, digits=2, mark=_WEAK if weak else "")
 
         body: list[list[Cell]] = [
             [" / ".join(key), *(figure(cells.get((key, a.judge)), a.srocc) for a in averages)]
             for key in sorted({key for key, _ in cells})
         ]
-        body.append(["Fisher-z mean", *(Figure(a.srocc, digits=2, strong=True) for a in averages)])
+        body.append(
+            ["Fisher-z mean", *(EstimateCell(a.srocc, digits=2, strong=True) for a in averages)]
+        )
         yield Table(
             "by",
             f"SROCC by {listing(by)}: {dimension}",
@@ -213,7 +215,13 @@ class AgreementResult(Result):
             f"SROCC between judges: {dimension}",
             ["Judge", *columns],
             [
-                [b, *(Figure(found[b, a], digits=2) if (b, a) in found else "" for a in columns)]
+                [
+                    b,
+                    *(
+                        EstimateCell(found[b, a], digits=2) if (b, a) in found else ""
+                        for a in columns
+                    ),
+                ]
                 for b in dict.fromkeys(pair.judge_b for pair in pairs)
             ],
             "Judges that agree with each other can share the same mistakes.",
@@ -240,7 +248,7 @@ class AgreementResult(Result):
             [
                 [
                     *(each.dimension, each.judge_a, each.judge_b, each.n),
-                    *(Figure(found, style="signed") for found in (each.srocc, each.plcc)),
+                    *(EstimateCell(found, style="signed") for found in (each.srocc, each.plcc)),
                     each.better or "cannot tell",
                 ]
                 for each in self.differences
@@ -252,7 +260,7 @@ class AgreementResult(Result):
 
 
 def _figures(row: object, columns: Mapping[str, str]) -> list[Cell]:
-    return [Figure(getattr(row, name), end_digits=2) for name in columns.values()]
+    return [EstimateCell(getattr(row, name), end_digits=2) for name in columns.values()]
 
 
 def conclude(result: AgreementResult) -> str:
@@ -263,7 +271,7 @@ def conclude(result: AgreementResult) -> str:
     best, *others = next(filter(None, ranked), result.agreement[:1])
     if not best.srocc:
         return f"Agreement cannot be measured for {best.judge}: {best.reason}."
-    figure = f"SROCC {Figure(best.srocc, 2).in_words()} on {count(best.n, 'item')}"
+    figure = f"SROCC {EstimateCell(best.srocc, 2).in_words()} on {count(best.n, 'item')}"
     if not best.srocc.above():
         who = "no judge is" if others else f"{best.judge} is not"
         detail = f"the highest is {best.judge}, with {figure}" if others else figure
@@ -276,7 +284,7 @@ def conclude(result: AgreementResult) -> str:
     own = [r for r in result.slices if (r.judge, r.dimension) == (best.judge, best.dimension)]
     if lows := [(row.srocc, list(row.slice.values())) for row in own if row.srocc]:
         lowest, where = min(lows, key=lambda pair: pair[0].value)
-        text += f"; it is weakest on {' / '.join(where)}, at {Figure(lowest, 2).in_words()}"
+        text += f"; it is weakest on {' / '.join(where)}, at {EstimateCell(lowest, 2).in_words()}"
     return text + "."
 
 
@@ -289,5 +297,5 @@ def _among_judges(pairs: Sequence[JudgePair]) -> str:
     return (
         f"On {best.dimension}, {best.judge_a} and {best.judge_b} "
         f"{'agree most, with' if len(known) > 1 else 'have'} SROCC "
-        f"{Figure(best.srocc, 2).in_words()}; only ratings can show whether a judge is right."
+        f"{EstimateCell(best.srocc, 2).in_words()}; only ratings can show whether a judge is right."
     )

@@ -9,14 +9,14 @@ from pydantic import ValidationError
 
 from judgekit.analysis.audit import words
 from judgekit.analysis.audit.claims import Claim, read_claim
-from judgekit.analysis.audit.facts import Case, case_from_figures, case_from_scores
+from judgekit.analysis.audit.facts import AuditFacts, case_from_figures, case_from_scores
 from judgekit.analysis.audit.findings import findings
 from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
-from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
 from judgekit.config import load_config
 from judgekit.errors import InputError
+from judgekit.schema import DEFAULT_DIMENSION
 from judgekit.stats.base import DRAWS
 from judgekit.text import listing, require_known
 
@@ -53,7 +53,7 @@ def audit(
     data = _evidence(stated, scores, human, reading)
     if data is None:
         config = stated.added_to(load_config(reading.get("config")))
-        case = case_from_figures(stated, stated.judge or stated.published[0].scorer, config)
+        facts = case_from_figures(stated, stated.judge or stated.published[0].scorer, config)
     else:
         suspects = list(suspects)
         require_known("system", [stated.system, *(name for _, name in suspects)], data.systems)
@@ -62,8 +62,8 @@ def audit(
         stated = stated.model_copy(update={"dimension": _dimension(data, stated)})
         scorer = _claims_scorer(data, stated, must_exist="judge" in given)
         how = {"draws": draws, "seed": seed}
-        case = case_from_scores(stated, scorer, data, suspects=suspects, screen=screen, **how)
-    return _result(case, draws, seed)
+        facts = case_from_scores(stated, scorer, data, suspects=suspects, screen=screen, **how)
+    return _result(facts, draws, seed)
 
 
 def _claim(source: Claim | str | os.PathLike[str] | None, given: dict[str, Any]) -> Claim:
@@ -132,31 +132,31 @@ def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
     return label
 
 
-def _result(case: Case, draws: int, seed: int) -> AuditResult:
-    grounds = words.grounds(case)
-    verdict, found = grounds[0][0], tuple(findings(case))
+def _result(facts: AuditFacts, draws: int, seed: int) -> AuditResult:
+    grounds = words.grounds(facts)
+    verdict, found = grounds[0][0], tuple(findings(facts))
     said = {each.text for each in found}
     result = AuditResult(
         conclusion="",
-        notes=tuple(note for note in case.notes if note not in said),
+        notes=tuple(note for note in facts.notes if note not in said),
         verdict=verdict,
-        evidence=case.evidence,
-        circular=case.circular,
-        claim=case.claim.statement(),
-        system=case.claim.system,
-        judge=case.judge,
-        dimension=case.claim.dimension,
-        deciding_baseline=next((each.baseline for each in (*case.deciding, *case.leads)), None),
+        evidence=facts.evidence,
+        circular=facts.circular,
+        claim=facts.claim.statement(),
+        system=facts.claim.system,
+        judge=facts.judge,
+        dimension=facts.claim.dimension,
+        deciding_baseline=next((each.baseline for each in (*facts.deciding, *facts.leads)), None),
         reasons=tuple(sentence for _, sentence in grounds),
         findings=found,
-        limits=tuple(words.limits(case)),
-        next_steps=tuple(words.next_steps(case, verdict)),
-        declared=tuple(case.links),
-        panel=tuple(case.panel),
-        margins=tuple(case.leads),
-        overlap=tuple(case.overlap),
-        published=tuple(case.published),
+        limits=tuple(words.limits(facts)),
+        next_steps=tuple(words.next_steps(facts, verdict)),
+        declared=tuple(facts.links),
+        panel=tuple(facts.panel),
+        margins=tuple(facts.leads),
+        overlap=tuple(facts.overlap),
+        published=tuple(facts.published),
         draws=draws,
         seed=seed,
     )
-    return replace(result, conclusion=words.conclusion(case, verdict))
+    return replace(result, conclusion=words.conclusion(facts, verdict))

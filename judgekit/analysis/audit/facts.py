@@ -8,22 +8,23 @@ import numpy as np
 from judgekit.analysis.audit.claims import Claim
 from judgekit.analysis.audit.favouritism import Overlap, independent_judges, measure_overlap
 from judgekit.analysis.audit.published import PublishedMargin, published_margins
-from judgekit.analysis.audit.result import Lead, Role
-from judgekit.analysis.audit.verdicts import Evidence, standing, verdict_of
-from judgekit.analysis.loading.scoreset import PEOPLE, Measure, ScoreSet, panel_of
-from judgekit.analysis.margins import View, each_rater, view_of, view_of_people
-from judgekit.circularity import Link, Scorer, closest, lineage_for, link
+from judgekit.analysis.audit.result import Lead, LeadSource
+from judgekit.analysis.audit.verdicts import EvidenceKind, standing, verdict_of
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet, panel_of
+from judgekit.analysis.margins import ScoreGrid, each_rater, grid_of, grid_of_people
+from judgekit.circularity import Link, closest, lineage_for, link
 from judgekit.config import Config
+from judgekit.schema import ScorerId
 from judgekit.stats import means
 
 
 @dataclass(frozen=True)
-class Case:
+class AuditFacts:
     claim: Claim
     """With its judge and dimension filled in."""
     judge: str
     config: Config
-    evidence: Evidence
+    evidence: EvidenceKind
     deciding: Sequence[Lead | PublishedMargin]
     """The evidence's comparisons, worst for the claim first."""
     links: Sequence[Link]
@@ -64,14 +65,14 @@ def _links(
 ) -> list[Link]:
     known = data.scorers if data else {}
     scorers = [
-        known.get(name) or Scorer(name, name, (lineage_for(name, config),))
+        known.get(name) or ScorerId(name, name, (lineage_for(name, config),))
         for name in dict.fromkeys(judges)
         if name != PEOPLE
     ]
     return [link(each, claim.system, config, [*known.values(), *scorers]) for each in scorers]
 
 
-def case_from_figures(claim: Claim, judge: str, config: Config) -> Case:
+def case_from_figures(claim: Claim, judge: str, config: Config) -> AuditFacts:
     """Rests on the most independent of the published tables."""
     published = published_margins(claim)
     links = _links(claim, [judge, *(table.scorer for table in claim.published)], config, None)
@@ -79,7 +80,7 @@ def case_from_figures(claim: Claim, judge: str, config: Config) -> Case:
     order += [each.judge for each in links]
     tables = ([m for m in published if m.scorer == name and not m.omitted] for name in order)
     deciding = sorted(next(filter(None, tables), []), key=_worst_first)
-    return Case(claim, judge, config, "published", deciding, links, published)
+    return AuditFacts(claim, judge, config, "published", deciding, links, published)
 
 
 def case_from_scores(
@@ -91,7 +92,7 @@ def case_from_scores(
     screen: bool,
     draws: int,
     seed: int,
-) -> Case:
+) -> AuditFacts:
     dimension, notes = str(claim.dimension), list(data.notes)
     judges = sorted(data.judged(dimension), key=lambda each: each.scorer != judge)
     links = _links(claim, [judge, *(each.scorer for each in judges)], data.config, data)
@@ -99,33 +100,33 @@ def case_from_scores(
     baselines = [name for name in others if claim.claims_best or name in claim.baselines]
     panel = _panel(data, claim, links, judge, baselines)
 
-    views: list[tuple[Role, View]] = []
-    measures: list[tuple[Role, Measure]] = []
+    views: list[tuple[LeadSource, ScoreGrid]] = []
+    measures: list[tuple[LeadSource, ScoreColumn]] = []
     if ratings := data.ratings.get(dimension):
-        views.append(("people", view_of_people(data, ratings, notes, draws=draws, seed=seed)))
+        views.append(("people", grid_of_people(data, ratings, notes, draws=draws, seed=seed)))
         measures += [("rater", each) for each in each_rater(data, ratings)]
     elif data.ratings:
         notes.append(f"People did not rate {dimension}, so their ratings were not used.")
     if len(panel) > 1:
         measures.append(("panel", panel_of(panel, data.panel_name)))
     measures += [("claim_judge" if each.scorer == judge else "judge", each) for each in judges]
-    views += [(role, view_of(data, each, draws=draws, seed=seed)) for role, each in measures]
+    views += [(role, grid_of(data, each, draws=draws, seed=seed)) for role, each in measures]
     leads = [
         lead for role, view in views for lead in _leads(data, claim, judge, baselines, role, view)
     ]
 
     by_panel = data.panel_name if len(panel) > 1 else "".join(each.scorer for each in panel)
-    sources: dict[Evidence, str] = {"people": PEOPLE, "panel": by_panel, "claim_judge": judge}
+    sources: dict[EvidenceKind, str] = {"people": PEOPLE, "panel": by_panel, "claim_judge": judge}
     options = {
         kind: [each for each in leads if each.scorer == who] for kind, who in sources.items()
     }
     usable = [kind for kind, own in options.items() if any(map(_has_interval, own))]
     present = [kind for kind, own in options.items() if own]
-    evidence: Evidence = (usable + present)[0] if present else "claim_judge"
+    evidence: EvidenceKind = (usable + present)[0] if present else "claim_judge"
     if options["people"] and evidence != "people":
         notes.append("Too few inputs have ratings of the system and a baseline to rest on them.")
     named = [(name, claim.system) for name in _suspected_judges(data, claim, judge)]
-    return Case(
+    return AuditFacts(
         claim,
         judge,
         data.config,
@@ -147,7 +148,7 @@ def _has_interval(lead: Lead) -> bool:
 
 def _panel(
     data: ScoreSet, claim: Claim, links: Sequence[Link], judge: str, baselines: Sequence[str]
-) -> list[Measure]:
+) -> list[ScoreColumn]:
     """The independent judges, if there is any besides the claim's own."""
     members = [
         each
@@ -178,7 +179,12 @@ def _suspected_judges(data: ScoreSet, claim: Claim, judge: str) -> list[str]:
 
 
 def _leads(
-    data: ScoreSet, claim: Claim, judge: str, baselines: Sequence[str], role: Role, view: View
+    data: ScoreSet,
+    claim: Claim,
+    judge: str,
+    baselines: Sequence[str],
+    role: LeadSource,
+    view: ScoreGrid,
 ) -> list[Lead]:
     ours = data.systems.index(claim.system)
     pairs = [(ours, data.systems.index(name)) for name in baselines]

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from judgekit.analysis.loading.scoreset import Measure, ScoreSet
+from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.circularity import closest
 from judgekit.config import SystemSettings
 from judgekit.stats import overlap
@@ -47,7 +47,7 @@ class Overlap:
     reason: str | None = None
 
 
-def independent_judges(data: ScoreSet, dimension: str, system: str) -> list[Measure]:
+def independent_judges(data: ScoreSet, dimension: str, system: str) -> list[ScoreColumn]:
     """Judges of known lineage with no declared tie to a system, that scored enough of it."""
     declared = data.config.systems.get(system, SystemSettings())
     says_something = declared.trained_against is not None or declared.targets()
@@ -98,7 +98,7 @@ def _corrected(tests: Sequence[Overlap]) -> list[Overlap]:
     return done
 
 
-def _test(data: ScoreSet, judge: Measure, blank: Overlap, suspected: set[str]) -> Overlap:
+def _test(data: ScoreSet, judge: ScoreColumn, blank: Overlap, suspected: set[str]) -> Overlap:
     """Against people if that can be done, and otherwise against a panel."""
     ours = data.scorers[judge.scorer].lineages
     reasons = []
@@ -128,7 +128,11 @@ def _test(data: ScoreSet, judge: Measure, blank: Overlap, suspected: set[str]) -
 
 
 def _against(
-    data: ScoreSet, judge: Measure, others: Sequence[Measure], blank: Overlap, suspected: set[str]
+    data: ScoreSet,
+    judge: ScoreColumn,
+    others: Sequence[ScoreColumn],
+    blank: Overlap,
+    suspected: set[str],
 ) -> Overlap:
     tables: list[Floats] = [data.grid(each.oriented) for each in (judge, *others)]
     present = np.isfinite(sum(tables))

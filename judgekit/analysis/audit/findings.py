@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from judgekit.analysis.audit.facts import Case
+from judgekit.analysis.audit.facts import AuditFacts
 from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.result import Finding, Lead
 from judgekit.analysis.loading.scoreset import PEOPLE
-from judgekit.output.results import Figure
+from judgekit.output.results import EstimateCell
 from judgekit.stats import means
 from judgekit.stats.base import Estimate
 from judgekit.text import listing, verb
@@ -18,29 +18,31 @@ _UNEVEN = 0.05
 _GAP_WORDS = {"no_result": "no result", "judge_failed": "judge failed", "bad_input": "bad input"}
 
 
-def findings(case: Case) -> list[Finding]:
+def findings(facts: AuditFacts) -> list[Finding]:
     checks = (_declared, _favoured, _omitted, _overstated, _failures, _conditions)
-    return [finding for check in checks for finding in check(case)]
+    return [finding for check in checks for finding in check(facts)]
 
 
-def _declared(case: Case) -> Iterator[Finding]:
-    system = case.claim.system
-    for link in case.links:
-        if link.judge == case.judge and link.circular:
+def _declared(facts: AuditFacts) -> Iterator[Finding]:
+    system = facts.claim.system
+    for link in facts.links:
+        if link.judge == facts.judge and link.circular:
             yield Finding("circular", f"The claim's judge is circular. {link.explanation}")
         elif link.relation == "same vendor":
             yield Finding("same_vendor", link.explanation)
-    if others := [each.judge for each in case.links if each.circular and each.judge != case.judge]:
-        also = "also " * bool(case.circular)
+    if others := [
+        each.judge for each in facts.links if each.circular and each.judge != facts.judge
+    ]:
+        also = "also " * bool(facts.circular)
         yield Finding(
             "circular",
             f"{listing(others)} {verb(others, 'is', 'are')} {also}circular for {system}.",
         )
-    if same := [each.judge for each in case.links if each.same_rubric]:
+    if same := [each.judge for each in facts.links if each.same_rubric]:
         yield Finding(
             "same_rubric", f"{listing(same)} applied the rubric that {system} was tuned with."
         )
-    if case.config.systems[system].selected_on_evaluated_inputs:
+    if facts.config.systems[system].selected_on_evaluated_inputs:
         yield Finding(
             "selected_on_evaluated_inputs",
             f"{system} was selected on the inputs that it is evaluated on, which flatters it under "
@@ -49,11 +51,11 @@ def _declared(case: Case) -> Iterator[Finding]:
 
 
 def excess_in_words(test: Overlap) -> str:
-    return f"{Figure(test.excess, 2, 'signed').in_words()} SD"
+    return f"{EstimateCell(test.excess, 2, 'signed').in_words()} SD"
 
 
-def _favoured(case: Case) -> Iterator[Finding]:
-    for test in case.overlap:
+def _favoured(facts: AuditFacts) -> Iterator[Finding]:
+    for test in facts.overlap:
         if test.flagged:
             reference = "people" if test.reference == "people" else "independent judges"
             yield Finding(
@@ -63,16 +65,16 @@ def _favoured(case: Case) -> Iterator[Finding]:
             )
 
 
-def _omitted(case: Case) -> Iterator[Finding]:
-    claim = case.claim
-    if case.omitted:
-        what = verb(case.omitted, "a known baseline", "known baselines")
+def _omitted(facts: AuditFacts) -> Iterator[Finding]:
+    claim = facts.claim
+    if facts.omitted:
+        what = verb(facts.omitted, "a known baseline", "known baselines")
         yield Finding(
-            "omitted_baseline", f"The evidence leaves out {listing(case.omitted)}, {what}."
+            "omitted_baseline", f"The evidence leaves out {listing(facts.omitted)}, {what}."
         )
-    if case.data and claim.baselines:
+    if facts.data and claim.baselines:
         named = (claim.system, *claim.baselines)
-        if unnamed := [name for name in case.data.systems if name not in named]:
+        if unnamed := [name for name in facts.data.systems if name not in named]:
             fate = (
                 "it is tested against them too" if claim.claims_best else "it says nothing of them"
             )
@@ -82,30 +84,34 @@ def _omitted(case: Case) -> Iterator[Finding]:
             )
 
 
-def _overstated(case: Case) -> Iterator[Finding]:
-    own = [each for each in case.leads if each.scorer == case.judge and each not in case.deciding]
-    short = [each for each in own if each.margin and each.margin.below(case.claim.margin)]
-    if short and case.claim.margin:
+def _overstated(facts: AuditFacts) -> Iterator[Finding]:
+    own = [
+        each for each in facts.leads if each.scorer == facts.judge and each not in facts.deciding
+    ]
+    short = [each for each in own if each.margin and each.margin.below(facts.claim.margin)]
+    if short and facts.claim.margin:
         lead = min(short, key=lambda each: each.margin.value if each.margin else 0)
         yield Finding(
             "overstated",
             f"By the claim's own judge the lead over {lead.baseline} is {lead.figure.in_words()}, "
-            f"short of the claimed {case.claim.margin:g}.",
+            f"short of the claimed {facts.claim.margin:g}.",
         )
 
 
-def _failures(case: Case) -> Iterator[Finding]:
+def _failures(facts: AuditFacts) -> Iterator[Finding]:
     """Margins are taken on the inputs that both systems have, which hides who failed."""
-    data, dimension = case.data, str(case.claim.dimension)
-    leads = [each for each in case.deciding if isinstance(each, Lead) and each.n]
+    data, dimension = facts.data, str(facts.claim.dimension)
+    leads = [each for each in facts.deciding if isinstance(each, Lead) and each.n]
     if not data or not leads:
         return
     measures = {each.scorer: each for each in data.judged(dimension)}
     if dimension in data.ratings:
         measures[PEOPLE] = data.ratings[dimension].mos
-    systems = [case.claim.system, *(each.baseline for each in leads)]
+    systems = [facts.claim.system, *(each.baseline for each in leads)]
     columns, said = [data.systems.index(name) for name in systems], []
-    for scorer in dict.fromkeys(name for name in (case.judge, leads[0].scorer) if name in measures):
+    for scorer in dict.fromkeys(
+        name for name in (facts.judge, leads[0].scorer) if name in measures
+    ):
         asked, gaps = data.gaps(measures[scorer], columns)
         missing = (gaps[asked] != "").astype(float)
         if not missing.any() or (counts := missing.sum(axis=0).tolist()) in said:
@@ -131,10 +137,10 @@ def _missing_in_words(system: str, gaps: np.ndarray) -> str:
     return f"{(gaps != '').sum()} of {len(gaps)} for {system}{why}"
 
 
-def _conditions(case: Case) -> Iterator[Finding]:
-    for text in case.data.mixed if case.data else ():
+def _conditions(facts: AuditFacts) -> Iterator[Finding]:
+    for text in facts.data.mixed if facts.data else ():
         yield Finding("different_conditions", text)
-    if apart := list(dict.fromkeys(each.baseline for each in case.published if each.omitted)):
+    if apart := list(dict.fromkeys(each.baseline for each in facts.published if each.omitted)):
         yield Finding(
             "different_conditions",
             f"The figure for {listing(apart)} comes from a separate run, whose prompts, model "

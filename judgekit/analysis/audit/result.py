@@ -6,13 +6,13 @@ from typing import Literal
 
 from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.published import PublishedMargin
-from judgekit.analysis.audit.verdicts import Evidence, Verdict
+from judgekit.analysis.audit.verdicts import EvidenceKind, Verdict
 from judgekit.circularity import Link
-from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import listing
 
-Role = Literal["people", "rater", "panel", "claim_judge", "judge"]
+LeadSource = Literal["people", "rater", "panel", "claim_judge", "judge"]
 FindingKind = Literal[
     "circular",
     "same_vendor",
@@ -33,7 +33,7 @@ class Lead:
     """By how much the claim's system is better than one baseline, under one scorer."""
 
     scorer: str
-    role: Role
+    role: LeadSource
     baseline: str
     n: int
     clusters: int
@@ -46,8 +46,8 @@ class Lead:
     digits: int = field(default=3, metadata=NOT_IN_JSON)
 
     @property
-    def figure(self) -> Figure:
-        return Figure(self.margin, self.digits, "signed")
+    def figure(self) -> EstimateCell:
+        return EstimateCell(self.margin, self.digits, "signed")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Finding:
 @dataclass(frozen=True, kw_only=True)
 class AuditResult(Result):
     verdict: Verdict
-    evidence: Evidence
+    evidence: EvidenceKind
     circular: bool | None
     """Whether the claim's judge is circular for its system; `None` where that is unknown."""
     claim: str
@@ -142,7 +142,7 @@ class AuditResult(Result):
                 [
                     [
                         *(each.judge, each.system, each.reference),
-                        Figure(each.excess, 2, "signed"),
+                        EstimateCell(each.excess, 2, "signed"),
                         each.p_adjusted and float(f"{each.p_adjusted:.2g}"),
                         "yes" if each.flagged else "no",
                     ]
@@ -173,8 +173,8 @@ class AuditResult(Result):
                     [
                         each.baseline + " (omitted)" * each.omitted,
                         " vs ".join(each.figures),
-                        Figure(each.margin, each.digits, "signed"),
-                        Figure(each.break_even_sd),
+                        EstimateCell(each.margin, each.digits, "signed"),
+                        EstimateCell(each.break_even_sd),
                     ]
                     for each in own
                 ],
@@ -197,7 +197,10 @@ def _scenarios(lead: PublishedMargin) -> Table:
         [
             [
                 each.sd,
-                *(Figure(Estimate(value)) for value in (each.half_width, each.detectable_margin)),
+                *(
+                    EstimateCell(Estimate(value))
+                    for value in (each.half_width, each.detectable_margin)
+                ),
                 each.inputs_needed,
                 each.inputs_needed_at_most or "no limit",
             ]

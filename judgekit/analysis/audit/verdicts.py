@@ -6,7 +6,7 @@ from judgekit.stats.base import Estimate
 
 Verdict = Literal["reversed", "not supported", "inconclusive", "supported"]
 """From worst to best for the claim."""
-Evidence = Literal["people", "panel", "claim_judge", "published"]
+EvidenceKind = Literal["people", "panel", "claim_judge", "published"]
 """From most to least independent."""
 
 

@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.calibrate.inputs import Evidence, enough_scores
+from judgekit.analysis.calibrate.inputs import CalibrationInputs, enough_scores
 from judgekit.analysis.calibrate.origin import COLUMN, Origin
 from judgekit.analysis.calibrate.stored import (
     VERSION,
     Calibration,
-    Ingredient,
-    Model,
+    FittedDimension,
+    SourceJudge,
     on_scale,
     short_hash,
 )
-from judgekit.analysis.loading.layouts import ITEM
 from judgekit.errors import InputError
 from judgekit.lineage import lineage_of
+from judgekit.schema import ITEM, ItemKey
 from judgekit.stats.arrays import Floats
 from judgekit.text import count, listing
 
@@ -25,7 +25,9 @@ _DRIFT_FROM = 10
 """The mean of fewer items strays that far by chance."""
 
 
-def calibrated_rows(calibration: Calibration, evidence: Evidence, notes: list[str]) -> pd.DataFrame:
+def calibrated_rows(
+    calibration: Calibration, evidence: CalibrationInputs, notes: list[str]
+) -> pd.DataFrame:
     """A row for each dimension and each item that one of its judges was asked about."""
     _require_ingredients(calibration, evidence)
     rows = evidence.rows[evidence.rows["judge"].isin(list(calibration.judges))]
@@ -49,7 +51,7 @@ def calibrated_rows(calibration: Calibration, evidence: Evidence, notes: list[st
     return table[list(dict.fromkeys([*ITEM, "judge", "dimension", *table]))]
 
 
-def _require_ingredients(calibration: Calibration, evidence: Evidence) -> None:
+def _require_ingredients(calibration: Calibration, evidence: CalibrationInputs) -> None:
     name, extractor = calibration.name, calibration.extractor
     columns = dict.fromkeys(c for model in calibration.dimensions.values() for c in model.columns)
     absent = [
@@ -82,7 +84,10 @@ def _require_ingredients(calibration: Calibration, evidence: Evidence) -> None:
 
 
 def _matrix(
-    calibration: Calibration, model: Model, evidence: Evidence, items: pd.MultiIndex
+    calibration: Calibration,
+    model: FittedDimension,
+    evidence: CalibrationInputs,
+    items: pd.MultiIndex,
 ) -> Floats:
     x = evidence.matrix(items, model.columns)
     if calibration.extractor and evidence.features:
@@ -93,7 +98,7 @@ def _matrix(
     return x
 
 
-def _scores(model: Model, x: Floats, failure: np.ndarray) -> pd.DataFrame:
+def _scores(model: FittedDimension, x: Floats, failure: np.ndarray) -> pd.DataFrame:
     usable = enough_scores(x, model.columns)
     score = np.where(usable, on_scale(model.ridge.predict(x), model.scale), np.nan)
     reach = model.bands.half_width(score)
@@ -118,11 +123,14 @@ def _scores(model: Model, x: Floats, failure: np.ndarray) -> pd.DataFrame:
 
 
 def _origins(
-    calibration: Calibration, model: Model, evidence: Evidence, items: pd.MultiIndex
+    calibration: Calibration,
+    model: FittedDimension,
+    evidence: CalibrationInputs,
+    items: pd.MultiIndex,
 ) -> list[str]:
     judges = dict(calibration.judges)
     if extractor := calibration.extractor:
-        judges.setdefault(extractor, Ingredient(lineages=(lineage_of(extractor),)))
+        judges.setdefault(extractor, SourceJudge(lineages=(lineage_of(extractor),)))
     text = {
         fitted: Origin(
             version=VERSION, judges=judges, fitted=fitted, ratings=model.ratings
@@ -131,7 +139,7 @@ def _origins(
     }
     seen = set(model.items.values()) - {""}
 
-    def was_fitted(item: tuple[str, str]) -> bool:
+    def was_fitted(item: ItemKey) -> bool:
         """By the image where both sides know it; otherwise the same ids are the same item."""
         before, now = model.items.get(short_hash(item)), evidence.images.get(item)
         return now in seen or (before is not None and not (before and now))
@@ -139,7 +147,7 @@ def _origins(
     return [text[was_fitted(item)] for item in items]
 
 
-def _caveats(who: str, model: Model, x: Floats) -> list[str]:
+def _caveats(who: str, model: FittedDimension, x: Floats) -> list[str]:
     usable = enough_scores(x, model.columns)
     values = np.ma.masked_invalid(x[usable, : len(model.columns)])
     notes = []

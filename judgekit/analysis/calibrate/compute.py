@@ -9,13 +9,13 @@ import pandas as pd
 
 from judgekit.analysis.calibrate import origin
 from judgekit.analysis.calibrate.applying import calibrated_rows
-from judgekit.analysis.calibrate.inputs import Evidence, ImageFeatures
+from judgekit.analysis.calibrate.inputs import CalibrationInputs, ImageFeatures
 from judgekit.analysis.calibrate.problem import Problem, problem_of
 from judgekit.analysis.calibrate.result import CalibrationResult, conclude
 from judgekit.analysis.calibrate.stored import (
     Calibration,
-    Ingredient,
-    Model,
+    FittedDimension,
+    SourceJudge,
     is_calibration,
     load_calibration,
     on_scale,
@@ -24,10 +24,9 @@ from judgekit.analysis.calibrate.stored import (
 from judgekit.analysis.calibrate.validating import Validated, validate
 from judgekit.analysis.loading import scores as judged
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
-from judgekit.analysis.loading.layouts import ITEM
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
 from judgekit.errors import InputError
-from judgekit.schema import RESERVED
+from judgekit.schema import ITEM, RESERVED
 from judgekit.stats.base import DRAWS
 from judgekit.stats.validation import Bands
 from judgekit.text import require_known
@@ -110,25 +109,25 @@ def apply_calibration(
 
 def _evidence(
     scores: Sources, columns: Mapping[str, str], features: ImageFeatures | None, notes: list[str]
-) -> Evidence:
+) -> CalibrationInputs:
     sources = as_list(scores)
     if not sources or any(map(is_calibration, sources)):
         raise InputError(
             "Give run folders or score tables as SCORES. A saved calibration goes after --apply."
         )
     rows, _ = judged.gather_scores(sources, columns, notes)
-    return Evidence(rows, sources, columns, features)
+    return CalibrationInputs(rows, sources, columns, features)
 
 
-def _ingredient(label: str, data: ScoreSet, evidence: Evidence) -> Ingredient:
+def _ingredient(label: str, data: ScoreSet, evidence: CalibrationInputs) -> SourceJudge:
     lineages = (e for s in data.scorers.values() if s.judge == label for e in s.lineages)
-    return Ingredient(lineages=tuple(dict.fromkeys(lineages)), **evidence.ways(label))
+    return SourceJudge(lineages=tuple(dict.fromkeys(lineages)), **evidence.ways(label))
 
 
-def _model(problem: Problem, found: Validated, evidence: Evidence) -> Model:
+def _model(problem: Problem, found: Validated, evidence: CalibrationInputs) -> FittedDimension:
     ridge, bands = problem.fit(slice(None)), Bands.fit(found.predicted, problem.y)
     items = problem.data.items.iloc[problem.rows][ITEM].itertuples(index=False, name=None)
-    return Model(
+    return FittedDimension(
         columns=tuple(problem.columns),
         centre=ridge.centre.tolist(),
         spread=ridge.spread.tolist(),

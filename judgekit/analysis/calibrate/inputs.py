@@ -12,18 +12,16 @@ import numpy as np
 import pandas as pd
 
 from judgekit import runs
-from judgekit.analysis.calibrate.stored import Column
-from judgekit.analysis.loading.layouts import ITEM, Source
+from judgekit.analysis.calibrate.stored import Predictor
+from judgekit.analysis.loading.layouts import Source
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
 from judgekit.io.tables import read_table
-from judgekit.schema import RESERVED
+from judgekit.schema import ITEM, RESERVED, ItemKey
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import listing
 
-ItemId = tuple[str, str]
-"""Input and system."""
 _KEY = ["judge", "dimension", "check"]
 _WAYS = {"rubric": "rubric", "protocol": "protocol", "model": "_model"}
 _HASH_LENGTH = 16
@@ -34,8 +32,8 @@ class ImageFeatures:
     """Frozen features of the result images. `judgekit.image_features` computes them."""
 
     extractor: str
-    vectors: Mapping[ItemId, Floats]
-    hashes: Mapping[ItemId, str] = field(default_factory=dict)
+    vectors: Mapping[ItemKey, Floats]
+    hashes: Mapping[ItemKey, str] = field(default_factory=dict)
     """The SHA-256 of each image, where known."""
 
     def matrix(self, items: pd.MultiIndex) -> Floats:
@@ -48,7 +46,7 @@ class ImageFeatures:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class CalibrationInputs:
     """`rows` are the scores that were gathered from `sources`."""
 
     rows: pd.DataFrame
@@ -68,7 +66,7 @@ class Evidence:
         return _wide(pd.DataFrame(found, columns=[*ITEM, *_KEY, "score"]))
 
     @cached_property
-    def images(self) -> dict[ItemId, str]:
+    def images(self) -> dict[ItemKey, str]:
         """A hash of each item's result image, where a run or the features give it."""
         hashes = dict(self.features.hashes) if self.features else {}
         for run in filter(None, map(_as_run, self.sources)):
@@ -77,12 +75,12 @@ class Evidence:
                     hashes[item] = image.sha256
         return {item: digest[:_HASH_LENGTH] for item, digest in hashes.items()}
 
-    def offered(self) -> list[Column]:
+    def offered(self) -> list[Predictor]:
         """Scores first, then checks."""
         keys = [*self.scores.columns, *self.checks.columns]
-        return [Column.model_validate(dict(zip(_KEY, key, strict=True))) for key in keys]
+        return [Predictor.model_validate(dict(zip(_KEY, key, strict=True))) for key in keys]
 
-    def matrix(self, items: pd.MultiIndex, columns: Sequence[Column]) -> Floats:
+    def matrix(self, items: pd.MultiIndex, columns: Sequence[Predictor]) -> Floats:
         """Items by columns. NaN where there is no value."""
         found = np.full((len(items), len(columns)), np.nan)
         for at, column in enumerate(columns):
@@ -108,7 +106,7 @@ class Evidence:
         return found
 
 
-def enough_scores(x: Floats, columns: Sequence[Column]) -> np.ndarray:
+def enough_scores(x: Floats, columns: Sequence[Predictor]) -> np.ndarray:
     """Whether each row has half of its scores, and its image features if there are any."""
     known = np.isfinite(x)
     scores = known[:, : sum(not column.check for column in columns)]

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from judgekit.analysis.calibrate.stored import VERSION, Ingredient, short_hash
+from judgekit.analysis.calibrate.stored import VERSION, SourceJudge, short_hash
 from judgekit.analysis.loading.scoreset import Ratings
-from judgekit.circularity import Scorer
 from judgekit.errors import InputError
 from judgekit.runs.records import Stored
+from judgekit.schema import ScorerId
 from judgekit.stats.arrays import Floats, codes
 from judgekit.text import count
 
@@ -22,7 +22,7 @@ COLUMN = "calibration"
 
 class Origin(Stored):
     version: int
-    judges: dict[str, Ingredient]
+    judges: dict[str, SourceJudge]
     """All that went into it, the image features' extractor included."""
     fitted: bool
     """Whether this item's ratings were among those that it was fitted to."""
@@ -52,10 +52,10 @@ def _parsed(text: str) -> Origin:
     return origin
 
 
-def ingredients(rows: pd.DataFrame) -> tuple[Scorer, ...]:
+def ingredients(rows: pd.DataFrame) -> tuple[ScorerId, ...]:
     """The judges behind calibrated scores, as they were when it was fitted."""
     found = (
-        Scorer(label, label, judge.lineages, rubric or None, recorded=bool(judge.model))
+        ScorerId(label, label, judge.lineages, rubric or None, recorded=bool(judge.model))
         for origin in origins(rows).values()
         for label, judge in origin.judges.items()
         for rubric in judge.rubric.split(";")

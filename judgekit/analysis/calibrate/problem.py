@@ -6,11 +6,11 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.calibrate.inputs import Evidence, enough_scores
-from judgekit.analysis.calibrate.stored import Column
-from judgekit.analysis.loading.layouts import ITEM
-from judgekit.analysis.loading.scoreset import Measure, ScoreSet
+from judgekit.analysis.calibrate.inputs import CalibrationInputs, enough_scores
+from judgekit.analysis.calibrate.stored import Predictor
+from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.errors import InputError
+from judgekit.schema import ITEM
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.ridge import Ridge, fit_ridge
 from judgekit.stats.validation import FEWEST_ERRORS
@@ -23,12 +23,12 @@ FEWEST_INPUTS = 8
 @dataclass(frozen=True, eq=False)
 class Problem:
     data: ScoreSet
-    mos: Measure
+    mos: ScoreColumn
     scale: tuple[float, float]
     """The lowest and highest rating that anyone gave."""
     rows: Ints
     """Which of the data's items `x` holds."""
-    columns: list[Column]
+    columns: list[Predictor]
     x: Floats
     """The columns, then any image features."""
     seed: int
@@ -48,7 +48,7 @@ class Problem:
 
 
 def problem_of(
-    data: ScoreSet, dimension: str, evidence: Evidence, notes: list[str], seed: int
+    data: ScoreSet, dimension: str, evidence: CalibrationInputs, notes: list[str], seed: int
 ) -> Problem:
     ratings = data.ratings[dimension]
     rated = np.flatnonzero(ratings.mos.seen)
@@ -76,7 +76,9 @@ def problem_of(
     return Problem(data, ratings.mos, scale, rated[usable], columns, x[usable], seed)
 
 
-def _informative(x: Floats, offered: list[Column], dimension: str, notes: list[str]) -> np.ndarray:
+def _informative(
+    x: Floats, offered: list[Predictor], dimension: str, notes: list[str]
+) -> np.ndarray:
     known = np.ma.masked_invalid(x)
     common = known.count(axis=0) >= len(x) / 2
     varies = (known.max(axis=0) > known.min(axis=0)).filled(False)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from judgekit.analysis.agree.result import Agreement
 from judgekit.analysis.calibrate.stored import Calibration
-from judgekit.output.results import NOT_IN_JSON, Figure, Result, Table
+from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import count
 
@@ -55,7 +55,7 @@ class CalibrationResult(Result):
                 [
                     r.judge,
                     r.n,
-                    *(Figure(e, end_digits=2) for e in (r.srocc, r.krcc, r.plcc, r.rmse)),
+                    *(EstimateCell(e, end_digits=2) for e in (r.srocc, r.krcc, r.plcc, r.rmse)),
                 ]
                 for r in self.agreement
                 if r.dimension == dimension
@@ -73,8 +73,8 @@ class CalibrationResult(Result):
             ["Held out", "Folds", "SROCC less best", "Coverage", "Width"],
             [
                 [
-                    *(each.held_out, each.folds, Figure(each.gain, style="signed")),
-                    *(Figure(each.coverage, style="percent"), each.width),
+                    *(each.held_out, each.folds, EstimateCell(each.gain, style="signed")),
+                    *(EstimateCell(each.coverage, style="percent"), each.width),
                 ]
                 for each in own
             ],
@@ -86,7 +86,7 @@ class CalibrationResult(Result):
 
 def conclude(name: str, row: Agreement, found: Validation) -> str:
     """About one dimension with inputs held out."""
-    figure = f"SROCC {Figure(row.srocc, 2).in_words()} on {count(row.n, 'item')}"
+    figure = f"SROCC {EstimateCell(row.srocc, 2).in_words()} on {count(row.n, 'item')}"
     if not found.agrees:
         detail = f"out of fold it has {figure}" if row.srocc else "its predictions do not vary"
         return f"On {row.dimension}, {name} shows no agreement with people: {detail}."
@@ -95,5 +95,5 @@ def conclude(name: str, row: Agreement, found: Validation) -> str:
         return f"{text}."
     gain = found.gain
     place = "ahead of" if gain.above() else "behind" if gain.below() else "not clearly ahead of"
-    margin = Figure(gain, 2, "signed").in_words()
+    margin = EstimateCell(gain, 2, "signed").in_words()
     return f"{text}; that is {place} the best single judge, {found.best_judge}: {margin}."

@@ -25,7 +25,7 @@ DECIMALS = 6
 _LARGEST_BYTES = 2**30
 
 
-class Column(Stored):
+class Predictor(Stored):
     """One number that a calibration reads for each item."""
 
     judge: str
@@ -37,7 +37,7 @@ class Column(Stored):
         return f"{self.judge} on {self.dimension}" + f", check {self.check}" * bool(self.check)
 
 
-class Ingredient(Stored):
+class SourceJudge(Stored):
     """A judge as it was when the calibration was fitted. What is empty was not stated."""
 
     lineages: tuple[Lineage, ...] = Field(min_length=1)
@@ -46,10 +46,10 @@ class Ingredient(Stored):
     model: str = ""
 
 
-class Model(Stored):
+class FittedDimension(Stored):
     """The fit for one dimension."""
 
-    columns: tuple[Column, ...] = Field(min_length=1)
+    columns: tuple[Predictor, ...] = Field(min_length=1)
     """Scores, then checks. Image features follow them in the three lists below."""
     centre: list[float]
     spread: list[Annotated[float, Field(gt=0)]]
@@ -99,10 +99,10 @@ class Calibration(Stored):
     judgekit: str
     name: str = Field(min_length=1)
     """Its label among the judges."""
-    judges: dict[str, Ingredient]
+    judges: dict[str, SourceJudge]
     extractor: str | None = None
     """Of the image features, if it reads any."""
-    dimensions: dict[str, Model] = Field(min_length=1)
+    dimensions: dict[str, FittedDimension] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _names_its_judges(self) -> Self:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from judgekit.analysis.agree.compute import Comparison, resample
+from judgekit.analysis.agree.compute import JudgeAgainstMos, resample
 from judgekit.analysis.agree.result import Agreement
 from judgekit.analysis.calibrate.problem import FEWEST_INPUTS, Problem
 from judgekit.analysis.calibrate.result import HeldOut, Validation
 from judgekit.analysis.calibrate.stored import on_scale
-from judgekit.analysis.loading.scoreset import Measure
+from judgekit.analysis.loading.scoreset import ScoreColumn
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import ROUGH_CLUSTERS
 from judgekit.stats.bootstrap import Bootstrap, ratio
@@ -39,7 +39,7 @@ class Validated:
 def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Validated:
     data, mos = problem.data, problem.mos
     resamples = resample(data, mos, draws=draws, seed=problem.seed)
-    judges = [Comparison(data, each, mos, resamples) for each in _rivals(problem)]
+    judges = [JudgeAgainstMos(data, each, mos, resamples) for each in _rivals(problem)]
     singles = sorted(
         ((judge.agreement(), judge) for judge in judges),
         key=lambda pair: -pair[0].srocc.value if pair[0].srocc else 2,
@@ -52,7 +52,7 @@ def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Valid
         values = np.full(len(data.items), np.nan)
         values[problem.rows] = predicted
         measure = replace(mos, scorer=f"{name} ({held_out} held out)", values=values)
-        ours = Comparison(data, measure, mos, resamples)
+        ours = JudgeAgainstMos(data, measure, mos, resamples)
         own = resamples.rows(ours.shared)
         # Predictions are on the ratings' scale already, and a curve would be fitted in sample.
         row = replace(
@@ -84,7 +84,7 @@ def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Valid
     return Validated([*rows, *(row for row, _ in singles)], validations, predictions[0])
 
 
-def _rivals(problem: Problem) -> list[Measure]:
+def _rivals(problem: Problem) -> list[ScoreColumn]:
     """Each judge's scores on this dimension, or where it has none, on each of its own."""
     data, dimension = problem.data, problem.mos.dimension
     direct = data.judged(dimension)

@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
-from judgekit.analysis.compare.result import Comparison, Contest
+from judgekit.analysis.compare.result import CompareResult, Standings
 from judgekit.analysis.compare.standings import MATCH, contest_of, verdicts_of
 from judgekit.analysis.loading.api import Sources, as_list, names
 from judgekit.analysis.loading.comparisons import PAIR, read_matches
-from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.errors import InputError
-from judgekit.output.results import Figure
+from judgekit.output.results import EstimateCell
+from judgekit.schema import DEFAULT_DIMENSION
 from judgekit.stats.arrays import codes
 from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS
 from judgekit.text import count, listing, require_known
@@ -35,7 +35,7 @@ def compare(
     columns: Mapping[str, str] | None = None,
     draws: int = DRAWS,
     seed: int = 0,
-) -> Comparison:
+) -> CompareResult:
     """Wins, ties and losses, Bradley-Terry strengths and position bias.
 
     `comparisons` are comparison folders, Comparisons tables, or run folders, in which the better
@@ -63,7 +63,7 @@ def compare(
     notes += _scoped(about, rows.groupby("scorer")["dimension"].nunique().to_dict())
     if not contests:
         raise NoVerdicts(" ".join(["No comparison has a usable verdict.", *notes]))
-    return Comparison(
+    return CompareResult(
         conclusion=_conclusion(contests),
         notes=tuple(dict.fromkeys(notes)),
         contests=tuple(contests),
@@ -140,17 +140,17 @@ def _scoped(about: Mapping[str, list[tuple[str, str]]], sizes: Mapping[object, i
     return notes
 
 
-def _conclusion(contests: Sequence[Contest]) -> str:
+def _conclusion(contests: Sequence[Standings]) -> str:
     """About the first dimension, which is the overall one if there is one."""
     leading = [contest for contest in contests if contest.dimension == contests[0].dimension]
     return " ".join(sentence for contest in leading for sentence in _sentences(contest))
 
 
-def _sentences(contest: Contest) -> list[str]:
+def _sentences(contest: Standings) -> list[str]:
     lead = f"On {contest.dimension}, by {contest.judge},"
     decided = [pair for pair in contest.pairs if pair.decided]
     if contest.winner and len(contest.pairs) == 1:
-        share = Figure(decided[0].share, style="percent").in_words()
+        share = EstimateCell(decided[0].share, style="percent").in_words()
         said = f"{lead} {contest.winner} beats {decided[0].opponent}, with {share} of the points."
     elif contest.winner:
         said = f"{lead} {contest.winner} beats every other system."
@@ -164,5 +164,5 @@ def _sentences(contest: Contest) -> list[str]:
     bias = contest.position_bias
     if bias is None or not (bias.above(_PLAIN_BIAS) or bias.below(-_PLAIN_BIAS)):
         return [said]
-    side, size = "first" if bias.value > 0 else "second", Figure(bias, 2, "signed").in_words()
+    side, size = "first" if bias.value > 0 else "second", EstimateCell(bias, 2, "signed").in_words()
     return [said, f"The result shown {side} is favoured: position bias {size}."]

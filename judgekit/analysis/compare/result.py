@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from judgekit.output.results import Cell, Figure, Result, Table
+from judgekit.output.results import Cell, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 
 
@@ -27,7 +27,7 @@ class HeadToHead:
 
 
 @dataclass(frozen=True)
-class Standing:
+class PairwiseStanding:
     system: str
     wins: int
     ties: int
@@ -37,7 +37,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Contest:
+class Standings:
     """One scorer's view of one dimension."""
 
     judge: str
@@ -47,7 +47,7 @@ class Contest:
     winner: str | None
     """The system that is shown to beat every other."""
     pairs: tuple[HeadToHead, ...]
-    standings: tuple[Standing, ...]
+    standings: tuple[PairwiseStanding, ...]
     position_bias: Estimate | None
     """P(picks the first) - P(picks the second), with both orders weighted alike."""
     consistency: Estimate | None
@@ -56,21 +56,21 @@ class Contest:
     """How often the verdict is that of a rater who saw the same two results."""
 
 
-def _percent(estimate: Estimate | None, mark: str = "") -> Figure:
-    return Figure(estimate, style="percent", mark=mark, strong=bool(mark))
+def _percent(estimate: Estimate | None, mark: str = "") -> EstimateCell:
+    return EstimateCell(estimate, style="percent", mark=mark, strong=bool(mark))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison(Result):
-    contests: tuple[Contest, ...]
+class CompareResult(Result):
+    contests: tuple[Standings, ...]
 
     def tables(self) -> list[Table]:
         each = [table for c in self.contests for table in (_pairs(c), _standings(c))]
         return [*each, self._judges()]
 
     def _judges(self) -> Table:
-        columns: dict[str, list[Figure]] = {
-            "position bias": [Figure(c.position_bias, 2, "signed") for c in self.contests],
+        columns: dict[str, list[EstimateCell]] = {
+            "position bias": [EstimateCell(c.position_bias, 2, "signed") for c in self.contests],
             "same in both orders": [_percent(c.consistency) for c in self.contests],
             "agrees with people": [_percent(c.agreement_with_people) for c in self.contests],
         }
@@ -90,11 +90,11 @@ class Comparison(Result):
         )
 
 
-def _scope(contest: Contest) -> dict[str, str]:
+def _scope(contest: Standings) -> dict[str, str]:
     return {"judge": contest.judge, "dimension": contest.dimension}
 
 
-def _pairs(contest: Contest) -> Table:
+def _pairs(contest: Standings) -> Table:
     return Table(
         "pairs",
         f"{contest.dimension}, by {contest.judge}: head to head",
@@ -114,13 +114,13 @@ def _pairs(contest: Contest) -> Table:
     )
 
 
-def _standings(contest: Contest) -> Table:
+def _standings(contest: Standings) -> Table:
     return Table(
         "strengths",
         f"{contest.dimension}, by {contest.judge}: Bradley-Terry strengths",
         ["system", "strength", "wins", "ties", "losses"],
         [
-            [s.system, Figure(s.strength, 2, "signed"), s.wins, s.ties, s.losses]
+            [s.system, EstimateCell(s.strength, 2, "signed"), s.wins, s.ties, s.losses]
             for s in contest.standings
         ],
         "The difference of two strengths is the log odds of a win.",

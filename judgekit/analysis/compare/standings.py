@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.compare.result import Contest, HeadToHead, Standing
+from judgekit.analysis.compare.result import HeadToHead, PairwiseStanding, Standings
 from judgekit.analysis.loading.comparisons import PAIR
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.stats.arrays import Floats, Ints
@@ -41,7 +41,7 @@ def contest_of(
     note: Note,
     draws: int,
     seed: int,
-) -> Contest:
+) -> Standings:
     """`people` are the raters' verdicts on the same dimension."""
     turn = verdicts.groupby(MATCH).cumcount()
     grid = verdicts.assign(turn=turn).pivot(
@@ -64,7 +64,7 @@ def contest_of(
     standings = _standings(pairs, _strengths(names, points, cluster, note, draws, seed))
     place = {standing.system: at for at, standing in enumerate(standings)}
     beaten = [pair.system for pair in pairs if pair.decided]
-    return Contest(
+    return Standings(
         judge=answers["scorer"].iloc[0],
         dimension=answers["dimension"].iloc[0],
         inputs=verdicts["input"].nunique(),
@@ -123,7 +123,9 @@ def _strengths(
     return dict(zip(systems, fitted.log, strict=True))
 
 
-def _standings(pairs: list[HeadToHead], strengths: dict[str, Estimate]) -> tuple[Standing, ...]:
+def _standings(
+    pairs: list[HeadToHead], strengths: dict[str, Estimate]
+) -> tuple[PairwiseStanding, ...]:
     tallies: dict[str, Ints] = {}
     for pair in pairs:
         record = np.array([pair.wins, pair.ties, pair.losses])
@@ -131,7 +133,7 @@ def _standings(pairs: list[HeadToHead], strengths: dict[str, Estimate]) -> tuple
             tallies[system] = tallies.get(system, 0) + own
     ranked = sorted(tallies, key=lambda s: (-strengths[s].value if strengths else 0, s))
     return tuple(
-        Standing(system, wins, ties, losses, strengths.get(system))
+        PairwiseStanding(system, wins, ties, losses, strengths.get(system))
         for system in ranked
         for wins, ties, losses in [tallies[system].tolist()]
     )

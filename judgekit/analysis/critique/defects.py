@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from judgekit.errors import InputError
 from judgekit.rubric.spec import SEVERITIES
 from judgekit.runs.records import Defect
+from judgekit.schema import ItemKey
 from judgekit.stats.arrays import codes
 from judgekit.stats.base import Estimate
 from judgekit.stats.means import rates
@@ -19,7 +20,6 @@ from judgekit.text import require_known
 
 EXAMPLES = 3
 _DEFECTS = TypeAdapter(list[Defect])
-ItemKey = tuple[str, str]
 """Input and system."""
 
 

@@ -26,7 +26,7 @@ from judgekit.runs.records import ItemEntry
 from judgekit.text import count
 
 log = logging.getLogger(__name__)
-Row = dict[str, Any]
+ExportRow = dict[str, Any]
 Files = Mapping[str, list[str]]
 
 
@@ -46,12 +46,12 @@ def export_critiques(
     return _WRITERS[format](critiques, Path(to))
 
 
-def provenance(critiques: Critiques) -> Row:
+def provenance(critiques: Critiques) -> ExportRow:
     names = ("label_source", "judge", "model", "rubric", "protocol")
     return {name: getattr(critiques, name) for name in names}
 
 
-def _findings(critiques: Critiques, image: ImageCritique) -> Row:
+def _findings(critiques: Critiques, image: ImageCritique) -> ExportRow:
     dimensions = critiques.run.judges[critiques.judge].dimensions
     return {
         "input": image.input,
@@ -64,7 +64,7 @@ def _findings(critiques: Critiques, image: ImageCritique) -> Row:
     }
 
 
-def _types(row: Row) -> dict[str, Any]:
+def _types(row: ExportRow) -> dict[str, Any]:
     """Declared, so that a column has one type whether or not anything was found."""
     flaw = {each.name: pa.string() for each in fields(Flaw)} | {"garment": pa.int64()}
     known = {
@@ -79,7 +79,7 @@ def _types(row: Row) -> dict[str, Any]:
     }
 
 
-def _feature(name: str, kind: Any) -> Row:
+def _feature(name: str, kind: Any) -> ExportRow:
     """A column as a dataset card declares it."""
     if column := re.fullmatch(r"(.+)_file_name(s?)", name):
         return {"name": column[1], "list" if column[2] else "dtype": "image"}
@@ -95,9 +95,9 @@ def _write_dataset(critiques: Critiques, folder: Path) -> int:
     spec = critiques.run.rubric(critiques.judge).spec
     slices = dict.fromkeys(name for item in critiques.run.items.values() for name in item.fields)
 
-    def row(image: ImageCritique, item: ItemEntry, files: Files) -> Row:
+    def row(image: ImageCritique, item: ItemEntry, files: Files) -> ExportRow:
         # `datasets` turns X_file_name into an image column X, and X_file_names into a list.
-        images: Row = {f"{RESULT}_file_name": files[RESULT][0]}
+        images: ExportRow = {f"{RESULT}_file_name": files[RESULT][0]}
         for role, wanted in spec.images.items():
             several = wanted.most > 1
             images[f"{role}_file_name{'s' * several}"] = files[role] if several else files[role][0]
@@ -115,7 +115,7 @@ def _write_chat(critiques: Critiques, folder: Path) -> int:
     spec = critiques.run.rubric(critiques.judge).spec
     checklist = critiques.protocol == "checklist"
 
-    def row(image: ImageCritique, item: ItemEntry, files: Files) -> Row:
+    def row(image: ImageCritique, item: ItemEntry, files: Files) -> ExportRow:
         return {
             "messages": [
                 {"role": "user", "content": _question(spec, item, files)},
@@ -136,7 +136,7 @@ def _write_chat(critiques: Critiques, folder: Path) -> int:
     return written
 
 
-def _question(spec: Spec, item: ItemEntry, files: Files) -> list[Row]:
+def _question(spec: Spec, item: ItemEntry, files: Files) -> list[ExportRow]:
     """As a judge is asked: no system, and no file name."""
     parts = [_text(f"{name.capitalize()}: {item.fields[name]}") for name in spec.texts]
     for role, own in files.items():
@@ -151,7 +151,7 @@ def _question(spec: Spec, item: ItemEntry, files: Files) -> list[Row]:
     return [*parts, _text("\n".join([task, *questions]))]
 
 
-def _text(text: str) -> Row:
+def _text(text: str) -> ExportRow:
     return {"type": "text", "text": text}
 
 
@@ -160,8 +160,8 @@ def _write_folder(
     images: list[ImageCritique],
     folder: Path,
     kind: str,
-    row: Callable[[ImageCritique, ItemEntry, Files], Row],
-) -> tuple[int, Row]:
+    row: Callable[[ImageCritique, ItemEntry, Files], ExportRow],
+) -> tuple[int, ExportRow]:
     """Returns the number of rows, and the last of them."""
     if not images:
         raise InputError(f"{critiques.judge} gave no defect list, so there is nothing to tune on.")
@@ -180,7 +180,7 @@ def _write_folder(
     return written, last
 
 
-def _write_card(critiques: Critiques, folder: Path, features: list[Row]) -> None:
+def _write_card(critiques: Critiques, folder: Path, features: list[ExportRow]) -> None:
     config = {"config_name": "default", "data_files": ["metadata.jsonl", f"{IMAGES}/*"]}
     # `datasets` knows a folder in its cache by name and card alone, and would serve the old rows.
     with (folder / "metadata.jsonl").open("rb") as rows:
@@ -218,7 +218,7 @@ def _write_parquet(critiques: Critiques, path: Path) -> int:
     return len(rows)
 
 
-def _origin(item: ItemEntry, root: Path) -> Row:
+def _origin(item: ItemEntry, root: Path) -> ExportRow:
     """What finds the item again in data that has no `input` column."""
 
     def relative(path: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgekit.analysis.critique.export import Row, provenance
+from judgekit.analysis.critique.export import ExportRow, provenance
 from judgekit.analysis.critique.folders import ImageCopies, export_folder
 from judgekit.analysis.critique.result import Critiques
 from judgekit.errors import InputError
@@ -40,12 +40,12 @@ def filter_manifest(
     least = _thresholds(threshold, dimensions)
     roles = critiques.run.rubric(critiques.judge).spec.images
     several = [name for name, role in roles.items() if role.most > 1]
-    parts: dict[str, list[Row]] = {"kept": [], "rejected": [], "unscored": []}
+    parts: dict[str, list[ExportRow]] = {"kept": [], "rejected": [], "unscored": []}
     with export_folder(folder, "manifests") as copies:
         for image in critiques.images:
             item, scores = critiques.run.items[image.input, image.system], image.scores or {}
             low = [d for d in least if scores and round(scores[d] - least[d], TIE_DECIMALS) < 0]
-            row: Row = {"input": item.input, "system": item.system}
+            row: ExportRow = {"input": item.input, "system": item.system}
             row |= {role: _cell(own, folder, copies) for role, own in item.images.items()}
             if image.status == "bad_input":
                 # A run lists only readable images, and half an outfit must not pass for a whole.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from judgekit.errors import InputError
 from judgekit.io.files import write_atomic
-from judgekit.media.images import BadImage, open_picture, source_at
+from judgekit.media.images import BadImage, open_image, source_at
 from judgekit.runs.records import ImageEntry, ItemEntry
 from judgekit.text import count
 
@@ -43,7 +43,7 @@ class ImageCopies:
     def copy(self, image: ImageEntry) -> str:
         if image.sha256 not in self.names:
             try:
-                picture = open_picture(source_at(image.source))
+                picture = open_image(source_at(image.source))
                 if picture.sha256 != image.sha256:
                     raise BadImage("it has changed since it was scored")
                 view = picture.view(max(picture.size))

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from judgekit.analysis.critique.defects import ItemKey, gravity
+from judgekit.analysis.critique.defects import gravity
 from judgekit.datasets.items import GARMENT
 from judgekit.rubric.spec import Spec
 from judgekit.runs import JudgeInfo, Run
 from judgekit.runs.records import Defect, ItemEntry, Record
+from judgekit.schema import ItemKey
 
 NOT_JUDGED = "not_judged"
 """The status of an item that an unfinished run has not reached."""

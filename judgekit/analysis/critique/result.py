@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from judgekit.analysis.critique.defects import DefectRate, DefectRates
 from judgekit.analysis.critique.images import ImageCritique
-from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.runs import Run
 from judgekit.stats.base import Estimate
 
@@ -43,7 +43,7 @@ class Critiques(Result):
             label: list[Cell] = [value or "(empty)" for value in group.group.values()]
             found = [_cells(rate, "system" in by) for rate in group.defects[: self.top]]
             nothing: list[Cell] = ["none found" if group.listed else "no list given"]
-            nothing += [None, Figure(None), None, None, None]
+            nothing += [None, EstimateCell(None), None, None, None]
             rows += [[*label, group.listed, *cells] for cells in found or [nothing]]
         name = "systems" if by == ("system",) else "slices" if len(by) == 1 else "system-slices"
         return Table(
@@ -57,8 +57,8 @@ class Critiques(Result):
         )
 
 
-def percent(share: Estimate) -> Figure:
-    return Figure(share, style="percent")
+def percent(share: Estimate) -> EstimateCell:
+    return EstimateCell(share, style="percent")
 
 
 def _cells(rate: DefectRate, one_system: bool) -> list[Cell]:

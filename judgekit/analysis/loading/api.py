@@ -15,13 +15,13 @@ import pandas as pd
 from judgekit.analysis.calibrate import origin
 from judgekit.analysis.loading import ratings as rated
 from judgekit.analysis.loading import scores as judged
-from judgekit.analysis.loading.layouts import ITEM, Source, Wide, read_ratings
+from judgekit.analysis.loading.layouts import Source, Wide, read_ratings
 from judgekit.analysis.loading.plans import Plan, read_plan
-from judgekit.analysis.loading.scoreset import PEOPLE, Measure, Ratings, ScoreSet, slice_of
+from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn, ScoreSet, slice_of
 from judgekit.config import Config, load_config
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
-from judgekit.schema import ANY_DIMENSION, RESERVED
+from judgekit.schema import ANY_DIMENSION, ITEM, RESERVED
 from judgekit.stats.arrays import Ints
 from judgekit.text import count, listing, require_known
 
@@ -232,7 +232,7 @@ def _placed(rows: pd.DataFrame, items: pd.DataFrame) -> pd.DataFrame:
 
 
 def _unmatched(
-    items: pd.DataFrame, measures: Sequence[Measure], ratings: Mapping[str, Ratings]
+    items: pd.DataFrame, measures: Sequence[ScoreColumn], ratings: Mapping[str, Ratings]
 ) -> list[str]:
     if not measures or not ratings:
         return []

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION, Source
+from judgekit.analysis.loading.layouts import Source
 from judgekit.analysis.loading.scores import direction_of, gather_scores
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.errors import InputError
-from judgekit.io.tables import Table, read_table
+from judgekit.io.tables import TextTable, read_table
 from judgekit.runs import is_run, open_run
 from judgekit.runs.comparisons import TIE, is_comparison, open_comparison
-from judgekit.schema import RESERVED
+from judgekit.schema import DEFAULT_DIMENSION, RESERVED
 from judgekit.text import count, listing
 
 PAIR = ["system_a", "system_b"]
@@ -48,7 +48,7 @@ def read_matches(
     return rows.assign(scorer=_scorers(rows, notes))
 
 
-def _table(source: Source, columns: Mapping[str, str], notes: list[str]) -> Table:
+def _table(source: Source, columns: Mapping[str, str], notes: list[str]) -> TextTable:
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         return _judged_pairs(_from_folder(Path(source), notes), str(source))
     table = read_table(source, expect=(*COLUMNS, *_VARIANT, "system", "score"), columns=columns)
@@ -64,7 +64,7 @@ def _table(source: Source, columns: Mapping[str, str], notes: list[str]) -> Tabl
     return table
 
 
-def _judged_pairs(frame: pd.DataFrame, source: str) -> Table:
+def _judged_pairs(frame: pd.DataFrame, source: str) -> TextTable:
     if frame.empty:
         raise InputError(f"{source} holds no judgement of an input with two systems.")
     return read_table(frame, expect=(*COLUMNS, *_VARIANT))
@@ -110,7 +110,7 @@ def _by_scores(scores: pd.DataFrame) -> pd.DataFrame:
     return both.assign(winner=winner, status=status)
 
 
-def _answers(table: Table, human: bool) -> pd.DataFrame:
+def _answers(table: TextTable, human: bool) -> pd.DataFrame:
     rows = table.frame.copy()
     if "judge" not in rows and "rater" not in rows and not human:
         rows["judge"] = Path(table.name).stem
@@ -142,7 +142,7 @@ def _answers(table: Table, human: bool) -> pd.DataFrame:
     return rows.assign(points=side.map(_POINTS).astype(float).mask(failed))
 
 
-def _refuse(table: Table, bad: "pd.Series[bool]", column: str, problem: str) -> None:
+def _refuse(table: TextTable, bad: "pd.Series[bool]", column: str, problem: str) -> None:
     if bad.any():
         row = table.rows[int(np.argmax(bad))]
         text = table.frame[column][row][:60]

@@ -11,16 +11,13 @@ import pandas as pd
 
 from judgekit.errors import InputError
 from judgekit.io.cells import fold, parse_number
-from judgekit.io.tables import Table, read_table
-from judgekit.schema import RESERVED
+from judgekit.io.tables import TextTable, read_table
+from judgekit.schema import DEFAULT_DIMENSION, ITEM, PROSE, RESERVED
 from judgekit.text import listing
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Wide = Literal["raters", "dimensions"]
 
-ITEM = ["input", "system"]
-PROSE = ["rationale", "defects", "details"]
-DEFAULT_DIMENSION = "overall"
 
 _RATER_NAME = re.compile(r"(r|s|p|h|u|human|user|worker)?\d+|(rater|annotator|subject|observer).+")
 _PAIR = r"^\[\s*(\d*\.?\d+)\s*,\s*(\d*\.?\d+)\s*\]$"
@@ -67,7 +64,7 @@ def read_ratings(
     return _checked(rows, table, only, "rater")
 
 
-def _read(source: Source, columns: Mapping[str, str], notes: list[str]) -> Table:
+def _read(source: Source, columns: Mapping[str, str], notes: list[str]) -> TextTable:
     table = read_table(source, expect=(*ITEM, *RESERVED, "uid"), columns=columns)
     notes.extend(table.notes)
     if not table.rows:
@@ -75,11 +72,11 @@ def _read(source: Source, columns: Mapping[str, str], notes: list[str]) -> Table
     return table
 
 
-def _text(table: Table) -> pd.DataFrame:
+def _text(table: TextTable) -> pd.DataFrame:
     return table.frame.drop(columns=PROSE, errors="ignore")
 
 
-def _checked(rows: pd.DataFrame, table: Table, dimension: str, who: str) -> pd.DataFrame:
+def _checked(rows: pd.DataFrame, table: TextTable, dimension: str, who: str) -> pd.DataFrame:
     if "dimension" not in rows:
         rows["dimension"] = dimension
     for column in (*ITEM, who, "dimension"):
@@ -100,7 +97,7 @@ def _checked(rows: pd.DataFrame, table: Table, dimension: str, who: str) -> pd.D
     return rows
 
 
-def _numeric_columns(table: Table) -> list[str]:
+def _numeric_columns(table: TextTable) -> list[str]:
     """Columns that mostly hold numbers, so that a typing slip is reported and not skipped."""
 
     def is_number(text: str) -> bool:
@@ -121,7 +118,7 @@ def _numeric_columns(table: Table) -> list[str]:
 
 
 def _wide_layout(
-    table: Table, dimensions: Collection[str], wide: Wide | None
+    table: TextTable, dimensions: Collection[str], wide: Wide | None
 ) -> tuple[list[str], str]:
     """The columns that hold ratings, and whether each is a rater or a dimension."""
     numeric = _numeric_columns(table)
@@ -141,18 +138,18 @@ def _wide_layout(
     )
 
 
-def _stack(table: Table, names: list[str], role: str, notes: list[str]) -> pd.DataFrame:
+def _stack(table: TextTable, names: list[str], role: str, notes: list[str]) -> pd.DataFrame:
     notes.append(f"In {table.name}, each of the columns {listing(names)} was read as a {role}.")
     rest = _text(table).drop(columns=names)
     return pd.concat(rest.assign(score=table.numbers(name), **{role: name}) for name in names)
 
 
-def _is_imagenhub(table: Table) -> bool:
+def _is_imagenhub(table: TextTable) -> bool:
     firsts = [cells[0] for name, cells in table.cells.items() if name != "uid"]
     return "uid" in table.cells and any(text.startswith("[") for text in firsts)
 
 
-def _imagenhub(table: Table, inputs: Collection[str]) -> pd.DataFrame:
+def _imagenhub(table: TextTable, inputs: Collection[str]) -> pd.DataFrame:
     """One rater's file: inputs by systems, with `[semantic, perceptual]` in each cell."""
     cells = pd.Series(table.frame.set_index("uid", append=True).stack())
     cells = cells[cells != ""]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.loading.scores import bounds_of, direction_of
-from judgekit.analysis.loading.scoreset import PEOPLE, Measure, Ratings
+from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
 from judgekit.stats import raters
@@ -56,7 +56,7 @@ def ratings_of(
         bounds = () if method == "zscore" else bounds_of(own)
         sampled = "sample" in own and bool((own["sample"].str.lower() == "random").all())
         people = tuple(sorted(each["rater"].unique())) if named else ()
-        measure = Measure(PEOPLE, dimension, values, higher, bounds)
+        measure = ScoreColumn(PEOPLE, dimension, values, higher, bounds)
         found[dimension] = Ratings(measure, each, people, random or sampled)
     return found
 

@@ -12,15 +12,15 @@ import pandas as pd
 from judgekit import runs
 from judgekit.analysis.calibrate import origin
 from judgekit.analysis.calibrate.applying import calibrated_rows
-from judgekit.analysis.calibrate.inputs import Evidence
+from judgekit.analysis.calibrate.inputs import CalibrationInputs
 from judgekit.analysis.calibrate.stored import is_calibration, load_calibration
-from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION, ITEM, PROSE, Source, read_scores
-from judgekit.analysis.loading.scoreset import Measure
-from judgekit.circularity import Scorer, declare, lineage_for
+from judgekit.analysis.loading.layouts import Source, read_scores
+from judgekit.analysis.loading.scoreset import ScoreColumn
+from judgekit.circularity import declare, lineage_for
 from judgekit.config import Config
 from judgekit.errors import InputError
 from judgekit.lineage import Lineage
-from judgekit.schema import ANY_DIMENSION
+from judgekit.schema import ANY_DIMENSION, DEFAULT_DIMENSION, ITEM, PROSE, ScorerId
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import count, listing, require_known
 
@@ -66,7 +66,7 @@ def gather_scores(
             frames.append(frame)
         else:
             frames.append(read_scores(source, columns, notes))
-    evidence = Evidence(_joined(frames, notes), tables, columns)
+    evidence = CalibrationInputs(_joined(frames, notes), tables, columns)
     if not calibrations:
         return evidence.rows, provenance
     made = [
@@ -99,7 +99,7 @@ def _without_failed_scores(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame
 
 def name_scorers(
     rows: pd.DataFrame, provenance: Provenance, config: Config, mixed: list[str]
-) -> tuple[pd.DataFrame, dict[str, Scorer]]:
+) -> tuple[pd.DataFrame, dict[str, ScorerId]]:
     """Add a `_scorer` column, keeping apart the scores that one label made in different ways."""
     scorers = {}
     names = rows["judge"].copy()
@@ -140,20 +140,20 @@ def _changed_settings(settings: list[Mapping[str, Any]]) -> list[str]:
 
 def _scorer(
     name: str, label: str, rows: pd.DataFrame, provenance: Provenance, config: Config
-) -> Scorer:
+) -> ScorerId:
     """The one place where a scorer gets its lineages."""
     recorded = [provenance.lineages[label, model] for model in rows[_MODEL].unique() if model]
     guessed = [lineage_for(label, config, model) for model in _stated(rows["served_model"]) or [""]]
     # Even a judge of unknown origin is the same model as itself.
     lineages = [e.model_copy(update={"model": e.model or label}) for e in recorded or guessed]
     rubric = next(iter(_stated(rows["rubric"])), None)
-    scorer = Scorer(name, label, tuple(dict.fromkeys(lineages)), rubric, bool(recorded))
+    scorer = ScorerId(name, label, tuple(dict.fromkeys(lineages)), rubric, bool(recorded))
     return declare(replace(scorer, ingredients=origin.ingredients(rows)), config)
 
 
 def measures_of(
     rows: pd.DataFrame, items: int, lower_is_better: Collection[str], notes: list[str]
-) -> list[Measure]:
+) -> list[ScoreColumn]:
     """A measure for each scorer and dimension, from rows that know their `item`."""
     key = [name for name in ("item", "_scorer", "dimension", "repeat") if name in rows]
     if repeated := int(rows[rows["score"].notna()].duplicated(key).sum()):
@@ -170,7 +170,7 @@ def measures_of(
         flipped = bool({scorer, own["judge"].iloc[0], dimension} & set(lower_is_better))
         name, values = str(scorer), mean.to_numpy(dtype=float)
         higher = not flipped and direction_of(own, f"{name} on {dimension}")
-        measures.append(Measure(name, str(dimension), values, higher, bounds_of(own), gaps))
+        measures.append(ScoreColumn(name, str(dimension), values, higher, bounds_of(own), gaps))
     return measures
 
 
@@ -178,7 +178,7 @@ def named_dimensions(rows: pd.DataFrame) -> list[str]:
     return [name for name in rows["dimension"].unique() if name != ANY_DIMENSION]
 
 
-def under_every_dimension(measures: list[Measure], rated: Iterable[str]) -> list[Measure]:
+def under_every_dimension(measures: list[ScoreColumn], rated: Iterable[str]) -> list[ScoreColumn]:
     """With each measure of `any` dimension repeated under all that were judged or rated."""
     own = [each for each in measures if each.dimension != ANY_DIMENSION]
     taken = {(each.scorer, each.dimension) for each in own}

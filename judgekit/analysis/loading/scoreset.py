@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from judgekit.analysis.loading.layouts import DEFAULT_DIMENSION
-from judgekit.circularity import Link, Scorer, declare, link
+from judgekit.circularity import Link, declare, link
 from judgekit.config import Config
 from judgekit.errors import InputError
+from judgekit.schema import DEFAULT_DIMENSION, ScorerId
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.means import normal_scores
 from judgekit.text import listing, require_known
@@ -22,7 +22,7 @@ PEOPLE = "people"
 
 
 @dataclass(frozen=True, eq=False)
-class Measure:
+class ScoreColumn:
     """One scorer's view of one dimension, with an entry for each of a score set's items."""
 
     scorer: str
@@ -63,7 +63,7 @@ class Measure:
 class Ratings:
     """The people's view of one dimension."""
 
-    mos: Measure
+    mos: ScoreColumn
     each: pd.DataFrame
     """`item` (a row of the score set's items), `rater` and `score`, as they went into the MOS."""
     raters: tuple[str, ...]
@@ -81,8 +81,8 @@ class ScoreSet:
     cluster: Ints
     """Each item's cluster. All the items of an input share one."""
     cluster_by: str
-    scorers: Mapping[str, Scorer]
-    measures: Sequence[Measure]
+    scorers: Mapping[str, ScorerId]
+    measures: Sequence[ScoreColumn]
     """The judges' only."""
     ratings: Mapping[str, Ratings]
     """By dimension, under the judges' name for it."""
@@ -121,7 +121,9 @@ class ScoreSet:
             said |= each.gaps == "no_result"
         return said
 
-    def gaps(self, measure: Measure, systems: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def gaps(
+        self, measure: ScoreColumn, systems: Sequence[int]
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Which inputs a scorer was asked about, and inputs by systems, why a score is missing.
 
         The reason is as in `Measure.gaps`, or `absent` where there is not even a row.
@@ -148,7 +150,7 @@ class ScoreSet:
         require_known("dimension", chosen, found)
         return chosen or sorted(found, key=lambda name: not name.startswith(DEFAULT_DIMENSION))
 
-    def judged(self, dimension: str) -> list[Measure]:
+    def judged(self, dimension: str) -> list[ScoreColumn]:
         return [each for each in self.measures if each.dimension == dimension]
 
     def slice(self, column: str) -> "pd.Series[str]":
@@ -184,11 +186,11 @@ def slice_of(items: pd.DataFrame, column: str, unsteady: Iterable[str]) -> "pd.S
     return items[column]
 
 
-def panel_of(measures: Sequence[Measure], name: str) -> Measure:
+def panel_of(measures: Sequence[ScoreColumn], name: str) -> ScoreColumn:
     """The judges' mean normal score, on the items that all of them scored.
 
     Normal scores put judges with different scales and habits on an equal footing.
     """
     complete = np.all([each.seen for each in measures], axis=0)
     scores = [normal_scores(np.where(complete, each.oriented, np.nan)) for each in measures]
-    return Measure(name, measures[0].dimension, np.mean(scores, axis=0).round(12))
+    return ScoreColumn(name, measures[0].dimension, np.mean(scores, axis=0).round(12))

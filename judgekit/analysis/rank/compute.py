@@ -11,7 +11,7 @@ from scipy.sparse import csgraph, csr_array
 
 from judgekit.analysis.loading.api import Reading, Sources, load, names
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
-from judgekit.analysis.margins import View, each_rater, view_of, view_of_people
+from judgekit.analysis.margins import ScoreGrid, each_rater, grid_of, grid_of_people
 from judgekit.analysis.rank.result import Coverage, Margin, Ranking, RankResult, Standing
 from judgekit.analysis.rank.words import caveats, conclude
 from judgekit.errors import InputError
@@ -49,7 +49,7 @@ def rank(
     groups = _groups(data, [data.systems.index(name) for name in chosen or data.systems])
     notes = list(data.notes)
 
-    def rankings(views: list[View]) -> Iterable[Ranking]:
+    def rankings(views: list[ScoreGrid]) -> Iterable[Ranking]:
         for number, group in enumerate(groups, 1):
             for view in views:
                 scorer = view.measure.scorer
@@ -59,11 +59,11 @@ def rank(
 
     found, by_rater = list[Ranking](), list[Ranking]()
     for dimension in data.dimensions(names(dimensions)):
-        views = [view_of(data, each, draws=draws, seed=seed) for each in data.judged(dimension)]
+        views = [grid_of(data, each, draws=draws, seed=seed) for each in data.judged(dimension)]
         if ratings := data.ratings.get(dimension):
-            views.insert(0, view_of_people(data, ratings, notes, draws=draws, seed=seed))
+            views.insert(0, grid_of_people(data, ratings, notes, draws=draws, seed=seed))
             alone = each_rater(data, ratings)
-            by_rater += rankings([view_of(data, each, draws=draws, seed=seed) for each in alone])
+            by_rater += rankings([grid_of(data, each, draws=draws, seed=seed) for each in alone])
         found += rankings(views)
     if not any(standing.mean for ranking in found for standing in ranking.standings):
         raise InputError("There is no score to rank by: every one is missing.")
@@ -118,7 +118,7 @@ class _Ranker:
     """Ranks one group of systems under one scorer."""
 
     data: ScoreSet
-    view: View
+    view: ScoreGrid
     group: list[int]
     number: int
 

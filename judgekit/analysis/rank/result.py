@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from judgekit.analysis.loading.scoreset import PEOPLE
-from judgekit.output.results import NOT_IN_JSON, Cell, Figure, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import count
 
@@ -99,12 +99,14 @@ class Ranking:
     def pair(self, a: str, b: str) -> Margin | None:
         return next((m for m in self.margins if {m.system_a, m.system_b} == {a, b}), None)
 
-    def lead(self, a: str, b: str) -> Figure:
+    def lead(self, a: str, b: str) -> EstimateCell:
         """By how much `a` is better than `b`."""
         found = self.pair(a, b)
         if not found:
-            return Figure(None)
-        return Figure(found.margin if found.system_a == a else -found.margin, self.digits, "signed")
+            return EstimateCell(None)
+        return EstimateCell(
+            found.margin if found.system_a == a else -found.margin, self.digits, "signed"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,8 +167,13 @@ class RankResult(Result):
             ["A", "B", "n", "A's lead", "A wins", "Finding"],
             [
                 [
-                    *(m.system_a, m.system_b, m.n, Figure(m.margin, ranking.digits, "signed")),
-                    *(Figure(m.win_rate, style="percent"), _finding(m)),
+                    *(
+                        m.system_a,
+                        m.system_b,
+                        m.n,
+                        EstimateCell(m.margin, ranking.digits, "signed"),
+                    ),
+                    *(EstimateCell(m.win_rate, style="percent"), _finding(m)),
                 ]
                 for m in ranking.margins
             ],
@@ -195,13 +202,13 @@ class RankResult(Result):
             parts = [ranking.scorer] * (one_dimension or not one_scorer)
             return " ".join([*parts, *[ranking.dimension] * (not one_dimension), ranking.arrow])
 
-        def figure(ranking: Ranking, system: str) -> Figure:
+        def figure(ranking: Ranking, system: str) -> EstimateCell:
             found = ranking.standing(system)
             if not found:
-                return Figure(None)
+                return EstimateCell(None)
             mark = COULD_LEAD * (found.best_rank == 1) + CIRCULAR * bool(found.circular)
             first = found.rank == 1 and not ranking.reason
-            return Figure(found.mean, ranking.digits, mark=mark, strong=first)
+            return EstimateCell(found.mean, ranking.digits, mark=mark, strong=first)
 
         circular = any(each.circular for ranking in rankings for each in ranking.standings)
         ragged = not all(ranking.shared for ranking in rankings)
@@ -250,14 +257,14 @@ def leading(same: Sequence[Ranking]) -> list[Ranking]:
 
 def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
     best, worst = standing.best_rank, standing.worst_rank
-    mean = Figure(standing.mean, ranking.digits, mark=CIRCULAR * bool(standing.circular))
+    mean = EstimateCell(standing.mean, ranking.digits, mark=CIRCULAR * bool(standing.circular))
     rates = [standing.win_rate, *[standing.usable] * (ranking.usable_at is not None)]
     return [
         standing.system,
         standing.rank,
         None if best is None else f"{best}" if best == worst else f"{best} to {worst}",
         mean,
-        *(Figure(rate, style="percent") for rate in rates),
+        *(EstimateCell(rate, style="percent") for rate in rates),
         f"{standing.coverage.scored} of {standing.coverage.inputs}",
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.result import Ranking, RankResult, leading
-from judgekit.output.results import Figure
+from judgekit.output.results import EstimateCell
 from judgekit.stats.base import ROUGH_CLUSTERS
 from judgekit.text import listing, verb
 
@@ -40,7 +40,7 @@ def conclude(result: RankResult) -> str:
 def _without_ranks(ranking: Ranking) -> str:
     only, where = ranking.standings[0], f"On {ranking.dimension}, by {ranking.scorer}"
     if len(ranking.standings) == 1 and only.mean:
-        mean = Figure(only.mean, ranking.digits).in_words()
+        mean = EstimateCell(only.mean, ranking.digits).in_words()
         return f"{where}, the only system, {only.system}, has a mean of {mean}."
     return f"{where}, no system can be called better: {ranking.reason}."
 

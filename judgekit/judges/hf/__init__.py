@@ -13,7 +13,7 @@ from judgekit.config import JudgeSettings
 from judgekit.errors import InputError, Stopped, missing_extra
 from judgekit.judges import machine
 from judgekit.judges.base import Backend, Choice, Notify, Reply, Request, Workload, read_options
-from judgekit.judges.hf.options import Options
+from judgekit.judges.hf.options import TransformersOptions
 
 if TYPE_CHECKING:
     from judgekit.judges.hf.prefixes import Reader
@@ -32,7 +32,7 @@ class TransformersBackend(Backend):
                 f"{model} runs in this process and takes no address. "
                 f"For a server, use --judge compatible:{model}."
             )
-        self.options = read_options(Options, settings, "hf")
+        self.options = read_options(TransformersOptions, settings, "hf")
         self.reader: Reader | None = None
         self._lock = threading.Lock()
 

@@ -8,7 +8,7 @@ import transformers
 from judgekit.errors import Stopped
 from judgekit.judges import machine
 from judgekit.judges.base import Notify
-from judgekit.judges.hf.options import Options
+from judgekit.judges.hf.options import TransformersOptions
 
 
 def pick_device() -> str:
@@ -26,7 +26,7 @@ def pick_dtype(device: str) -> str:
     return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
 
 
-def load_model(name: str, options: Options, notify: Notify) -> tuple[Any, Any, str]:
+def load_model(name: str, options: TransformersOptions, notify: Notify) -> tuple[Any, Any, str]:
     """The model, its processor, and its name with the revision that was loaded."""
     device = options.device or pick_device()
     dtype = options.dtype or pick_dtype(device)

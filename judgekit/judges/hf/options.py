@@ -5,7 +5,7 @@ from typing import Literal
 from judgekit.config import Settings
 
 
-class Options(Settings):
+class TransformersOptions(Settings):
     device: str | None = None
     """`cuda`, `cuda:1`, `mps` or `cpu`. By default, the fastest one present."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from transformers.cache_utils import DynamicLayer
 
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 KEPT_TOKENS = 4096
 """Prefixes are kept up to this many tokens together: about 600 MB for an 8B model."""
@@ -34,7 +34,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PromptPrefix:
     state: State
     """After the last image. Copy it before going on."""
     closing: str
@@ -53,12 +53,14 @@ class Reader:
         special = [t.content for t in self.tokenizer.added_tokens_decoder.values() if t.special]
         self._special = re.compile("|".join(map(re.escape, [_PLACEHOLDER, *special])))
 
-    def open(self, parts: Sequence[str | View], think: bool = False) -> Prompt:
+    def open(self, parts: Sequence[str | PreparedImage], think: bool = False) -> PromptPrefix:
         """Read a prompt up to the end of its last image."""
-        end = max((i + 1 for i, part in enumerate(parts) if isinstance(part, View)), default=0)
+        end = max(
+            (i + 1 for i, part in enumerate(parts) if isinstance(part, PreparedImage)), default=0
+        )
         content = [
             {"type": "image"}
-            if isinstance(part, View)
+            if isinstance(part, PreparedImage)
             else {"type": "text", "text": self._inert(part)}
             for part in parts[:end]
         ]
@@ -68,10 +70,10 @@ class Reader:
             enable_thinking=think,
         )
         opening, closing = rendered.split(_PLACEHOLDER)
-        views = [part for part in parts if isinstance(part, View)]
-        return Prompt(self._state(opening, views), closing, "".join(map(str, parts[end:])))
+        views = [part for part in parts if isinstance(part, PreparedImage)]
+        return PromptPrefix(self._state(opening, views), closing, "".join(map(str, parts[end:])))
 
-    def ending(self, prompt: Prompt, question: str = "") -> list[int]:
+    def ending(self, prompt: PromptPrefix, question: str = "") -> list[int]:
         """The tokens from the last image to the start of the answer."""
         text = self._inert(prompt.text + question) + prompt.closing
         return list(self.tokenizer.encode(text, add_special_tokens=False))
@@ -119,7 +121,7 @@ class Reader:
         )
         return output.logits[0].float()
 
-    def _state(self, opening: str, views: Sequence[View]) -> State:
+    def _state(self, opening: str, views: Sequence[PreparedImage]) -> State:
         key = (opening, *(view.key for view in views))
         if key not in self._kept:
             self._kept[key] = self._read(opening, views)
@@ -128,7 +130,7 @@ class Reader:
             self._kept.popitem(last=False)
         return self._kept[key]
 
-    def _read(self, opening: str, views: Sequence[View]) -> State:
+    def _read(self, opening: str, views: Sequence[PreparedImage]) -> State:
         images = [[view.pil() for view in views]] if views else None
         inputs = self.processor(
             text=[opening], images=images, add_special_tokens=False, return_tensors="pt"

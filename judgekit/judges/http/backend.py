@@ -21,12 +21,12 @@ from judgekit.judges.http import failures
 from judgekit.judges.http.addresses import Address, open_client, parse_address
 from judgekit.judges.http.wire import Json, present
 from judgekit.judges.parameters import Sampling
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 if TYPE_CHECKING:
     import httpx2
 
-Problem = TypeVar("Problem", bound=Exception)
+ErrorT = TypeVar("ErrorT", bound=Exception)
 
 NO_KEY = "no-key"
 """Given to an SDK so that it does not take a vendor's key from the environment."""
@@ -135,7 +135,7 @@ class NetworkBackend(Backend):
     def estimate(self, request: Request) -> Usage:
         texts = [request.instructions, json.dumps(request.schema) if request.schema else ""]
         texts += [part for part in request.parts if isinstance(part, str)]
-        images = [part.size for part in request.parts if isinstance(part, View)]
+        images = [part.size for part in request.parts if isinstance(part, PreparedImage)]
         tokens = sum(map(_text_tokens, texts)) + sum(self.image_tokens(*size) for size in images)
         return Usage(
             input=tokens + self.prompt_overhead + 8 * len(request.parts),
@@ -217,7 +217,7 @@ class NetworkBackend(Backend):
         """Say why a batch ended with rows unanswered."""
         self.notify(self._redact(f"Batch {job['id']} of {self.model} ended as {ending}"))
 
-    def explain(self, failure: Problem) -> Problem:
+    def explain(self, failure: ErrorT) -> ErrorT:
         """The failure with the server's name, the fix, and no secret. Servers echo keys."""
         text = self._redact(str(failure))
         if len(text) > LONGEST_MESSAGE:

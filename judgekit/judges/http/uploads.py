@@ -6,7 +6,7 @@ from collections.abc import Callable
 from judgekit.errors import Stopped
 from judgekit.judges.base import ItemFailed, Retry
 
-Job = dict[str, str]
+BatchJob = dict[str, str]
 
 BATCH_BYTES = 100_000_000
 """Under every vendor's limit (200 MB and up), because a job is held in memory to be sent."""
@@ -15,8 +15,10 @@ RECENT_JOBS = 1000
 
 
 def start_job(
-    create: Callable[[], Job], find: Callable[[], Job | None], delete_upload: Callable[[], None]
-) -> Job:
+    create: Callable[[], BatchJob],
+    find: Callable[[], BatchJob | None],
+    delete_upload: Callable[[], None],
+) -> BatchJob:
     """Start a job on an upload, so that a failure leaves no photographs at the provider."""
     try:
         return create()

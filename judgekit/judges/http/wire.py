@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from judgekit.judges.base import ItemFailed, Token
-from judgekit.media.images import View
+from judgekit.media.images import PreparedImage
 
 Json = dict[str, Any]
 Stop = Literal["done", "truncated", "refused", "blocked", "invalid"]
@@ -40,18 +40,18 @@ def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def filled(parts: Sequence[str | View]) -> list[str | View]:
+def filled(parts: Sequence[str | PreparedImage]) -> list[str | PreparedImage]:
     """The parts less blank text, which vendors refuse."""
     if any(isinstance(part, str) and re.search("[\ud800-\udfff]", part) for part in parts):
         raise ItemFailed("The prompt holds text that is not valid Unicode.")
     return [part for part in parts if not isinstance(part, str) or part.strip()]
 
 
-def base64_image(view: View) -> str:
+def base64_image(view: PreparedImage) -> str:
     return base64.b64encode(view.encode()).decode("ascii")
 
 
-def data_url(view: View) -> str:
+def data_url(view: PreparedImage) -> str:
     return f"data:{view.mime};base64,{base64_image(view)}"
 
 

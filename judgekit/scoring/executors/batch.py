@@ -1,6 +1,6 @@
 """Scoring through a provider's batch API: half the price, and up to a day's wait.
 
-The protocol runs as usual, but its sender only looks among the replies that jobs have brought
+The protocol runs as usual, but its channel only looks among the replies that jobs have brought
 back, and queues what it does not find. So a re-ask is simply a row of a later job.
 """
 
@@ -13,13 +13,13 @@ from typing import cast
 
 from judgekit.calls.cache import Replies
 from judgekit.calls.caller import Caller, Pending
-from judgekit.calls.channels import LiveSender
+from judgekit.calls.channels import LiveChannel
 from judgekit.calls.ledger import Ledger, OverBudget
 from judgekit.errors import InputError
 from judgekit.judges.base import Batches, Choice, ItemFailed, Reply, Request
-from judgekit.runs.records import Verdict
+from judgekit.runs.records import Judgement
 from judgekit.scoring.executors.batch_jobs import Jobs
-from judgekit.scoring.graders.base import Grader, verdict_on
+from judgekit.scoring.graders.base import Grader, judgement_on
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.resume import Task
@@ -44,7 +44,7 @@ def require_batches(graders: Sequence[Grader]) -> list[RubricGrader]:
     return able
 
 
-class _BatchSender:
+class _BatchChannel:
     def __init__(self, jobs: Jobs, asked: set[str]) -> None:
         self._jobs, self._asked = jobs, asked
 
@@ -64,25 +64,25 @@ def run_batches(
     tasks: Sequence[Task],
     cache: Replies,
     ledger: Ledger,
-    deliver: Callable[[tuple[Task, Verdict]], None],
+    deliver: Callable[[tuple[Task, Judgement]], None],
 ) -> None:
     """Collect finished jobs and submit new ones, until only waiting is left."""
     with ExitStack() as stack:
         jobs, grades, asked = {}, {}, set[str]()
         for grader in require_batches(prepared.graders):
             stack.enter_context(closing(grader))
-            live = LiveSender(
+            live = LiveChannel(
                 grader.judge, grader.workload(prepared.items), ledger, threading.Event()
             )
             jobs[grader.label] = own = stack.enter_context(closing(Jobs(prepared.folder, live)))
             grades[grader.label] = grader.through(
-                Caller(grader.judge, cache, _BatchSender(own, asked))
+                Caller(grader.judge, cache, _BatchChannel(own, asked))
             )
 
         def attempt(task: Task) -> tuple[bool, set[str]]:
             asked.clear()
             with suppress(Pending):
-                deliver((task, verdict_on(task.checked, task.repeat, grades[task.grader.label])))
+                deliver((task, judgement_on(task.checked, task.repeat, grades[task.grader.label])))
                 return True, asked
             return False, asked
 
@@ -119,7 +119,7 @@ def _advance(
             left.append(task)
     for own in jobs:
         # A row that failed may now be sent again. An unreadable one stays until its re-ask is
-        # back, and so do those of items that this sitting leaves out.
+        # back, and so do those of items that this job leaves out.
         own.collected.forget(used - needed)
         own.submit()
     return left, any(own.over_budget for own in jobs)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from judgekit.calls.cache import DiskReplies
-from judgekit.calls.channels import LiveSender, most_cost
+from judgekit.calls.channels import LiveChannel, most_cost
 from judgekit.calls.ledger import OverBudget
 from judgekit.calls.prices import cost_of
 from judgekit.calls.tidy import storable
@@ -20,7 +20,7 @@ from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
 from judgekit.runs.reading import read_versioned
 from judgekit.runs.records import Stored
 from judgekit.runs.spend import Entry
-from judgekit.scoring.executors.batch_rows import Collected, Row
+from judgekit.scoring.executors.batch_rows import BatchRow, Collected
 
 log = logging.getLogger(__name__)
 BATCH_FOLDER = "batches"
@@ -69,7 +69,7 @@ def leave_batches(run: Path, labels: Iterable[str]) -> None:
 
 
 class Jobs:
-    def __init__(self, run: Path, live: LiveSender) -> None:
+    def __init__(self, run: Path, live: LiveChannel) -> None:
         self._live, self._label = live, live.judge.label
         self._backend = cast(Batches, live.judge.backend)
         self._folder = _folder_of(run, self._label)
@@ -127,7 +127,7 @@ class Jobs:
         try:
             job = self._backend.submit(rows, tag)
         except Retry as error:
-            # It may have arrived all the same. The next sitting looks before it sends again.
+            # It may have arrived all the same. A resumed run looks before it sends again.
             raise Stopped(
                 f"Submitting a batch failed: {error}. Run the same command again."
             ) from None
@@ -180,16 +180,18 @@ class Jobs:
             if self.collected.get(key):  # taken in before an interruption, and charged then
                 continue
             if isinstance(result, ItemFailed):
-                self.collected.add(Row(key=key, failure=str(result)))
+                self.collected.add(BatchRow(key=key, failure=str(result)))
                 continue
-            self.collected.add(Row(key=key, reply=storable(result)))
+            self.collected.add(BatchRow(key=key, reply=storable(result)))
             cost = cost_of(self._live.judge, result.usage, batch=True) if result.usage else None
             self._live.ledger.charge(self._label, result.usage, cost)
             if cost is None and file.held:  # its share of the most stays set aside
                 self._live.ledger.add(Entry(judge=self._label, held=file.held / len(file.rows)))
         for key in file.rows:
             if not self.collected.get(key):
-                self.collected.add(Row(key=key, failure="the batch ended without answering it"))
+                self.collected.add(
+                    BatchRow(key=key, failure="the batch ended without answering it")
+                )
         return True
 
     def _save(self, path: Path, file: JobFile) -> JobFile:

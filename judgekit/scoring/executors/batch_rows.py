@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 COLLECTED_FILE = "collected.jsonl"
 
 
-class Row(Stored):
+class BatchRow(Stored):
     """A line of `collected.jsonl`: a reply, or why there is none."""
 
     key: str
@@ -26,16 +26,16 @@ class Collected:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / COLLECTED_FILE
-        self._rows = {row.key: row for row in read_lines(self._path, Row, log.warning)}
+        self._rows = {row.key: row for row in read_lines(self._path, BatchRow, log.warning)}
         self._file: Appender | None = None
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[BatchRow]:
         return iter(self._rows.values())
 
-    def get(self, key: str) -> Row | None:
+    def get(self, key: str) -> BatchRow | None:
         return self._rows.get(key)
 
-    def add(self, row: Row) -> None:
+    def add(self, row: BatchRow) -> None:
         self._file = self._file or Appender(self._path)
         self._file.add(row)
         self._rows[row.key] = row

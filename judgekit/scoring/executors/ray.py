@@ -13,11 +13,11 @@ from judgekit.calls.ledger import Ledger
 from judgekit.config import cache_folder
 from judgekit.datasets.items import CheckedItem
 from judgekit.errors import JudgekitError, Stopped, missing_extra
-from judgekit.runs.records import JudgeInfo, Verdict
+from judgekit.runs.records import JudgeInfo, Judgement
 from judgekit.runs.spend import Entry
 from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import Grade, Grader, verdict_on
-from judgekit.scoring.graders.factory import Roster
+from judgekit.scoring.graders.base import GradeItem, Grader, judgement_on
+from judgekit.scoring.graders.factory import GraderFactory
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.resume import Task
@@ -34,7 +34,7 @@ Work = tuple[int, CheckedItem, int]
 
 @dataclass(frozen=True)
 class _Graded:
-    verdicts: list[tuple[int, Verdict]]
+    judgements: list[tuple[int, Judgement]]
     spent: list[Entry]
     stopped: str
 
@@ -42,35 +42,37 @@ class _Graded:
 class _Worker:
     """One actor: it keeps its judge loaded from chunk to chunk."""
 
-    def __init__(self, roster: Roster, label: str, expected: JudgeInfo, chunks: list[Any]) -> None:
-        self._roster, self._label, self._expected, self._chunks = roster, label, expected, chunks
+    def __init__(
+        self, factory: GraderFactory, label: str, expected: JudgeInfo, chunks: list[Any]
+    ) -> None:
+        self._roster, self._label, self._expected, self._chunks = factory, label, expected, chunks
         self._spent: list[Entry] = []
         self._halt = threading.Event()
-        self._connected: tuple[Grade, int] | None = None
+        self._connected: tuple[GradeItem, int] | None = None
         self._stopped = ""
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         import ray
 
         work: list[Work] = [one for n in batch["id"] for one in ray.get(self._chunks[n])]
-        verdicts: list[tuple[int, Verdict]] = []
+        judgements: list[tuple[int, Judgement]] = []
         try:
             if not self._stopped:
                 grade, threads = self._connect([checked for _, checked, _ in work])
                 run_all(
-                    lambda one: (one[0], verdict_on(one[1], one[2], grade)),
+                    lambda one: (one[0], judgement_on(one[1], one[2], grade)),
                     work,
-                    verdicts.append,
+                    judgements.append,
                     threads,
                     self._halt,
                 )
         except JudgekitError as error:
-            # As data: raised, Ray would wrap it in a traceback and drop the finished verdicts.
+            # As data: raised, Ray would wrap it in a traceback and drop the finished judgements.
             self._stopped = str(error)
         spent, self._spent[:] = self._spent[:], []
-        return {"graded": [_Graded(verdicts, spent, self._stopped)]}
+        return {"graded": [_Graded(judgements, spent, self._stopped)]}
 
-    def _connect(self, items: Sequence[CheckedItem]) -> tuple[Grade, int]:
+    def _connect(self, items: Sequence[CheckedItem]) -> tuple[GradeItem, int]:
         if self._connected is None:
             grader = self._roster.grader(self._label, open_ended=True)
             if grader.info != self._expected:
@@ -89,7 +91,7 @@ def run_on_ray(
     prepared: Prepared,
     tasks: Sequence[Task],
     ledger: Ledger,
-    deliver: Callable[[tuple[Task, Verdict]], None],
+    deliver: Callable[[tuple[Task, Judgement]], None],
 ) -> None:
     if not tasks:
         return
@@ -100,9 +102,9 @@ def run_on_ray(
             for graded in _graded(ray, prepared, grader, own) if own else ():
                 for entry in graded.spent:
                     ledger.add(entry)
-                for number, verdict in graded.verdicts:
+                for number, judgement in graded.judgements:
                     if task := left.pop(number, None):
-                        deliver((task, verdict))
+                        deliver((task, judgement))
                 if graded.stopped:
                     raise Stopped(graded.stopped)
 
@@ -111,11 +113,11 @@ def _graded(
     ray: Any, prepared: Prepared, grader: Grader, tasks: Sequence[Task]
 ) -> Iterator[_Graded]:
     workers, resources = _placement(grader, ray.cluster_resources(), prepared.job.workers)
-    roster, threads = prepared.roster.portable(), grader.concurrency
+    factory, threads = prepared.factory.portable(), grader.concurrency
     if grader.remote:
         workers = min(workers, threads)
         threads //= workers
-        roster = replace(roster, settings={**roster.settings, "concurrency": threads})
+        factory = replace(factory, settings={**factory.settings, "concurrency": threads})
     size = threads * ROUNDS_PER_CHUNK
     work = [(number, task.checked, task.repeat) for number, task in enumerate(tasks)]
     chunks = [ray.put(work[start : start + size]) for start in range(0, len(work), size)]
@@ -124,7 +126,7 @@ def _graded(
     )
     graded = numbers.map_batches(
         _Worker,
-        fn_constructor_args=(roster, grader.label, grader.info, chunks),
+        fn_constructor_args=(factory, grader.label, grader.info, chunks),
         compute=ray.data.ActorPoolStrategy(size=min(workers, len(chunks))),
         batch_size=1,
         **resources,

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from judgekit.calls.retry import Halted
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+TaskT = TypeVar("TaskT")
+ResultT = TypeVar("ResultT")
 
 
 def run_all(
-    work: Callable[[Task], Result],
-    tasks: Iterable[Task],
-    deliver: Callable[[Result], None],
+    work: Callable[[TaskT], ResultT],
+    tasks: Iterable[TaskT],
+    deliver: Callable[[ResultT], None],
     workers: int,
     halt: threading.Event,
 ) -> None:
@@ -30,7 +30,7 @@ def run_all(
             deliver(work(task))
         return
     pending, taking = iter(tasks), threading.Lock()
-    results: queue.SimpleQueue[tuple[Result] | None] = queue.SimpleQueue()
+    results: queue.SimpleQueue[tuple[ResultT] | None] = queue.SimpleQueue()
     room = threading.Semaphore(2 * workers)
     errors: list[BaseException] = []
     abandoned = threading.Event()  # unlike `halt`, which its owner may clear for the next job

@@ -7,9 +7,9 @@ from typing import Protocol
 from judgekit.calls.cache import Replies
 from judgekit.calls.ledger import Ledger
 from judgekit.datasets.items import CheckedItem, Needs
-from judgekit.runs.records import JudgeInfo, Verdict
+from judgekit.runs.records import JudgeInfo, Judgement
 
-Grade = Callable[[CheckedItem, int], Verdict]
+GradeItem = Callable[[CheckedItem, int], Judgement]
 """From a usable item and the number of the repeat."""
 
 
@@ -35,7 +35,7 @@ class Grader(Protocol):
 
     def connect(
         self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
-    ) -> Grade:
+    ) -> GradeItem:
         """`items` are those to come, or some like them. `halt` is set when the run is ending."""
 
     def close(self) -> None: ...
@@ -49,8 +49,8 @@ def in_turns(graders: Sequence[Grader]) -> Iterator[list[Grader]]:
     yield from ([grader] for grader in graders if not grader.remote)
 
 
-def verdict_on(checked: CheckedItem, repeat: int, grade: Grade) -> Verdict:
+def judgement_on(checked: CheckedItem, repeat: int, grade: GradeItem) -> Judgement:
     """An item that cannot be used never reaches a judge."""
     if checked.status == "ok":
         return grade(checked, repeat)
-    return Verdict.model_validate({"status": checked.status, "reason": checked.reason})
+    return Judgement(status=checked.status, reason=checked.reason)

@@ -14,7 +14,7 @@ from judgekit.scoring.graders.rubric import rubric_grader
 
 
 @dataclass(frozen=True)
-class Roster:
+class GraderFactory:
     """All that it takes to make a job's graders, here or on another machine."""
 
     rubric: Rubric | None
@@ -34,7 +34,7 @@ class Roster:
             )
         return rubric_grader(label, self.rubric, self.config, open_ended, **self.settings)
 
-    def portable(self) -> "Roster":
+    def portable(self) -> "GraderFactory":
         """Without the rubric's compiled templates, which cannot be sent to another process."""
         return replace(self, rubric=self.rubric and replace(self.rubric))
 

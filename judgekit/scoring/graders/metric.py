@@ -12,12 +12,12 @@ from judgekit.datasets.items import RESULT, CheckedItem, Needs
 from judgekit.errors import InputError, Stopped
 from judgekit.media.images import BadImage
 from judgekit.metrics import METRICS
-from judgekit.metrics.base import Metric, Subject
+from judgekit.metrics.base import Metric, MetricInput
 from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, FEATURES_VERSION, Encoder
 from judgekit.metrics.masks import RESULT_MASK
-from judgekit.runs.records import JudgeInfo, ScaleInfo, Score, Verdict
+from judgekit.runs.records import JudgeInfo, Judgement, ScaleInfo, Score
 from judgekit.schema import ANY_DIMENSION
-from judgekit.scoring.graders.base import Grade
+from judgekit.scoring.graders.base import GradeItem
 
 
 @dataclass
@@ -61,7 +61,7 @@ class MetricGrader:
 
     def connect(
         self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
-    ) -> Grade:
+    ) -> GradeItem:
         if problem := self.metric.missing():
             raise Stopped(problem)
         if RESULT_MASK in self.metric.images:
@@ -70,20 +70,20 @@ class MetricGrader:
         self._encoder = encoder = Encoder(DEFAULT_EXTRACTOR, on_disk)
         (dimension,) = self.info.dimensions
 
-        def grade(checked: CheckedItem, repeat: int) -> Verdict:
+        def grade(checked: CheckedItem, repeat: int) -> Judgement:
             try:
                 found = self.metric.measure(
-                    Subject(checked.pictures, self.settings.image_size, encoder)
+                    MetricInput(checked.images, self.settings.image_size, encoder)
                 )
             except BadImage as error:
-                return Verdict(status="bad_input", reason=str(error))
+                return Judgement(status="bad_input", reason=str(error))
             score = Score(
                 score=round(found.value, 6),
                 rationale=found.rationale,
                 readout="computed",
                 details=found.details,
             )
-            return Verdict(scores={dimension: score})
+            return Judgement(scores={dimension: score})
 
         return grade
 
@@ -96,9 +96,9 @@ def _require_own_masks(items: Sequence[CheckedItem]) -> None:
     """A folder layout has one mask an input, which would give every system the same score."""
     owners: dict[str, CheckedItem] = {}
     for checked in items:
-        if checked.status == "ok" and (file := checked.pictures[RESULT_MASK][0].locator):
+        if checked.status == "ok" and (file := checked.images[RESULT_MASK][0].locator):
             owner = owners.setdefault(file, checked)
-            if owner.pictures[RESULT] != checked.pictures[RESULT]:
+            if owner.images[RESULT] != checked.images[RESULT]:
                 raise InputError(
                     f"{file} is the {RESULT_MASK} of two different results, from "
                     f"{owner.item.system} and {checked.item.system}. Use a manifest that gives "

@@ -1,4 +1,4 @@
-"""One judge under one rubric: what turns a checked item into a verdict."""
+"""One judge under one rubric: what turns a checked item into a judgement."""
 
 import threading
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from judgekit.calls.cache import Replies
 from judgekit.calls.caller import Caller, Transcript, Unanswered
-from judgekit.calls.channels import LiveSender
+from judgekit.calls.channels import LiveChannel
 from judgekit.calls.ledger import Ledger
 from judgekit.calls.prices import is_billed
 from judgekit.config import Config
@@ -16,12 +16,12 @@ from judgekit.datasets.items import RESULT, CheckedItem, Needs
 from judgekit.judges.base import Chooses, Workload
 from judgekit.judges.hosts import require_allowed
 from judgekit.judges.registry import Judge, resolve_judge
-from judgekit.protocols.base import Case, Dialogue
+from judgekit.protocols.base import BlindItem, Dialogue
 from judgekit.protocols.registry import PROTOCOLS, protocol_for
 from judgekit.protocols.rehearsal import workload_of
 from judgekit.rubric import Rubric
-from judgekit.runs.records import JudgeInfo, ScaleInfo, Verdict
-from judgekit.scoring.graders.base import Grade
+from judgekit.runs.records import JudgeInfo, Judgement, ScaleInfo
+from judgekit.scoring.graders.base import GradeItem
 
 _ROOM_FOR_TEXT = 2048
 """Tokens beyond the longest prompt seen, for a server that must take unknown ones too."""
@@ -73,9 +73,9 @@ class RubricGrader:
     def _chooses(self) -> bool:
         return isinstance(self.judge.backend, Chooses)
 
-    def dialogue(self, checked: CheckedItem) -> Dialogue[Verdict]:
+    def dialogue(self, checked: CheckedItem) -> Dialogue[Judgement]:
         texts = {name: checked.item.fields[name] for name in self.needs.texts}
-        case = Case(checked.pictures, texts, self.judge.settings.image_size, self._chooses)
+        case = BlindItem(checked.images, texts, self.judge.settings.image_size, self._chooses)
         return PROTOCOLS[self.protocol](self.rubric, case)
 
     def workload(self, items: Sequence[CheckedItem]) -> Workload:
@@ -90,20 +90,20 @@ class RubricGrader:
 
     def connect(
         self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
-    ) -> Grade:
+    ) -> GradeItem:
         """Grade through live calls. The model loads with the first that the cache cannot answer."""
         return self.through(
-            Caller(self.judge, cache, LiveSender(self.judge, self.workload(items), ledger, halt))
+            Caller(self.judge, cache, LiveChannel(self.judge, self.workload(items), ledger, halt))
         )
 
-    def through(self, caller: Caller) -> Grade:
-        def grade(checked: CheckedItem, repeat: int) -> Verdict:
+    def through(self, caller: Caller) -> GradeItem:
+        def grade(checked: CheckedItem, repeat: int) -> Judgement:
             transcript = Transcript(repeat)
             try:
-                verdict = caller.converse(self.dialogue(checked), transcript)
+                judgement = caller.converse(self.dialogue(checked), transcript)
             except Unanswered as failure:
-                verdict = Verdict(status=failure.status, reason=str(failure))
-            return verdict.model_copy(update={"calls": tuple(transcript.calls)})
+                judgement = Judgement(status=failure.status, reason=str(failure))
+            return judgement.model_copy(update={"calls": tuple(transcript.calls)})
 
         return grade
 

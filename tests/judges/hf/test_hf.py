@@ -10,7 +10,7 @@ from judgekit.config import JudgeSettings
 from judgekit.judges import machine
 from judgekit.judges.base import Choice, Request, Workload
 from judgekit.judges.hf import TransformersBackend
-from judgekit.media.images import open_picture
+from judgekit.media.images import open_image
 from tests.tryon import ROOT, make_tryon
 
 torch = pytest.importorskip("torch")
@@ -35,7 +35,7 @@ def folder(request, tmp_path_factory):
 
 def noise(height, width):
     pixels = np.random.default_rng(height).integers(256, size=(height, width, 3), dtype=np.uint8)
-    return open_picture(pixels).view(512)
+    return open_image(pixels).view(512)
 
 
 def plain(folder, views, question):

@@ -11,7 +11,7 @@ from judgekit.judges.compatible import CompatibleBackend
 from judgekit.judges.gemini import GeminiBackend
 from judgekit.judges.openai import OpenAIBackend
 from judgekit.judges.vllm import VllmBackend
-from judgekit.media.images import open_picture
+from judgekit.media.images import open_image
 
 BACKENDS = {
     "compatible": (CompatibleBackend, "some-model"),
@@ -34,7 +34,7 @@ SCHEMA = strict(
     defects={"type": "array", "maxItems": 3, "items": strict(tag={"enum": ["blur", "seam"]})},
     score={"type": "integer", "enum": [1, 2, 3, 4, 5]},
 )
-VIEWS = [open_picture(Image.new("RGB", (96, 128), c)).view(1024) for c in ("red", "blue")]
+VIEWS = [open_image(Image.new("RGB", (96, 128), c)).view(1024) for c in ("red", "blue")]
 REQUEST = Request(
     ("Garment:", VIEWS[0], "Result: 白", VIEWS[1], ""), "The rubric.", SCHEMA, 300, True
 )
