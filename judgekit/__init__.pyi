@@ -4,11 +4,11 @@ from .analysis.audit.claims import start_claim as start_claim
 from .analysis.audit.compute import audit as audit
 from .analysis.calibrate.compute import apply_calibration as apply_calibration
 from .analysis.calibrate.compute import calibrate as calibrate
-from .analysis.calibrate.inputs import ImageFeatures as ImageFeatures
 from .analysis.compare.compute import compare as compare
 from .analysis.critique.compute import critique as critique
 from .analysis.critique.export import export_critiques as export_critiques
 from .analysis.critique.filtering import filter_manifest as filter_manifest
+from .analysis.loading.calibrated.inputs import ImageFeatures as ImageFeatures
 from .analysis.plan import plan as plan
 from .analysis.rank.compute import rank as rank
 from .errors import InputError as InputError

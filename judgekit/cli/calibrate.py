@@ -9,7 +9,7 @@ from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
 if TYPE_CHECKING:
-    from judgekit.analysis.calibrate.inputs import ImageFeatures
+    from judgekit.analysis.loading.calibrated.inputs import ImageFeatures
 
 app = command_app()
 
@@ -53,7 +53,7 @@ def calibrate(
 ) -> None:
     """Fit a judge to your raters from other judges' scores, or apply one."""
     from judgekit.analysis.calibrate import compute
-    from judgekit.analysis.calibrate.stored import require_json_name
+    from judgekit.analysis.loading.calibrated.stored import require_json_name
 
     scores = scores or []
     read = [*scores, *(human or ()), *(images or ()), *([apply] if apply else ())]
@@ -103,7 +103,7 @@ def _apply(
     file: Path, scores: list[Path], images: list[Path] | None, columns: dict[str, str], to: Path
 ) -> None:
     from judgekit.analysis.calibrate.compute import apply_calibration
-    from judgekit.analysis.calibrate.stored import load_calibration
+    from judgekit.analysis.loading.calibrated.stored import load_calibration
     from judgekit.io.writing import write_table
 
     calibration = load_calibration(file)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from judgekit import runs
 from judgekit.aliases import Progress
-from judgekit.analysis.calibrate.inputs import ImageFeatures
+from judgekit.analysis.loading.calibrated.inputs import ImageFeatures
 from judgekit.config import cache_folder
 from judgekit.datasets.items import RESULT, Needs
 from judgekit.datasets.load import DataSource, load_dataset

@@ -7,12 +7,15 @@ from typing import Unpack
 
 import pandas as pd
 
-from judgekit.analysis.calibrate import origin
-from judgekit.analysis.calibrate.applying import calibrated_rows
-from judgekit.analysis.calibrate.inputs import CalibrationInputs, ImageFeatures
 from judgekit.analysis.calibrate.problem import Problem, problem_of
 from judgekit.analysis.calibrate.result import CalibrationResult, conclude
-from judgekit.analysis.calibrate.stored import (
+from judgekit.analysis.calibrate.validating import Validated, validate
+from judgekit.analysis.loading import scores as judged
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.calibrated import origin
+from judgekit.analysis.loading.calibrated.applying import calibrated_rows
+from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs, ImageFeatures
+from judgekit.analysis.loading.calibrated.stored import (
     Calibration,
     FittedDimension,
     SourceJudge,
@@ -21,9 +24,6 @@ from judgekit.analysis.calibrate.stored import (
     on_scale,
     short_hash,
 )
-from judgekit.analysis.calibrate.validating import Validated, validate
-from judgekit.analysis.loading import scores as judged
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
 from judgekit.errors import InputError
 from judgekit.schema import ITEM, RESERVED

@@ -6,8 +6,8 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.calibrate.inputs import CalibrationInputs, enough_scores
-from judgekit.analysis.calibrate.stored import Predictor
+from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs, enough_scores
+from judgekit.analysis.loading.calibrated.stored import Predictor
 from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.errors import InputError
 from judgekit.schema import ITEM

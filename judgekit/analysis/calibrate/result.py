@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from judgekit.analysis.agree.result import Agreement
-from judgekit.analysis.calibrate.stored import Calibration
+from judgekit.analysis.loading.calibrated.stored import Calibration
 from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import count

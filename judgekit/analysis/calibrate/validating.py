@@ -8,7 +8,7 @@ from judgekit.analysis.agree.compute import JudgeAgainstMos, resample
 from judgekit.analysis.agree.result import Agreement
 from judgekit.analysis.calibrate.problem import FEWEST_INPUTS, Problem
 from judgekit.analysis.calibrate.result import HeldOut, Validation
-from judgekit.analysis.calibrate.stored import on_scale
+from judgekit.analysis.loading.calibrated.stored import on_scale
 from judgekit.analysis.loading.scoreset import ScoreColumn
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import ROUGH_CLUSTERS

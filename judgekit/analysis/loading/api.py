@@ -12,9 +12,9 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.calibrate import origin
 from judgekit.analysis.loading import ratings as rated
 from judgekit.analysis.loading import scores as judged
+from judgekit.analysis.loading.calibrated import origin
 from judgekit.analysis.loading.layouts import Source, Wide, read_ratings
 from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn, ScoreSet, slice_of

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from judgekit import runs
-from judgekit.analysis.calibrate import origin
-from judgekit.analysis.calibrate.applying import calibrated_rows
-from judgekit.analysis.calibrate.inputs import CalibrationInputs
-from judgekit.analysis.calibrate.stored import is_calibration, load_calibration
+from judgekit.analysis.loading.calibrated import origin
+from judgekit.analysis.loading.calibrated.applying import calibrated_rows
+from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs
+from judgekit.analysis.loading.calibrated.stored import is_calibration, load_calibration
 from judgekit.analysis.loading.layouts import Source, read_scores
 from judgekit.analysis.loading.scoreset import ScoreColumn
 from judgekit.circularity import declare, lineage_for

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from judgekit.analysis.calibrate.compute import apply_calibration, calibrate
-from judgekit.analysis.calibrate.inputs import ImageFeatures
+from judgekit.analysis.loading.calibrated.inputs import ImageFeatures
 from judgekit.errors import InputError
 
 

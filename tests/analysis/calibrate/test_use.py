@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from judgekit.analysis.calibrate.compute import apply_calibration, calibrate
-from judgekit.analysis.calibrate.stored import load_calibration
+from judgekit.analysis.loading.calibrated.stored import load_calibration
 from judgekit.errors import InputError
 from tests.encoders import use_thumbnails
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from judgekit.analysis.calibrate.stored import VERSION, SourceJudge, short_hash
+from judgekit.analysis.loading.calibrated.stored import VERSION, SourceJudge, short_hash
 from judgekit.analysis.loading.scoreset import Ratings
 from judgekit.errors import InputError
 from judgekit.runs.records import Stored

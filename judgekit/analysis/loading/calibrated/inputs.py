@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit import runs
-from judgekit.analysis.calibrate.stored import Predictor
+from judgekit.analysis.loading.calibrated.stored import Predictor
 from judgekit.analysis.loading.layouts import Source
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.calibrate.inputs import CalibrationInputs, enough_scores
-from judgekit.analysis.calibrate.origin import COLUMN, Origin
-from judgekit.analysis.calibrate.stored import (
+from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs, enough_scores
+from judgekit.analysis.loading.calibrated.origin import COLUMN, Origin
+from judgekit.analysis.loading.calibrated.stored import (
     VERSION,
     Calibration,
     FittedDimension,

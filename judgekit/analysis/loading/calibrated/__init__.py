@@ -1,0 +1,1 @@
+"""A saved calibration as a source of scores. `analysis.calibrate` fits one."""
