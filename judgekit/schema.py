@@ -9,8 +9,17 @@ ItemKey = tuple[str, str]
 """Input and system."""
 
 Status = Literal[
-    "ok", "refused", "blocked", "truncated", "unparseable", "error", "no_result", "bad_input"
+    "ok",
+    "refused",
+    "blocked",
+    "truncated",
+    "unparseable",
+    "error",
+    "no_result",
+    "bad_input",
+    "not_assessed",
 ]
+"""`not_assessed` is that of one dimension, where the judge answered for the others."""
 REFUSALS = ("refused", "blocked")
 
 ITEM = ["input", "system"]

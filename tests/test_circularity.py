@@ -46,5 +46,5 @@ def test_a_claim_cannot_erase_what_the_config_declares():
 
 
 def test_warning_loads_no_heavy_library():
-    code = "import sys, judgekit.analysis.declared; print({'pandas', 'scipy'} & set(sys.modules))"
+    code = "import sys, judgekit.circularity; print({'pandas', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

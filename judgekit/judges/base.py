@@ -114,7 +114,7 @@ def read_options(kind: type[OptionsT], settings: JudgeSettings, backend: str) ->
             for problem in error.errors()
         )
         known = ", ".join(kind.model_fields) or "none"
-        raise InputError(f"{problems}. Options of the {backend} backend: {known}.") from None
+        raise InputError(f"{problems}. Options of {backend}: {known}.") from None
 
 
 class Backend(ABC):

@@ -2,20 +2,19 @@
 
 import difflib
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from typing import Any
 
 from pydantic import ValidationError
 
 from judgekit.config import Config, JudgeSettings
-from judgekit.errors import InputError, Stopped
+from judgekit.errors import InputError
 from judgekit.judges.base import Backend
 from judgekit.judges.machine import weights_gb
 from judgekit.lineage import Lineage, lineage_of
+from judgekit.plugins import load_plugin, plugin_names
 from judgekit.presets import PRESETS, Preset
 
 ENTRY_POINTS = "judgekit.backends"
-METRIC = "metric:"
 _TRANSFORMERS_ONLY = {"device", "tiles"}
 """Options that vLLM does not have, so that a preset with one of them runs on transformers."""
 
@@ -36,13 +35,8 @@ class Judge:
 
 def resolve_judge(label: str, config: Config, **overrides: Any) -> Judge:
     """A name from the config, a preset or `BACKEND:MODEL`. `overrides` are settings from flags."""
-    named = config.judges.get(label, JudgeSettings())
-    target = config.target_of(label)
+    target, settings = config.target_of(label), settings_for(label, config, **overrides)
     preset = PRESETS.get(target)
-    given = named.model_dump(exclude_unset=True) | {
-        k: v for k, v in overrides.items() if v is not None
-    }
-    settings = _settings({**(preset.settings if preset else {}), **given})
     if preset:
         backend_name, model = _backend_for(preset, settings), preset.model
     else:
@@ -54,23 +48,12 @@ def resolve_judge(label: str, config: Config, **overrides: Any) -> Judge:
     return Judge(label, backend_name, backend, settings.lineage or lineage_of(model), notice)
 
 
-def backend_class(name: str) -> type[Backend]:
-    """Built-in backends are found through the same entry point as everyone else's."""
-    found = entry_points(group=ENTRY_POINTS)
-    if name not in found.names:
-        raise InputError(
-            f"There is no backend {name!r}. Use one of: {', '.join(sorted(found.names))}."
-        )
-    try:
-        loaded: type[Backend] = found[name].load()
-    except ImportError as error:
-        raise Stopped(
-            f"Backend {name} cannot be imported: {error}. Reinstall its package."
-        ) from None
-    return loaded
-
-
-def _settings(values: dict[str, Any]) -> JudgeSettings:
+def settings_for(label: str, config: Config, **overrides: Any) -> JudgeSettings:
+    """The preset's settings, overruled by the config's, and those by `overrides` that are set."""
+    preset = PRESETS.get(config.target_of(label))
+    values = dict(preset.settings) if preset else {}
+    values |= config.judges.get(label, JudgeSettings()).model_dump(exclude_unset=True)
+    values |= {name: value for name, value in overrides.items() if value is not None}
     try:
         return JudgeSettings(**values)
     except ValidationError as error:
@@ -78,6 +61,13 @@ def _settings(values: dict[str, Any]) -> JudgeSettings:
         raise InputError(
             f"{first['loc'][0]} cannot be {first['input']!r}: {first['msg']}."
         ) from None
+
+
+def backend_class(name: str) -> type[Backend]:
+    if name not in (known := plugin_names(ENTRY_POINTS)):
+        raise InputError(f"There is no backend {name!r}. Use one of: {', '.join(known)}.")
+    kind: type[Backend] = load_plugin(ENTRY_POINTS, name)
+    return kind
 
 
 def _backend_for(preset: Preset, settings: JudgeSettings) -> str:

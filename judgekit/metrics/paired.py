@@ -2,9 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from judgekit.datasets.items import REFERENCE, RESULT
+from judgekit.datasets.items import REFERENCE, RESULT, Role
 from judgekit.media.images import BadImage, PreparedImage
-from judgekit.metrics.base import Measured, MetricInput, require_same_shape
+from judgekit.metrics.base import (
+    ImagesByRole,
+    ScaleInfo,
+    Score,
+    SingleScoreMetric,
+    computed,
+    require_same_shape,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -14,55 +21,68 @@ PSNR_CAP = 100.0
 _SSIM_WINDOW = 11
 
 
-def _aligned(subject: MetricInput) -> tuple["NDArray[Any]", "NDArray[Any]", str]:
-    """Both at the reference's size, so that every system is held to the same pixels."""
-    import numpy as np
+class _AgainstReference(SingleScoreMetric):
+    images = {REFERENCE: Role()}
 
-    require_same_shape(subject.images, RESULT, REFERENCE)
-    reference, result = subject.images[REFERENCE][0], subject.images[RESULT][0]
-    view = reference.view(subject.image_size)
-    where = "at {}x{}".format(*view.size)
-    if result.size != reference.size:
-        where += " (the result was {}x{})".format(*result.size)
-    return np.asarray(view.pil()), np.asarray(PreparedImage(result, view.size).pil()), where
+    def _aligned(self, images: ImagesByRole) -> tuple["NDArray[Any]", "NDArray[Any]", str]:
+        """Both at the reference's size, so that every system is held to the same pixels."""
+        import numpy as np
 
-
-def psnr(subject: MetricInput) -> Measured:
-    from skimage.metrics import peak_signal_noise_ratio
-
-    reference, result, where = _aligned(subject)
-    if (reference == result).all():
-        finding = f"The result equals the reference {where}, so its PSNR is infinite"
-    else:
-        value = peak_signal_noise_ratio(reference, result, data_range=255)  # type: ignore[no-untyped-call]
-        finding = f"PSNR {value:.2f} dB against the reference {where}"
-        if value <= PSNR_CAP:
-            return Measured(float(value), f"{finding}.")
-    return Measured(PSNR_CAP, f"{finding}; recorded as the cap, {PSNR_CAP:g} dB.", {"capped": True})
+        require_same_shape(images, RESULT, REFERENCE)
+        reference, result = images[REFERENCE][0], images[RESULT][0]
+        shrunk = reference.view(self.settings.image_size)
+        where = "at {}x{}".format(*shrunk.size)
+        if result.size != reference.size:
+            where += " (the result was {}x{})".format(*result.size)
+        return np.asarray(shrunk.pil()), np.asarray(PreparedImage(result, shrunk.size).pil()), where
 
 
-def ssim(subject: MetricInput) -> Measured:
+class Psnr(_AgainstReference):
+    scale = ScaleInfo(min=0, max=PSNR_CAP)
+
+    def score(self, images: ImagesByRole) -> Score:
+        from skimage.metrics import peak_signal_noise_ratio
+
+        reference, result, where = self._aligned(images)
+        if (reference == result).all():
+            finding = f"The result equals the reference {where}, so its PSNR is infinite"
+        else:
+            value = peak_signal_noise_ratio(reference, result, data_range=255)  # type: ignore[no-untyped-call]
+            finding = f"PSNR {value:.2f} dB against the reference {where}"
+            if value <= PSNR_CAP:
+                return computed(value, f"{finding}.")
+        return computed(PSNR_CAP, f"{finding}; recorded as the cap, {PSNR_CAP:g} dB.", capped=True)
+
+
+class Ssim(_AgainstReference):
     """With the Gaussian window of Wang et al. (2004), averaged over the colour channels."""
-    from skimage.metrics import structural_similarity
 
-    reference, result, where = _aligned(subject)
-    if min(reference.shape[:2]) < _SSIM_WINDOW:
-        raise BadImage(f"SSIM needs {_SSIM_WINDOW} pixels a side, and the images are {where}")
-    value = structural_similarity(  # type: ignore[no-untyped-call]
-        reference,
-        result,
-        data_range=255,
-        channel_axis=-1,
-        gaussian_weights=True,
-        sigma=1.5,
-        use_sample_covariance=False,
-    )
-    return Measured(float(value), f"SSIM {value:.3f} against the reference {where}.")
+    scale = ScaleInfo(min=-1, max=1)
+
+    def score(self, images: ImagesByRole) -> Score:
+        from skimage.metrics import structural_similarity
+
+        reference, result, where = self._aligned(images)
+        if min(reference.shape[:2]) < _SSIM_WINDOW:
+            raise BadImage(f"SSIM needs {_SSIM_WINDOW} pixels a side, and the images are {where}")
+        value = structural_similarity(  # type: ignore[no-untyped-call]
+            reference,
+            result,
+            data_range=255,
+            channel_axis=-1,
+            gaussian_weights=True,
+            sigma=1.5,
+            use_sample_covariance=False,
+        )
+        return computed(value, f"SSIM {value:.3f} against the reference {where}.")
 
 
-def delta_e(subject: MetricInput) -> Measured:
-    from skimage.color import deltaE_ciede2000, rgb2lab
+class ColourDifference(_AgainstReference):
+    scale = ScaleInfo(min=0, higher_is_better=False)
 
-    reference, result, where = _aligned(subject)
-    value = deltaE_ciede2000(rgb2lab(reference), rgb2lab(result)).mean()  # type: ignore[no-untyped-call]
-    return Measured(float(value), f"Mean CIEDE2000 {value:.2f} from the reference {where}.")
+    def score(self, images: ImagesByRole) -> Score:
+        from skimage.color import deltaE_ciede2000, rgb2lab
+
+        reference, result, where = self._aligned(images)
+        value = deltaE_ciede2000(rgb2lab(reference), rgb2lab(result)).mean()  # type: ignore[no-untyped-call]
+        return computed(value, f"Mean CIEDE2000 {value:.2f} from the reference {where}.")

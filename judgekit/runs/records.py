@@ -5,9 +5,9 @@ Within a format version, fields may be added with a default but never changed or
 
 import hashlib
 import json
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from judgekit.lineage import Lineage
 from judgekit.schema import Status
@@ -15,6 +15,11 @@ from judgekit.schema import Status
 RUN_VERSION = 1
 
 Readout = Literal["probabilities", "sampled", "mixed", "computed"]
+
+
+def not_given(value: object) -> bool:
+    """Fields that most judges leave empty take no room in a run."""
+    return not value
 
 
 class Stored(BaseModel):
@@ -119,6 +124,17 @@ class Defect(Stored):
     region: str
     severity: str
     note: str = ""
+    box: tuple[float, float, float, float] | None = Field(default=None, exclude_if=not_given)
+    """Left, top, right and bottom, as fractions of the result."""
+
+
+class HeatMap(Stored):
+    """How suspect each part of the result is, on a grid that covers the whole image."""
+
+    rows: tuple[Annotated[str, StringConstraints(pattern=r"^\d+$")], ...] = Field(min_length=1)
+    """From the top, with a digit for each cell: 0 is unremarkable and 9 the most suspect."""
+    meaning: str
+    """What was measured, in words for a caption."""
 
 
 class Exchange(Stored):
@@ -145,6 +161,11 @@ class Judgement(Stored):
     defects: tuple[Defect, ...] | None = None
     """None where the judge gave no list, which is not the same as an empty one."""
     strengths: tuple[str, ...] = ()
+    unscored: dict[str, str] = Field(default={}, exclude_if=not_given)
+    """The dimensions that it could not assess though it answered, each with the reason."""
+    critique: str = Field(default="", exclude_if=not_given)
+    """The judge's own summary, in prose."""
+    heat_map: HeatMap | None = Field(default=None, exclude_if=not_given)
     calls: tuple[Exchange, ...] = ()
 
 

@@ -34,11 +34,14 @@ def score_rows(record: Record, judge: JudgeInfo) -> list[ScoreRow]:
     for name, scale in judge.dimensions.items():
         score = record.scores.get(name)
         details = score.details | strengths if score else {}
+        status, reason = record.status, record.reason
+        if name in record.unscored:
+            status, reason = "not_assessed", record.unscored[name]
         rows.append(
             (
                 *(record.input, record.system, record.judge, name),
-                *(score.score if score else None, record.status),
-                *(score.rationale if score else record.reason, defects),
+                *(score.score if score else None, status),
+                *(score.rationale if score else reason, defects),
                 *(_json(details) if details else "", score.level if score else None),
                 *(record.repeat, judge.rubric, judge.protocol, score.readout if score else ""),
                 *(served, scale.min, scale.max, scale.higher_is_better),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from judgekit.config import Config, load_config
 from judgekit.errors import JudgekitError
 from judgekit.judges.hosts import host_of, require_allowed
-from judgekit.judges.registry import METRIC, resolve_judge
+from judgekit.judges.registry import resolve_judge, settings_for
 from judgekit.lineage import Lineage
-from judgekit.metrics import METRICS
+from judgekit.metrics.registry import BACKEND, metric_class, metric_named_by, metric_names
 from judgekit.presets import PRESETS
 
 
@@ -28,18 +28,28 @@ def list_judges(config: Config | str | os.PathLike[str] | None = None) -> list[J
     """Each preset, metric and judge of `judgekit.toml`. Nothing is called or downloaded."""
     settings = load_config(config)
     named = [name for name, judge in settings.judges.items() if judge.model]
-    metrics = [METRIC + name for name in METRICS]
+    with_preset = set(map(metric_named_by, PRESETS))
+    metrics = [f"{BACKEND}:{name}" for name in metric_names() if name not in with_preset]
     return [_listing(name, settings) for name in dict.fromkeys([*PRESETS, *metrics, *named])]
 
 
 def _listing(name: str, config: Config) -> JudgeListing:
-    model = config.target_of(name).removeprefix(METRIC)
-    if config.target_of(name).startswith(METRIC) and (metric := METRICS.get(model)):
-        return JudgeListing(name, "metric", model, metric.lineage, missing=metric.missing())
     try:
-        judge = resolve_judge(name, config)
+        if metric := metric_named_by(config.target_of(name)):
+            return _metric_listing(name, metric, config)
+        return _model_listing(name, config)
     except JudgekitError as error:
         return JudgeListing(name, missing=str(error))
+
+
+def _metric_listing(label: str, name: str, config: Config) -> JudgeListing:
+    metric = metric_class(name)(name, settings_for(label, config), None)
+    lineage = metric.settings.lineage or metric.lineage
+    return JudgeListing(label, BACKEND, name, lineage, missing=metric.missing())
+
+
+def _model_listing(name: str, config: Config) -> JudgeListing:
+    judge = resolve_judge(name, config)
     try:
         require_allowed(judge, config.allowed_hosts)
         missing = judge.backend.missing()

@@ -20,7 +20,7 @@ from judgekit.stats.simple import mean_estimate
 class _Outcome(NamedTuple):
     status: str
     reason: str
-    scores: tuple[float, ...]
+    scores: Mapping[str, float]
     served: tuple[str, ...]
     readouts: tuple[str, ...]
 
@@ -100,14 +100,12 @@ def summarise(folder: Path, stopped: BaseException | None) -> Summary:
     spent = run.spending()
     for record in run.history():
         if contents.get((record.input, record.system), {}).get(record.judge) == record.content:
-            names = run.judges[record.judge].dimensions if record.status == "ok" else ()
-            scores = [record.scores[name] for name in names]
             outcomes[record.key] = _Outcome(
                 record.status,
                 record.reason,
-                tuple(score.score for score in scores),
+                {name: score.score for name, score in record.scores.items()},
                 tuple(record.served_models),
-                tuple(score.readout for score in scores),
+                tuple(score.readout for score in record.scores.values()),
             )
     judges = (
         _judge(run, label, list(contents), outcomes, spent.get(label, Spend()))
@@ -124,7 +122,7 @@ def _judge(
     spend: Spend,
 ) -> JudgeSummary:
     info = run.judges[label]
-    pending = _Outcome(PENDING, "", (), (), ())
+    pending = _Outcome(PENDING, "", {}, (), ())
     by_system: dict[str, list[list[_Outcome]]] = defaultdict(list)
     for name, system in items:
         by_system[system].append(
@@ -151,21 +149,25 @@ def _judge(
 
 
 def _system(system: str, items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> SystemSummary:
-    scored = [rows for item in items if (rows := [o.scores for o in item if o.scores])]
     means = {
-        name: mean_estimate([statistics.fmean(row[i] for row in rows) for rows in scored])
-        for i, name in enumerate(dimensions)
-        if scored
+        name: mean_estimate([statistics.fmean(repeats) for repeats in scores])
+        for name in dimensions
+        if (scores := _scores(items, name))
     }
-    unscored = Counter(outcome.status for item in items for outcome in item if not outcome.scores)
-    return SystemSummary(system, len(items), len(scored), unscored, means)
+    scored = sum(any(outcome.scores for outcome in item) for item in items)
+    unscored = Counter(o.status for item in items for o in item if o.status != "ok")
+    return SystemSummary(system, len(items), scored, unscored, means)
 
 
 def _spread(items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> dict[str, float]:
-    repeated = [rows for item in items if len(rows := [o.scores for o in item if o.scores]) > 1]
     return {
-        name: statistics.fmean(statistics.variance(row[i] for row in rows) for rows in repeated)
-        ** 0.5
-        for i, name in enumerate(dimensions)
-        if repeated
+        name: statistics.fmean(map(statistics.variance, repeated)) ** 0.5
+        for name in dimensions
+        if (repeated := [repeats for repeats in _scores(items, name) if len(repeats) > 1])
     }
+
+
+def _scores(items: list[list[_Outcome]], dimension: str) -> list[list[float]]:
+    """The repeats of each item that has a score on the dimension."""
+    scores = ([o.scores[dimension] for o in item if dimension in o.scores] for item in items)
+    return [repeats for repeats in scores if repeats]

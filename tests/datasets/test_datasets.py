@@ -61,7 +61,7 @@ def test_statuses_and_reasons(monkeypatch):
     rows = [f"{n},s,p.png,g.png,{result}" for n, result in enumerate(results)]
     dataset = manifest(HEADER, *rows, "5,s,p.png,g.png;g.png;g.png,r.png", "6,s,,g.png,r.png")
     opened, ticks = [], []
-    monkeypatch.setattr(check, "open_picture", lambda s: opened.append(s) or open_image(s))
+    monkeypatch.setattr(check, "open_image", lambda s: opened.append(s) or open_image(s))
     checked = check_items(dataset.items, NEEDS, lambda: ticks.append(1))
     assert [each.status for each in checked] == ["ok", *["no_result"] * 2, *["bad_input"] * 4]
     assert checked[3].reason.endswith("gone.png: the file does not exist")

@@ -196,7 +196,8 @@ def test_a_failed_write_keeps_the_old_file():
 def test_reading_needs_no_pandas():
     read(PLAIN)
     code = (
-        "import sys; from judgekit.data import check, datasets, tables; tables.read_table('t.csv');"
+        "import sys; from judgekit.datasets import check, load; from judgekit.io import tables;"
+        "tables.read_table('t.csv');"
         "assert not {'pandas', 'numpy', 'pyarrow'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,7 +11,7 @@ from PIL import Image
 import judgekit
 from judgekit.config import cache_folder
 from judgekit.lineage import lineage_of, relation
-from judgekit.metrics import METRICS
+from judgekit.metrics.registry import metric_named_by, metric_names
 from judgekit.presets import PRESETS
 from tests.encoders import use_thumbnails
 
@@ -163,24 +163,27 @@ def test_mistakes_are_explained(cli):
     assert unpaired.exit_code == 2 and "reference" in unpaired.stderr
     Path("judgekit.toml").write_text('[judges.m]\nmodel = "metric:psnr"\noptions = { size = 3 }')
     misspelt = cli("score", EXAMPLES / "paired", "--judge", "m")
-    assert misspelt.exit_code == 2 and "only option" in misspelt.stderr
+    assert misspelt.exit_code == 2 and "Options of metric:psnr: dimension" in misspelt.stderr
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", metric_names())
 def test_no_metric_is_related_to_a_language_model(name):
-    metric = METRICS[name]
-    assert ("Higher" if metric.higher_is_better else "Lower") in metric.description
+    (listed,) = [judge for judge in judgekit.list_judges() if judge.model == name]
+    models = [preset.model for label, preset in PRESETS.items() if not metric_named_by(label)]
     # An exported table has only the label to go by.
-    for lineage in (metric.lineage, lineage_of(f"metric:{name}")):
-        found = {relation(lineage, lineage_of(preset.model)) for preset in PRESETS.values()}
-        assert found == {"independent"}
+    for lineage in (listed.lineage, lineage_of(f"metric:{name}")):
+        assert {relation(lineage, lineage_of(model)) for model in models} == {"independent"}
+
+
+def test_a_scorer_passes_its_settings_to_a_metric():
+    with judgekit.Scorer("metric:psnr", image_size=64, options={"dimension": "fit"}) as scorer:
+        row = scorer.score(reference=[flat(100, 96, 128)], result=[flat(110, 96, 128)]).iloc[0]
+    assert row.dimension == "fit" and "at 48x64" in row.rationale
 
 
 def test_making_a_grader_loads_nothing_heavy():
     code = (
-        "import sys; from judgekit.config import Config\n"
-        "from judgekit.scoring.metric_grader import metric_grader\n"
-        "metric_grader('dino-person', 'm', Config()).info\n"
+        "import sys, judgekit; judgekit.Scorer('metric:dino-person')\n"
         "print({'torch', 'skimage', 'scipy', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -70,7 +70,11 @@ def _critique(
     flaws = None if told.defects is None else _flaws(told.defects, spec)
     garments = len(item.images.get(GARMENT, ()))
     lines = [*_wrong(flaws, garments), *_right(told.strengths), *_scores(told, info)]
-    scores = {name: fmean(r.scores[name].score for r in answered) for name in info.dimensions}
+    scores = {
+        name: fmean(given)
+        for name in info.dimensions
+        if (given := [r.scores[name].score for r in answered if name in r.scores])
+    }
     return ImageCritique(
         item.input, item.system, "ok", "", "\n".join(lines), scores, flaws, told.strengths
     )
@@ -104,6 +108,9 @@ def _right(strengths: Sequence[str]) -> Iterator[str]:
 def _scores(record: Record, info: JudgeInfo) -> Iterator[str]:
     yield "Scores:"
     for name, scale in info.dimensions.items():
+        if name in record.unscored:
+            yield f"- {_sentence(_spoken(name) + ': not assessed')} {record.unscored[name]}"
+            continue
         found = record.scores[name]
         # A checklist's rationale is its questions again, and the defects quote those that failed.
         evidence = _sentence(found.rationale) if info.protocol == "direct" else ""

@@ -27,6 +27,7 @@ from judgekit.text import count, listing, require_known
 _GAPS = {
     **dict.fromkeys(("ok", ""), "empty"),
     **dict.fromkeys(("refused", "blocked", "truncated", "unparseable", "error"), "judge_failed"),
+    "not_assessed": "judge_failed",
     "no_result": "no_result",
     "bad_input": "bad_input",
 }
@@ -87,7 +88,7 @@ def _without_failed_scores(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame
     status = rows["status"].str.lower()
     if len(odd := status[~status.isin(list(_GAPS))]):
         raise InputError(
-            f"The status {odd.iloc[0]!r} is not one of {listing(filter(None, _GAPS), 9, 'or')}. "
+            f"The status {odd.iloc[0]!r} is not one of {listing(filter(None, _GAPS), 10, 'or')}. "
             "Change it, or rename the column if it means something else."
         )
     rows["status"] = status.map(_GAPS)

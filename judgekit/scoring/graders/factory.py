@@ -7,9 +7,11 @@ from typing import Any
 from judgekit.config import Config
 from judgekit.datasets.items import Needs, Role
 from judgekit.errors import InputError
-from judgekit.judges.registry import METRIC
+from judgekit.judges.registry import settings_for
+from judgekit.metrics.registry import make_metric, metric_named_by
 from judgekit.rubric import Rubric
 from judgekit.scoring.graders.base import Grader
+from judgekit.scoring.graders.metric import MetricGrader
 from judgekit.scoring.graders.rubric import rubric_grader
 
 
@@ -23,11 +25,9 @@ class GraderFactory:
     """Fields of `JudgeSettings` that overrule the config and the presets."""
 
     def grader(self, label: str, open_ended: bool = False) -> Grader:
-        target = self.config.target_of(label)
-        if target.startswith(METRIC):
-            from judgekit.scoring.graders.metric import metric_grader
-
-            return metric_grader(target.removeprefix(METRIC), label, self.config)
+        if name := metric_named_by(self.config.target_of(label)):
+            settings = settings_for(label, self.config, **self.settings)
+            return MetricGrader(label, make_metric(name, settings, self.rubric))
         if self.rubric is None:
             raise InputError(
                 f"{label} needs a rubric, as in --rubric vton_v1. Only metrics do not."

@@ -1,36 +1,30 @@
 """A metric in a judge's place: `--judge metric:NAME`."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from pydantic import ValidationError
+
 from judgekit.calls.cache import DiskReplies, Replies
 from judgekit.calls.ledger import Ledger
-from judgekit.config import Config, JudgeSettings, cache_folder
+from judgekit.config import cache_folder
 from judgekit.datasets.items import RESULT, CheckedItem, Needs
-from judgekit.errors import InputError, Stopped
+from judgekit.errors import Stopped
 from judgekit.media.images import BadImage
-from judgekit.metrics import METRICS
-from judgekit.metrics.base import Metric, MetricInput
-from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, FEATURES_VERSION, Encoder
-from judgekit.metrics.masks import RESULT_MASK
-from judgekit.runs.records import JudgeInfo, Judgement, ScaleInfo, Score
-from judgekit.schema import ANY_DIMENSION
+from judgekit.metrics.base import Metric
+from judgekit.metrics.registry import BACKEND
+from judgekit.runs.records import JudgeInfo, Judgement
 from judgekit.scoring.graders.base import GradeItem
 
 
-@dataclass
+@dataclass(frozen=True)
 class MetricGrader:
-    name: str
     label: str
-    settings: JudgeSettings
+    metric: Metric
     remote: bool = False
-    _encoder: Encoder | None = None
-
-    @property
-    def metric(self) -> Metric:
-        return METRICS[self.name]
 
     @property
     def needs(self) -> Needs:
@@ -38,25 +32,22 @@ class MetricGrader:
 
     @property
     def concurrency(self) -> int:
-        # torch spreads one image over the cores by itself.
-        return 1 if self.metric.encodes else self.settings.concurrency or 2
+        """A metric that takes one thread may not be safe with more."""
+        usual = self.metric.concurrency
+        return 1 if usual == 1 else self.metric.settings.concurrency or usual
 
     @cached_property
     def info(self) -> JudgeInfo:
-        metric, (low, high) = self.metric, self.metric.bounds
-        scale = ScaleInfo(min=low, max=high, higher_is_better=metric.higher_is_better)
-        dimension = self.settings.options.get("dimension", ANY_DIMENSION)
-        encoding = {"extractor": DEFAULT_EXTRACTOR, "features": FEATURES_VERSION}
-        identity = encoding if metric.encodes else {"image_size": self.settings.image_size}
+        metric = self.metric
         return JudgeInfo(
-            backend="metric",
-            model=self.name,
-            lineage=self.settings.lineage or metric.lineage,
+            backend=BACKEND,
+            model=metric.name,
+            lineage=metric.settings.lineage or metric.lineage,
             protocol="metric",
-            rubric="",
-            dimensions={dimension: scale},
+            rubric=metric.rubric.version if metric.rubric else "",
+            dimensions=dict(metric.scales),
             images=(*metric.images, RESULT),
-            identity={**identity, "dimension": dimension},
+            identity=dict(metric.identity()),
         )
 
     def connect(
@@ -64,60 +55,32 @@ class MetricGrader:
     ) -> GradeItem:
         if problem := self.metric.missing():
             raise Stopped(problem)
-        if RESULT_MASK in self.metric.images:
-            _require_own_masks(items)
-        on_disk = cache_folder() if isinstance(cache, DiskReplies) else None
-        self._encoder = encoder = Encoder(DEFAULT_EXTRACTOR, on_disk)
-        (dimension,) = self.info.dimensions
-
-        def grade(checked: CheckedItem, repeat: int) -> Judgement:
-            try:
-                found = self.metric.measure(
-                    MetricInput(checked.images, self.settings.image_size, encoder)
-                )
-            except BadImage as error:
-                return Judgement(status="bad_input", reason=str(error))
-            score = Score(
-                score=round(found.value, 6),
-                rationale=found.rationale,
-                readout="computed",
-                details=found.details,
-            )
-            return Judgement(scores={dimension: score})
-
-        return grade
+        self.metric.start(items, cache_folder() if isinstance(cache, DiskReplies) else None)
+        return self._grade
 
     def close(self) -> None:
-        if self._encoder:
-            self._encoder.close()
+        self.metric.close()
 
+    def _grade(self, checked: CheckedItem, repeat: int) -> Judgement:
+        try:
+            judgement = self.metric.measure(checked.images)
+        except BadImage as error:
+            return Judgement(status="bad_input", reason=str(error))
+        except ValidationError as error:  # such as a score of NaN
+            first = error.errors()[0]
+            problem: str | None = f"gave {first['input']!r}: {first['msg']}"
+        else:
+            problem = self._broken_promise(judgement)
+        return Judgement(status="error", reason=f"{self.label} {problem}") if problem else judgement
 
-def _require_own_masks(items: Sequence[CheckedItem]) -> None:
-    """A folder layout has one mask an input, which would give every system the same score."""
-    owners: dict[str, CheckedItem] = {}
-    for checked in items:
-        if checked.status == "ok" and (file := checked.images[RESULT_MASK][0].locator):
-            owner = owners.setdefault(file, checked)
-            if owner.images[RESULT] != checked.images[RESULT]:
-                raise InputError(
-                    f"{file} is the {RESULT_MASK} of two different results, from "
-                    f"{owner.item.system} and {checked.item.system}. Use a manifest that gives "
-                    "each result its own mask."
-                )
-
-
-def metric_grader(name: str, label: str, config: Config) -> MetricGrader:
-    """`name` is what follows `metric:`. Settings come from `[judges.LABEL]`."""
-    if name not in METRICS:
-        raise InputError(
-            f"There is no metric {name!r}. Use one of {', '.join(METRICS)}. Scores from another "
-            "tool, such as LPIPS, can be given to any analysis as a table."
-        )
-    settings = config.judges.get(label, JudgeSettings())
-    dimension = settings.options.get("dimension", ANY_DIMENSION)
-    if settings.options.keys() - {"dimension"} or not (isinstance(dimension, str) and dimension):
-        raise InputError(
-            f"The only option of {label} is the name of a dimension, as in "
-            f'options = {{ dimension = "overall" }}, not {settings.options}.'
-        )
-    return MetricGrader(name, label, settings)
+    def _broken_promise(self, judgement: Judgement) -> str | None:
+        """How a judgement departs from the scales that the metric declared, if it does."""
+        scales, answered = self.info.dimensions, [*judgement.scores, *judgement.unscored]
+        if judgement.status == "ok" and sorted(answered) != sorted(scales):
+            return f"answered for {answered}, and its dimensions are {list(scales)}"
+        for name, score in judgement.scores.items():
+            low, high = scales[name].min, scales[name].max
+            low, high = -math.inf if low is None else low, math.inf if high is None else high
+            if not low <= score.score <= high:
+                return f"gave {score.score:g} for {name}, outside its scale of {low:g} to {high:g}"
+        return None

@@ -245,7 +245,7 @@ def test_closing_is_safe_twice_and_without_starting(backend, name, server):
 
 
 def test_bad_settings_are_refused_at_once(name, server):
-    with pytest.raises(InputError, match=r"options\.colour.*Options of the"):
+    with pytest.raises(InputError, match=r"options\.colour.*Options of"):
         make(name, base_url=server.url, options={"colour": "red"})
     for url in ("localhost:8000", "ftp://localhost:21", "http://", "http://ann:hunter22@a:port"):
         with pytest.raises(InputError, match="not an HTTP address") as caught:

@@ -1,0 +1,80 @@
+"""A metric from another package, found through its entry point."""
+
+import json
+import math
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+import judgekit
+from judgekit.config import Settings
+from judgekit.metrics import base
+
+
+class SeamOptions(Settings):
+    fit: float = 2
+    forget: bool = False
+
+
+class Seams(base.Metric):
+    follows_rubric = True
+    images = {"garment": base.Role()}
+
+    @property
+    def scales(self):
+        return dict.fromkeys(self.rubric.spec.dimensions, base.ScaleInfo(min=1, max=5))
+
+    def measure(self, images):
+        options = base.read_options(SeamOptions, self.settings, "seams")
+        seam = base.Defect(tag="artifacts", region="torso", severity="minor", box=(0, 0, 0.5, 1))
+        return base.Judgement(
+            scores={name: base.computed(options.fit, "A seam.") for name in ("fit", "overall")},
+            unscored={} if options.forget else {"body_compatibility": "No body is in view."},
+            defects=(seam,),
+            heat_map=base.HeatMap(rows=("09", "00"), meaning="seams"),
+        )
+
+
+@pytest.fixture(autouse=True)
+def installed(monkeypatch, tmp_path):
+    package = ModuleType("seams")
+    package.Seams = Seams
+    monkeypatch.setitem(sys.modules, "seams", package)
+    (info := tmp_path / "site/seams-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: seams\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[judgekit.metrics]\nseams = seams:Seams\n")
+    monkeypatch.syspath_prepend(info.parent)
+
+
+def test_it_gives_several_dimensions_with_defects_and_says_what_it_cannot_assess(tryon):
+    Path("judgekit.toml").write_text('[judges.s]\nmodel = "metric:seams"\noptions = { fit = 3 }')
+    rows = judgekit.score(tryon, judge="s", rubric="vton_v1", out="run").head(3)
+    assert rows["status"].tolist() == ["ok", "not_assessed", "ok"]
+    assert rows["score"].dropna().tolist() == [3, 3]
+    assert rows["rationale"].tolist() == ["A seam.", "No body is in view.", "A seam."]
+    assert json.loads(rows["defects"][0])[0]["box"] == [0, 0, 0.5, 1]
+    assert next(judgekit.open_run("run").records()).heat_map.rows == ("09", "00")
+    assert "artifacts" in judgekit.render(judgekit.critique("run"), "json")
+    assert "alpha" in judgekit.render(judgekit.rank("run", draws=100), "markdown")
+
+
+def test_it_is_listed_and_asks_for_its_rubric():
+    assert "metric:seams" in [judge.name for judge in judgekit.list_judges()]
+    with pytest.raises(judgekit.InputError, match="--rubric"):
+        judgekit.Scorer("metric:seams")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"fit": 7}, "outside its scale of 1 to 5"),
+        ({"fit": math.nan}, "gave nan"),
+        ({"forget": True}, "its dimensions are"),
+    ],
+)
+def test_an_impossible_answer_is_an_error_and_no_score(tryon, options, cause):
+    rows = judgekit.Scorer("metric:seams", "vton_v1", options=options).score(tryon)
+    assert rows["score"].isna().all() and set(rows["status"]) == {"error"}
+    assert cause in rows["rationale"][0]
