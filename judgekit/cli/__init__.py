@@ -6,7 +6,6 @@ inside its functions, so that `--help` stays quick.
 
 import importlib
 import logging
-import pkgutil
 import sys
 from typing import Annotated, Any
 
@@ -15,6 +14,15 @@ from typer.core import TyperGroup
 
 from judgekit.errors import JudgekitError
 from judgekit.version import __version__
+
+COMMANDS = {
+    "Score images": ("score", "distance", "judges", "rubrics"),
+    "Read the scores": ("rank", "compare", "critique", "attributes", "report", "export"),
+    "Check a judge": ("agree", "probe", "calibrate"),
+    "Audit a claim": ("audit", "plan"),
+    "Ask people": ("study",),
+}
+"""By the job that they do. Each is the name of a module here."""
 
 
 class _Notes(logging.Handler):
@@ -30,15 +38,21 @@ class _Commands(TyperGroup):
     """Imports a command's module when it is asked for, and reports expected errors."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return [m.name for m in pkgutil.iter_modules(__path__) if not m.name.startswith("_")]
+        return [name for names in COMMANDS.values() for name in names]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in self.list_commands(ctx):
             return None
         command = typer.main.get_command(importlib.import_module(f"{__name__}.{cmd_name}").app)
         command.name = cmd_name
-        command.short_help = command.help  # wrapped in the list, where it would be cut off
         return command
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for job, names in COMMANDS.items():
+            rows = [(name.ljust(width), self.get_command(ctx, name).help) for name in names]
+            with formatter.section(job):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: Any) -> Any:
         log, notes = logging.getLogger("judgekit"), _Notes()

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from judgekit.cli._options import (
     BaseUrl,
@@ -13,6 +12,7 @@ from judgekit.cli._options import (
     ConfigFile,
     Data,
     PairsFlag,
+    PanelCommand,
     ResultsFlag,
     Seed,
     command_app,
@@ -23,7 +23,7 @@ from judgekit.errors import InputError
 app = command_app()
 
 
-class _ScoreCommand(TyperCommand):
+class _ScoreCommand(PanelCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no option whose value may be left out, so a bare `--ray` gets an empty one."""
         if "--ray" in args:
