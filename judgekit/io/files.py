@@ -11,17 +11,13 @@ from pathlib import Path
 from judgekit.errors import InputError, Stopped
 from judgekit.io import limits
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
+)
+"""Unicode, and the Windows code pages that differ enough to be told apart on a few words."""
 _RESAVE = "Save it again as UTF-8."
-# Other scripts read as Windows-1252 give runs of accents, or symbols inside words.
-_NOT_WESTERN = re.compile(r"[^\x00-\x7f\xa0]{4}|[a-z][ŽŠŸƒˆ‡‰¹³£¥¿¾][a-z]|[a-z][ŽŠŸ]")
+_BEYOND_ASCII = re.compile(r"\w{0,12}[^\x00-\x7f]\w{0,12}")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -40,59 +36,26 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode(data: bytes, name: str) -> tuple[str, str]:
-    """The text, and a note for the user if its encoding had to be guessed."""
-    encoding, note = _declared_encoding(data), ""
+    """The text, and a note for the user if it was in a code page, which is always a guess."""
+    import chardet
+
+    detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    encoding = codecs.lookup(detected["encoding"] or "utf-8").name
     try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or _mostly_utf8(data):
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{name}, line {line}: the text is damaged or mixes encodings. {_RESAVE}"
-            ) from None
-        encoding = _guess_encoding(data, name)
-        text = data.decode(encoding, errors="replace")
-        sample = re.search(r"\w{0,12}[^\x00-\x7f]\w{0,12}", text)
-        note = (
-            f"{name} is not UTF-8 and was read as {encoding}. "
-            f"If {sample and sample[0]!r} looks wrong, save it as UTF-8."
-        )
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        raise InputError(f"{name} is damaged or is not plain text. {_RESAVE}") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{name}, line {line}: a NUL byte, so this is not plain text. {_RESAVE}")
+    note = ""
+    if not encoding.startswith(("utf", "ascii")) and (word := _BEYOND_ASCII.search(text)):
+        note = (
+            f"{name} is not UTF-8 and was read as {encoding}. "
+            f"If {word[0]!r} looks wrong, save it as UTF-8."
+        )
     # Files joined end to end keep their marks; DOS programs end a file with Ctrl-Z.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a"), note
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:400:2], data[1:400:2]
-    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        if high.count(0) > len(high) / 2 and low.count(0) < len(low) / 10:
-            return encoding
-    return None
-
-
-def _mostly_utf8(data: bytes) -> bool:
-    text = data.decode("utf-8", errors="replace")
-    beyond_ascii = len(text) - len(text.encode("ascii", errors="ignore"))
-    return text.count("\ufffd") <= beyond_ascii / 2
-
-
-def _guess_encoding(data: bytes, name: str) -> str:
-    # Detectors are unreliable on a few accents, where Windows-1252 is by far the likeliest.
-    with suppress(UnicodeDecodeError):
-        if not _NOT_WESTERN.search(data.decode("cp1252")):
-            return "cp1252"
-    from charset_normalizer import from_bytes
-
-    usual = [f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949, 950)]
-    best = from_bytes(data, cp_isolation=[*usual, "gb18030", "mac_roman"]).best()
-    if best is None:
-        raise InputError(f"{name} is not text in an encoding that can be recognised. {_RESAVE}")
-    return best.encoding
 
 
 def read_text(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:

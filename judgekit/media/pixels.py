@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from judgekit.io import limits
 from judgekit.media.containers import CUT_OFF
@@ -17,15 +17,6 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF")
 _LOOKALIKES = {
     b"version https://git-lfs": "it is a Git LFS pointer; run `git lfs pull`",
     b"<": "it is a web page or an SVG drawing, not a photograph",
-}
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
 }
 _JPEG_QUALITY = 95
 
@@ -114,7 +105,7 @@ def corrections(image: Image.Image) -> tuple[str, ...]:
     """What `normalise` will do, in words."""
     steps = {
         "first frame": image.format != "MPO" and getattr(image, "is_animated", False),
-        "turned upright": _orientation(image) in _TURNS,
+        "turned upright": _orientation(image) > 1,
         f"{image.mode} to RGB": image.mode not in ("RGB", "RGBA"),
         "colour profile to sRGB": _to_srgb(image) is not None,
         "transparency on white": image.has_transparency_data,
@@ -125,7 +116,9 @@ def corrections(image: Image.Image) -> tuple[str, ...]:
 def normalise(image: Image.Image) -> Image.Image:
     """A new image: upright, 8-bit sRGB, on white, with no metadata."""
     image.load()
-    turn, transform = _TURNS.get(_orientation(image)), _to_srgb(image)
+    transform = _to_srgb(image)
+    if _orientation(image) > 1:
+        image = ImageOps.exif_transpose(image)
     image, alpha = _eight_bit(image), None
     if image.has_transparency_data:
         image = image.convert("LA" if image.mode == "La" else "RGBA")
@@ -136,7 +129,7 @@ def normalise(image: Image.Image) -> Image.Image:
     if alpha:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     image.info = {}
-    return image if turn is None else image.transpose(turn)
+    return image
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
@@ -156,7 +149,7 @@ def _orientation(image: Image.Image) -> int:
     except Exception:
         # Viewers show a picture with damaged EXIF as it is stored.
         return 1
-    return int(value) if value is not None and value in _TURNS else 1
+    return int(value) if value is not None and value in range(1, 9) else 1
 
 
 def _to_srgb(image: Image.Image) -> Any:

@@ -76,6 +76,19 @@ def test_a_guessed_encoding_is_noted():
     assert table.cells["input"][0] == "платье в горошек" and "cp1251" in table.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1252", "crème brûlée"), ("cp932", "赤いワンピース"), ("gb18030", "红色连衣裙")],
+)
+def test_a_windows_code_page_is_read(encoding, name):
+    assert read(f"input,system,score\n{name},a,4\n".encode(encoding)).cells["input"] == [name]
+
+
+def test_mixed_encodings_show_in_the_note():
+    table = read(PLAIN.encode() + "é,b,1\n".encode("cp1252"))
+    assert "If 'cafÃ©' looks wrong, save it as UTF-8" in table.notes[0]
+
+
 def test_rows_are_numbered_as_the_user_sees_them():
     table = read('Title\n\ninput,system,score\na,"two\nlines",1\n\nb,s,x\n')
     assert list(table.frame.index) == [4, 6]
@@ -91,7 +104,6 @@ def test_rows_are_numbered_as_the_user_sees_them():
         ('input,system,score\na,"s,4\nb,s,3\n', "row 2: a quoted cell"),
         ("input,score,score\na,1,2\n", "two different columns named 'score'"),
         ("input,Score,SCORE\na,1,2\n", "both 'Score' and 'SCORE'"),
-        (PLAIN.encode() + "é,b,1\n".encode("cp1252"), "line 4: .* mixes encodings"),
         ('{"input": "a"}\n{"input": \n', "not valid JSON"),
         ('{"input": "a", "input": "b"}', "given twice"),
         ('{"input": ' + "[" * 40 + "]" * 40 + "}", "nested deeper"),
