@@ -20,6 +20,7 @@ from judgekit.cli._terminal import show, tell
 
 app = command_app("Collect blind ratings from people.")
 
+_WHAT, _WHO, _SHOWN = "What is rated", "Who rates it", "What raters see"
 Folder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
 
 
@@ -35,36 +36,66 @@ def create(
         typer.Option(help="Anchored ratings, side by side, or real or generated."),
     ] = "ratings",
     raters: Annotated[
-        str, typer.Option(metavar="N|LABEL,...", help="How many raters, or their labels.")
+        str,
+        typer.Option(
+            metavar="N|LABEL,...", help="How many raters, or their labels.", rich_help_panel=_WHO
+        ),
     ] = "3",
     per_input: Annotated[
-        int | None, typer.Option(help="Raters who see each input.  [default: up to 3]")
+        int | None,
+        typer.Option(help="Raters who see each input.  [default: up to 3]", rich_help_panel=_WHO),
     ] = None,
     inputs: Annotated[
-        int | None, typer.Option(help="Draw this many inputs at random.  [default: all]")
+        int | None,
+        typer.Option(
+            help="Draw this many inputs at random.  [default: all]", rich_help_panel=_WHAT
+        ),
     ] = None,
-    plan: Annotated[Path | None, typer.Option(help="Take the inputs of `judgekit plan`.")] = None,
+    plan: Annotated[
+        Path | None, typer.Option(help="Take the inputs of `judgekit plan`.", rich_help_panel=_WHAT)
+    ] = None,
     picked: Annotated[
-        bool, typer.Option("--picked", help="DATA is a chosen few, so do not call it random.")
+        bool,
+        typer.Option(
+            "--picked",
+            help="DATA is a chosen few, so do not call it random.",
+            rich_help_panel=_WHAT,
+        ),
     ] = False,
-    system: Annotated[list[str] | None, typer.Option(help="Only this system. Repeatable.")] = None,
-    dimension: Annotated[
-        list[str] | None, typer.Option(help="Only this dimension. Repeatable.")
+    system: Annotated[
+        list[str] | None, typer.Option(help="Only this system. Repeatable.", rich_help_panel=_WHAT)
     ] = None,
-    checks: Annotated[float, typer.Option(help="Attention checks added per screen.")] = 0.05,
-    repeats: Annotated[float, typer.Option(help="Hidden repeats added per screen.")] = 0.05,
-    title: Annotated[str, typer.Option(help="What raters see the study called.")] = "Image study",
-    consent: Annotated[Path | None, typer.Option(help="Your own consent text, in a file.")] = None,
+    dimension: Annotated[
+        list[str] | None,
+        typer.Option(help="Only this dimension. Repeatable.", rich_help_panel=_WHAT),
+    ] = None,
+    checks: Annotated[
+        float, typer.Option(help="Attention checks added per screen.", rich_help_panel=_WHO)
+    ] = 0.05,
+    repeats: Annotated[
+        float, typer.Option(help="Hidden repeats added per screen.", rich_help_panel=_WHO)
+    ] = 0.05,
+    title: Annotated[
+        str, typer.Option(help="What raters see the study called.", rich_help_panel=_SHOWN)
+    ] = "Image study",
+    consent: Annotated[
+        Path | None, typer.Option(help="Your own consent text, in a file.", rich_help_panel=_SHOWN)
+    ] = None,
     instructions: Annotated[
-        Path | None, typer.Option(help="A file of text to add to the instructions.")
+        Path | None,
+        typer.Option(help="A file of text to add to the instructions.", rich_help_panel=_SHOWN),
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(help="The time a screen takes, for the estimate.")
+        float | None,
+        typer.Option(help="The time a screen takes, for the estimate.", rich_help_panel=_WHO),
     ] = None,
     fit: Annotated[
-        Literal["crop", "pad"], typer.Option(help="How results of different shapes are matched.")
+        Literal["crop", "pad"],
+        typer.Option(help="How results of different shapes are matched.", rich_help_panel=_SHOWN),
     ] = "crop",
-    max_side: Annotated[int, typer.Option(help="The longest side of a picture, in pixels.")] = 1280,
+    max_side: Annotated[
+        int, typer.Option(help="The longest side of a picture, in pixels.", rich_help_panel=_SHOWN)
+    ] = 1280,
     columns: Columns = None,
     pairs: PairsFlag = None,
     results: ResultsFlag = None,

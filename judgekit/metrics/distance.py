@@ -43,9 +43,16 @@ def distance(
     seed: int = 0,
     progress: Progress = lambda stage, done, total: None,
 ) -> DistanceResult:
-    """Fréchet and kernel distances from each system's results to the images in the folder `real`.
+    """Fréchet and kernel distances from each system's results to a set of real photographs.
 
-    Without `real`, the real set is the data's reference images, or else its person images.
+    Args:
+        data: A manifest, a data folder, a DataFrame or rows.
+        real: A folder of photographs. By default, the data's reference images, or else its person
+            images.
+        extractor: `dinov2-small`, `dinov2-base` or `dinov2-large`.
+        columns, pairs, results: How the data is read, as for `score`.
+        seed: Of the parts that the intervals are made from.
+        progress: Called with the stage, how much of it is done, and its size.
     """
     encoder = Encoder(extractor, cache_folder())
     dataset = load_dataset(

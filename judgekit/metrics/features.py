@@ -28,7 +28,13 @@ def image_features(
     extractor: str = DEFAULT_EXTRACTOR,
     progress: Progress = lambda stage, done, total: None,
 ) -> ImageFeatures:
-    """Features of the result images of run folders, or of data as `score` takes it."""
+    """DINOv2 features of result images, for `calibrate` to read beside the scores.
+
+    Args:
+        sources: Run folders, or data as `score` takes it.
+        extractor: `dinov2-small`, `dinov2-base` or `dinov2-large`.
+        progress: Called with the stage, how much of it is done, and its size.
+    """
     encoder = Encoder(extractor, cache_folder())
     problems: list[str] = []
     images = {item: p for source in sources for item, p in _results(source, problems)}

@@ -27,7 +27,12 @@ class RenderedPrompt:
 
 
 def render_rubric(rubric: Rubric | StrPath, *, protocol: str | None = None) -> list[RenderedPrompt]:
-    """Every request for one item, under one protocol or all that the rubric has."""
+    """Every request that a judge would get for one item, with placeholders for its images.
+
+    Args:
+        rubric: A bundled rubric's name, a rubric's folder, or a loaded rubric.
+        protocol: `direct` or `checklist`. By default, all that the rubric has.
+    """
     rubric = load_rubric(rubric)
     protocols = [protocol_for(rubric, protocol)] if protocol else rubric.spec.protocols
     counts = {name: min(role.most, role.least + 1) for name, role in rubric.needs.images.items()}
@@ -35,7 +40,11 @@ def render_rubric(rubric: Rubric | StrPath, *, protocol: str | None = None) -> l
 
 
 def check_rubric(rubric: Rubric | StrPath) -> Rubric:
-    """Load a rubric and render all its templates. A mistake raises an `InputError`."""
+    """Load a rubric and render all its templates. A mistake raises an `InputError`.
+
+    Args:
+        rubric: A bundled rubric's name, a rubric's folder, or a loaded rubric.
+    """
     rubric = load_rubric(rubric)
     for protocol in rubric.spec.protocols:
         for end in ("least", "most"):

@@ -30,11 +30,16 @@ Documents = Mapping[Path, tuple[str, Spec | Part]]
 
 
 def bundled_rubrics() -> list[str]:
+    """The names of the rubrics that come with judgekit."""
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{SPEC_FILE}"))
 
 
 def load_rubric(source: Rubric | StrPath) -> Rubric:
-    """A bundled rubric by name, or a user's by its folder or its `rubric.toml`."""
+    """Read and check a rubric.
+
+    Args:
+        source: A bundled rubric's name, or the path of a rubric's folder or `rubric.toml`.
+    """
     if isinstance(source, Rubric):
         return source
     folder = _folder_of(source)
@@ -64,7 +69,12 @@ def bundled_part(name: str) -> Templates:
 
 
 def start_rubric(folder: StrPath, *, like: Rubric | StrPath | None = None) -> Rubric:
-    """Write a rubric to edit, named after its folder: a small one, or a copy of `like`."""
+    """Write a rubric to edit, and return it.
+
+    Args:
+        folder: A new or empty folder. The rubric is named after it.
+        like: A rubric to copy. By default, a small one with comments.
+    """
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Give a new or empty folder.")

@@ -16,7 +16,12 @@ log = logging.getLogger(__name__)
 
 
 def export(runs: StrPath | Iterable[StrPath], to: StrPath) -> pd.DataFrame:
-    """Write the runs' scores as one table, in the format that the suffix names, and return it."""
+    """Write runs' scores and rationales as one table, and return it.
+
+    Args:
+        runs: One run folder or several.
+        to: A file ending in .csv, .tsv, .jsonl, .xlsx or .parquet.
+    """
     paths = [runs] if isinstance(runs, str | os.PathLike) else runs
     opened = [open_run(path) for path in {Path(path).resolve(): path for path in paths}.values()]
     if not opened:

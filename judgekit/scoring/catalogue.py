@@ -25,7 +25,11 @@ class JudgeListing:
 
 
 def list_judges(config: Config | str | os.PathLike[str] | None = None) -> list[JudgeListing]:
-    """Each preset, metric and judge of `judgekit.toml`. Nothing is called or downloaded."""
+    """Each preset, metric and judge of `judgekit.toml`. Nothing is called or downloaded.
+
+    Args:
+        config: A settings file. By default, `judgekit.toml` in the working folder.
+    """
     settings = load_config(config)
     named = [name for name, judge in settings.judges.items() if judge.model]
     with_preset = set(map(metric_named_by, PRESETS))

@@ -58,12 +58,28 @@ def create_study(
     results: Sequence[Path] = (),
     progress: Progress | None = None,
 ) -> StudyStatus:
-    """Draw the inputs, prepare their pictures and share them out, in the new folder `out`.
+    """Draw the inputs, prepare their pictures and share them out among raters.
 
-    `raters` is a number or their labels, and `per_input` how many of them see each input.
-    `inputs` is the size of the random sample, unless a `plan` file names the inputs. `picked`
-    says that the data are themselves a chosen few, so the export will not call them random.
-    `checks` and `repeats` are the attention checks and hidden repeats added per screen.
+    Args:
+        data: A manifest, a data folder, a DataFrame or rows.
+        out: The new study's folder.
+        rubric: Its questions and levels are what raters are asked.
+        design: Raters score each result (`ratings`), choose between two (`preference`), or say
+            whether a picture is a photograph (`real`).
+        raters: How many there are, or their labels.
+        per_input: How many raters see each input.
+        inputs: The size of the random sample of inputs. By default, all.
+        plan: A plan file, which names the inputs instead.
+        picked: The data are themselves a chosen few, so the export will not call them random.
+        systems, dimensions: Only these.
+        checks, repeats: The attention checks and hidden repeats added per screen.
+        title, consent, instructions: What raters read before they start.
+        seconds: The time expected for one screen.
+        fit: Whether pictures of another shape are cropped or padded to match.
+        max_side: The most pixels on a picture's longer side.
+        seed: Of the sample and the order.
+        columns, pairs, results: How the data is read, as for `score`.
+        progress: Called with the stage, how much of it is done, and its size.
     """
     people = _rater_names(raters)
     per_input = min(_USUAL_RATINGS, len(people)) if per_input is None else per_input

@@ -25,10 +25,15 @@ def export_study(
     *,
     exclude: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Ratings, or comparisons in the `preference` design, without the `exclude`d raters.
+    """A study's ratings, or its comparisons in the `preference` design.
 
     A rater's answers about an input count once they cover all its systems. Attention checks and
     hidden repeats never count.
+
+    Args:
+        folder: The folder that `create_study` made.
+        to: A table to write as well.
+        exclude: Raters to leave out.
     """
     with closing(Store(folder)) as store:
         require_known("rater", names(exclude), (each.name for each in store.raters()))

@@ -19,7 +19,12 @@ log = logging.getLogger(__name__)
 def study_links(
     folder: str | os.PathLike[str], *, url: str = f"http://{HOST}:{PORT}"
 ) -> dict[str, str]:
-    """Each rater's private link, where `url` is the address at which they reach the server."""
+    """Each rater's private link.
+
+    Args:
+        folder: The folder that `create_study` made.
+        url: The address at which raters reach the server.
+    """
     if not url.startswith(("http://", "https://")) or set("?# ") & set(url):
         raise InputError(f"--url takes an address such as https://study.example.org, not {url!r}.")
     with closing(Store(folder)) as store:
@@ -34,7 +39,14 @@ def serve_study(
     url: str | None = None,
     ready: Callable[[Mapping[str, str]], None] | None = None,
 ) -> None:
-    """Serve until interrupted. `ready` gets the raters' links once the port is open."""
+    """Serve a study to its raters until interrupted.
+
+    Args:
+        folder: The folder that `create_study` made.
+        host, port: Where to listen.
+        url: The address at which raters reach the server, if it is behind a proxy or tunnel.
+        ready: Called with the raters' links once the port is open.
+    """
     try:
         import uvicorn
 

@@ -84,7 +84,12 @@ class StudyStatus(Result):
 
 
 def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -> StudyStatus:
-    """Each rater's progress and reliability. It can be asked while the study is served."""
+    """Each rater's progress and reliability. It can be asked while the study is served.
+
+    Args:
+        folder: The folder that `create_study` made.
+        notes: Sentences to add to the result's own notes.
+    """
     with closing(Store(folder)) as store:
         setup, people, responses = store.setup, store.raters(), store.responses()
     by_rater = defaultdict(list)
