@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.interval_coverage import coverage
+from benchmarks.analysis.interval_coverage import coverage
 
 
 @pytest.mark.parametrize("part", ["srocc", "margins", "assisted_margins"])

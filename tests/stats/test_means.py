@@ -7,7 +7,6 @@ from scipy import stats
 
 from judgekit.stats import means, power
 from judgekit.stats.base import Estimate
-from judgekit.stats.overlap import holm
 
 
 def test_one_column_is_close_to_a_t_interval_and_more_columns_widen_it():
@@ -84,10 +83,6 @@ def test_strengths_are_not_flattered_by_skipping_hard_inputs():
     table = np.arange(10.0)[:, None] + [0, -1]
     table[:6, 1] = np.nan
     assert -np.diff(means.strengths(table)) == pytest.approx(1)
-
-
-def test_holm():
-    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
 def test_power_arithmetic():

@@ -1,35 +1,24 @@
 """How often the audit flags a judge: falsely, truly, and on real data with no known overlap.
 
-python -m benchmarks.overlap_error_rates SIMULATOR.py $JUDGEKIT_REFERENCE_DATA/imagenhub
+python -m benchmarks.analysis.overlap_error_rates $JUDGEKIT_REFERENCE_DATA/imagenhub
 
-The simulator is a module with `SCENARIOS`, a mapping of names to dataclasses that have an
-`inflation`, and `generate(scenario, inputs, seed)`. A study has `scores` (inputs by systems by
-judges) and `ratings` (inputs by systems by raters). Its last system and first judge are audited.
+The simulated studies are those of `scenarios.py`.
 """
 
 import argparse
-import importlib.util
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.analysis.scenarios import SCENARIOS, generate
 from judgekit.analysis.audit.compute import audit
 from judgekit.analysis.audit.favouritism import measure_overlap
 from judgekit.analysis.loading.api import load
 from judgekit.config import Config
 
 SUSPECT = ("judge0", "target")
-
-
-def import_file(path):
-    sys.dont_write_bytecode = True
-    spec = importlib.util.spec_from_file_location("simulator", path)
-    module = sys.modules["simulator"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def loaded(study):
@@ -55,13 +44,13 @@ def refill(rated, unrated, study):
     rated.ratings["overall"] = replace(ratings, mos=mos)
 
 
-def flag_rates(simulator, scenario, inputs, runs):
+def flag_rates(scenario, inputs, runs):
     """Percentages flagged against people and against the panel, and how many had no answer."""
-    rated, flags = loaded(simulator.generate(scenario, inputs, 0)), []
+    rated, flags = loaded(generate(scenario, inputs, 0)), []
     whole = audit(rated, judge=SUSPECT[0], system=SUSPECT[1], draws=100)
     unrated = replace(rated, ratings={})
     for seed in reversed(range(runs)):
-        refill(rated, unrated, simulator.generate(scenario, inputs, seed))
+        refill(rated, unrated, generate(scenario, inputs, seed))
         tests = [measure_overlap(data, "overall", [SUSPECT])[0] for data in (rated, unrated)]
         assert tests[0].reference != "panel", "the first column is for people alone"
         flags.append([test.flagged for test in tests])
@@ -69,30 +58,30 @@ def flag_rates(simulator, scenario, inputs, runs):
     return 100 * np.equal(flags, True).mean(axis=0), int(np.equal(flags, None).sum())
 
 
-def simulated(simulator, runs):
+def simulated(runs):
     def line(name, rates, unanswered):
         print(f"| {name} | {rates[0]:.1f} | {rates[1]:.1f} | {unanswered} |", flush=True)
 
     print("| Scenario | Against people | Against a panel | No answer |\n|---|--:|--:|--:|")
-    found = []
-    for name, scenario in simulator.SCENARIOS.items():
-        found.append(flag_rates(simulator, scenario, 1000, runs))
-        line(f"`{name}`", *found[-1])
-    line("Mean", np.mean([rates for rates, _ in found], axis=0), sum(n for _, n in found))
+    outcomes = []
+    for name, scenario in SCENARIOS.items():
+        outcomes.append(flag_rates(scenario, 1000, runs))
+        line(f"`{name}`", *outcomes[-1])
+    line("Mean", np.mean([rates for rates, _ in outcomes], axis=0), sum(n for _, n in outcomes))
     for name in ("tied", "ahead", "quirks"):
-        gamed = replace(simulator.SCENARIOS[name], inflation=0.3)
-        line(f"Power: `{name}`", *flag_rates(simulator, gamed, 300, runs))
+        gamed = replace(SCENARIOS[name], inflation=0.3)
+        line(f"Power: `{name}`", *flag_rates(gamed, 300, runs))
 
 
 def real(folder):
     """Every judge, system and dimension of each task, as if each had been named in advance."""
     scores, ratings = (pd.read_csv(folder / f"{name}.csv") for name in ("scores", "ratings"))
     single, screens = [], []
-    for task, own in scores.groupby("task"):
-        if own["system"].nunique() < 5:
+    for task, rows in scores.groupby("task"):
+        if rows["system"].nunique() < 5:
             continue
-        data = load(own, ratings[ratings["task"] == task])
-        pairs = [(judge, system) for judge in data.scorers for system in own["system"].unique()]
+        data = load(rows, ratings[ratings["task"] == task])
+        pairs = [(judge, system) for judge in data.scorers for system in rows["system"].unique()]
         for dimension in data.dimensions():
             single += [measure_overlap(data, dimension, [pair])[0] for pair in pairs]
             screens.append(
@@ -108,9 +97,8 @@ def real(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("simulator", type=Path)
     parser.add_argument("imagenhub", type=Path)
     parser.add_argument("--runs", type=int, default=400)
     arguments = parser.parse_args()
     real(arguments.imagenhub)
-    simulated(import_file(arguments.simulator), arguments.runs)
+    simulated(arguments.runs)

@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, in simulated studies.
 
-python -m benchmarks.interval_coverage [--runs 1000]
+python -m benchmarks.analysis.interval_coverage [--runs 1000]
 
 Each study has six systems, two judges, three raters, and two inputs for each person, who is the
 cluster. One judge favours one system. The truth is taken from a study of 200,000 inputs.

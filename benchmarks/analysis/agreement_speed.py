@@ -1,6 +1,6 @@
 """The bootstrap of SROCC against SciPy's, and how `judgekit agree` grows with its input.
 
-python -m benchmarks.agreement_speed
+python -m benchmarks.analysis.agreement_speed
 
 Times are CPU seconds. The data are simulated at VTONQA's size: 8,132 images of 11 systems.
 """
