@@ -17,6 +17,17 @@ FEW_RATERS = 5
 """Below this, a result is shown for each rater and is said to hold for those raters."""
 
 
+@dataclass(frozen=True)
+class PairedMargin:
+    """By how much the first of two systems is the better, on the inputs that both have."""
+
+    n: int
+    clusters: int
+    estimate: Estimate | None
+    sd: float | None
+    """Of the paired differences, enlarged by as much as clustering costs."""
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreGrid:
     """One scorer's inputs-by-systems table, in which higher is better."""
@@ -41,8 +52,8 @@ class ScoreGrid:
             return np.where(np.isnan(part).any(axis=1, keepdims=True) & shared, np.nan, part)
 
         guess = None if self.predicted is None else columns(self.predicted)
-        found = self._estimate(columns(self.table), guess, balanced=True)
-        return [each and self._on_own_scale(each) for each in found]
+        estimates = self._estimate(columns(self.table), guess, balanced=True)
+        return [each and self._on_own_scale(each) for each in estimates]
 
     def _on_own_scale(self, mean: Estimate) -> Estimate:
         mean, ends = mean if self.measure.higher_is_better else -mean, self.measure.bounds
@@ -55,10 +66,14 @@ class ScoreGrid:
         """Inputs by pairs: by how much the first system of a pair is the better."""
         return _differences(self.table, pairs)
 
-    def margins(self, pairs: Sequence[tuple[int, int]]) -> list[Estimate | None]:
-        """With simultaneous intervals, each on the inputs that both systems have."""
+    def margins(self, pairs: Sequence[tuple[int, int]]) -> list[PairedMargin]:
+        """With intervals that hold together."""
+        gaps = self.differences(pairs)
         guess = None if self.predicted is None else _differences(self.predicted, pairs)
-        return self._estimate(self.differences(pairs), guess)
+        sizes = np.isfinite(gaps).sum(axis=0).tolist()
+        clusters = means.cluster_counts(gaps, self.cluster).tolist()
+        sds = [sd or None for sd in means.effective_sd(gaps, self.cluster).tolist()]
+        return list(map(PairedMargin, sizes, clusters, self._estimate(gaps, guess), sds))
 
     def _estimate(
         self, table: Floats, guess: Floats | None, balanced: bool = False
@@ -131,9 +146,9 @@ def each_rater(data: ScoreSet, ratings: Ratings) -> list[ScoreColumn]:
     if not 1 < len(ratings.raters) < FEW_RATERS:
         return []
     measures = []
-    for rater, own in ratings.each.groupby("rater"):
+    for rater, rows in ratings.each.groupby("rater"):
         values = np.full(len(data.items), np.nan)
-        values[own["item"].to_numpy()] = own["score"].to_numpy()
+        values[rows["item"].to_numpy()] = rows["score"].to_numpy()
         name = str(rater) if str(rater).lower().startswith("rater") else f"rater {rater}"
         measures.append(
             ScoreColumn(name, ratings.mos.dimension, values, ratings.mos.higher_is_better)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,7 @@ from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
 from judgekit.text import count, require_known
 
 _RATER_CHOICES = (1, 2, 3, 5, 10)
+SdSource = Literal["given", "pilot", "assumed"]
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,7 @@ class PlanResult(Result):
     margin: float | None
     power: float
     systems: int
-    sd_source: str
-    """`given`, `pilot` or `assumed`."""
+    sd_source: SdSource
     chosen: StudySize | None
     """`None` where the SD is only assumed."""
     options: tuple[StudySize, ...]
@@ -106,8 +106,19 @@ def plan(
 ) -> PlanResult:
     """Size a study for a `margin`, or find the margin that so many `inputs` can show.
 
-    The SD of paired differences is `sd`, or is measured on `pilot` ratings, or else a range is
-    assumed. `data` is what inputs are drawn from: runs, tables, manifests or data folders.
+    Args:
+        data: What inputs are drawn from: runs, tables, manifests or data folders.
+        pilot: Ratings to measure the SD on. With neither this nor `sd`, a range is assumed.
+        margin: The smallest lead worth showing.
+        inputs: How many inputs to take, whatever the margin needs.
+        sd: The SD of paired differences between two systems.
+        system: The system that is claimed to lead.
+        baselines: The systems that it is to beat. By default, all the others.
+        dimension: What is rated. By default, the overall score.
+        raters: How many people rate each item.
+        power: The chance of showing a true margin.
+        seed: Fixes which inputs are drawn.
+        **reading: How to read the files; see `Reading`.
     """
     _check(margin, inputs, sd, raters, power)
     notes: list[str] = []
@@ -126,6 +137,7 @@ def plan(
             raters, sd, n, n * systems * raters, sizing.detectable_margin(sd, n, **how)
         )
 
+    source: SdSource
     if sd:
         source, sds = "given", [(raters, sd)]
     elif rated:

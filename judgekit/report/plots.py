@@ -15,7 +15,7 @@ from judgekit.analysis.agree.result import Agreement, JudgePair
 from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.loading.scoreset import PEOPLE
-from judgekit.analysis.rank.result import CIRCULAR, Ranking, Standing
+from judgekit.analysis.rank.result import CIRCULAR, Ranking, Standing, circular_mark
 from judgekit.output.results import EstimateCell
 from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, width_for
 from judgekit.stats.arrays import Floats
@@ -48,11 +48,11 @@ def _intervals(
 
     def draw(axes: Axes) -> None:
         for at, row in enumerate(rows):
-            if found := row.estimate:
+            if estimate := row.estimate:
                 style = {"markersize": 5.5, **_MARKS[row.mark]}
-                if found.low is not None and found.high is not None:
-                    axes.plot([found.low, found.high], [at, at], color=style["color"], lw=1.6)
-                axes.plot(found.value, at, **style)
+                if estimate.low is not None and estimate.high is not None:
+                    axes.plot([estimate.low, estimate.high], [at, at], color=style["color"], lw=1.6)
+                axes.plot(estimate.value, at, **style)
         if zero:
             axes.axvline(0, color=INK, lw=0.7, zorder=1)
         axes.set_yticks(range(len(rows)), [label(row.name) for row in rows])
@@ -76,7 +76,7 @@ def ranking_plot(ranking: Ranking) -> Plot:
 
     rows = [
         _PlotRow(
-            each.system + CIRCULAR * bool(each.circular),
+            each.system + circular_mark(each.circular),
             each.mean,
             EstimateCell(each.mean, ranking.digits).value,
             mark(each),
@@ -96,15 +96,15 @@ def ranking_plot(ranking: Ranking) -> Plot:
     return _intervals(f"{ranking.dimension}, by {ranking.scorer}", caption, rows, axis, zero=False)
 
 
-def agreement_plot(found: Sequence[Agreement]) -> Plot:
-    rows = [_PlotRow(each.judge, each.srocc, EstimateCell(each.srocc, 2).value) for each in found]
-    title = f"Agreement with people on {found[0].dimension}"
+def agreement_plot(judges: Sequence[Agreement]) -> Plot:
+    rows = [_PlotRow(each.judge, each.srocc, EstimateCell(each.srocc, 2).value) for each in judges]
+    title = f"Agreement with people on {judges[0].dimension}"
     return _intervals(title, "With 95% intervals.", rows, "SROCC with the MOS", zero=True)
 
 
-def scatter_plot(found: Agreement, points: tuple[Floats, Floats]) -> Plot:
+def scatter_plot(agreement: Agreement, points: tuple[Floats, Floats]) -> Plot:
     """Scores tie so often that plain dots would hide each other."""
-    crowded = found.n > _MOST_DOTS
+    crowded = agreement.n > _MOST_DOTS
 
     def draw(axes: Axes) -> None:
         if crowded:
@@ -119,16 +119,20 @@ def scatter_plot(found: Agreement, points: tuple[Floats, Floats]) -> Plot:
             area = items * min(16, 320 / items.max())
             axes.scatter(places[:, 0], places[:, 1], s=area, color=BLUE, alpha=0.55, linewidths=0)
             axes.margins(0.08)
-        if found.fit:
+        if agreement.fit:
             scores = np.linspace(points[0].min(), points[0].max(), 80)
-            axes.plot(scores, found.fit(scores), color="white", lw=3)  # Shows it on dark cells.
-            axes.plot(scores, found.fit(scores), color=VERMILION, lw=1.6)
-        axes.set(xlabel=f"Score by {label(found.judge)}", ylabel="MOS")
+            axes.plot(scores, agreement.fit(scores), color="white", lw=3)  # Shows it on dark cells.
+            axes.plot(scores, agreement.fit(scores), color=VERMILION, lw=1.6)
+        axes.set(xlabel=f"Score by {label(agreement.judge)}", ylabel="MOS")
 
-    caption = f"SROCC {EstimateCell(found.srocc, 2).in_words()}, {count(found.n, 'item')}."
-    caption += " A larger dot holds more items." * (not crowded)
-    caption += " The line is the logistic fit." * bool(found.fit)
-    return Plot(f"{found.judge} against MOS on {found.dimension}", caption, draw, (3.6, 2.6))
+    caption = f"SROCC {EstimateCell(agreement.srocc, 2).in_words()}, {count(agreement.n, 'item')}."
+    if not crowded:
+        caption += " A larger dot holds more items."
+    if agreement.fit:
+        caption += " The line is the logistic fit."
+    return Plot(
+        f"{agreement.judge} against MOS on {agreement.dimension}", caption, draw, (3.6, 2.6)
+    )
 
 
 def _edges(values: Floats) -> Floats:
@@ -219,17 +223,19 @@ def leads_plot(audit: AuditResult) -> Plot | None:
     circular = {link.judge for link in audit.declared if link.circular}
     rows = []
     for lead in audit.margins:
-        found, sd = lead.margin, lead.sd
-        if lead.baseline == audit.deciding_baseline and found and sd:
-            low, high = (None if end is None else end / sd for end in (found.low, found.high))
+        margin, sd = lead.margin, lead.sd
+        if lead.baseline == audit.deciding_baseline and margin and sd:
+            low, high = (None if end is None else end / sd for end in (margin.low, margin.high))
             tied = lead.scorer in circular
             mark = "circular" if tied else "strong" if lead.role == audit.evidence else "plain"
-            scaled = Estimate(found.value / sd, low, high)
+            scaled = Estimate(margin.value / sd, low, high)
             text = EstimateCell(scaled, 2, "signed").value
-            rows.append(_PlotRow(lead.scorer + CIRCULAR * tied, scaled, text, mark))
+            rows.append(_PlotRow(lead.scorer + circular_mark(tied), scaled, text, mark))
     caption = "Right of the line, the claim's system leads. 95% intervals."
-    caption += " Filled circle: decides the verdict." * any(row.mark == "strong" for row in rows)
-    caption += f" {_CIRCULAR}" * any(row.mark == "circular" for row in rows)
+    if any(row.mark == "strong" for row in rows):
+        caption += " Filled circle: decides the verdict."
+    if any(row.mark == "circular" for row in rows):
+        caption += f" {_CIRCULAR}"
     title = f"Lead of {audit.system} over {audit.deciding_baseline}"
     axis = "Lead, in SDs of the difference"
     return _intervals(title, caption, rows, axis, zero=True) if rows else None

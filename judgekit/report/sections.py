@@ -44,7 +44,7 @@ def _ranking(result: RankResult) -> list[SectionPart]:
         first = same[0].dimension
         tables = [replace(t, detail=t.detail or t.scope.get("dimension") != first) for t in tables]
         systems = listing((each.system for each in same[0].standings), most=3)
-        title = same[0].dimension + f", group {same[0].group}: {systems}" * grouped
+        title = f"{first}, group {same[0].group}: {systems}" if grouped else first
         figures = [plots.ranking_plot(r) for r in drawn if any(s.mean for s in r.standings)]
         parts.append(SectionPart(title if parts else "", figures, tables))
     return parts
@@ -60,8 +60,8 @@ def _agreement(result: AgreementResult) -> list[SectionPart]:
             figures.append(plots.matrix_plot(matrices[name]))
         figures += [plots.scatter_plot(row, row.points) for row in rows if row.points]
         # What is about every dimension goes with the first.
-        own = [t for t in tables if t.scope.get("dimension", None if parts else name) == name]
-        parts.append(SectionPart(name if parts else "", figures, own))
+        shown = [t for t in tables if t.scope.get("dimension", None if parts else name) == name]
+        parts.append(SectionPart(name if parts else "", figures, shown))
     return parts
 
 

@@ -170,8 +170,8 @@ def rates(table: Floats, cluster: Ints) -> list[Estimate | None]:
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = np.clip([centre - half, centre + half], 0, 1).round(12).tolist()
     return [
-        Estimate(found.value, low[at], high[at]) if found and found.low is not None else found
-        for at, found in enumerate(_estimates(share, half, clusters))
+        Estimate(rate.value, low[at], high[at]) if rate and rate.low is not None else rate
+        for at, rate in enumerate(_estimates(share, half, clusters))
     ]
 
 

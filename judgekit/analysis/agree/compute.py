@@ -48,8 +48,15 @@ def agree(
 ) -> AgreementResult:
     """Compare judges with people's ratings, or without `human` with each other.
 
-    `by` names slices to repeat the comparison in. Their correlations are averaged by Fisher's z,
-    over the last slice first: `by=("task", "system")` gives each task the same weight.
+    Args:
+        scores: Run folders, tables of scores, data frames, or a loaded `ScoreSet`.
+        human: Tables of people's ratings of the same items.
+        by: Slices to repeat the comparison in. Their correlations are averaged by Fisher's z,
+            over the last slice first: `("task", "system")` gives each task the same weight.
+        dimensions: Only these dimensions.
+        draws: How many resamples the intervals rest on.
+        seed: Fixes the resamples, so that the same call gives the same figures.
+        **reading: How to read the files; see `Reading`.
     """
     data = load(scores, human, **reading)
     by, chosen = list(dict.fromkeys(names(by))), data.dimensions(names(dimensions))
@@ -146,36 +153,36 @@ class JudgeAgainstMos:
         return self._draws(self.shared, self.resamples.rows(self.shared))
 
     def _draws(self, rows: np.ndarray, resamples: Bootstrap) -> Resampled:
-        found = {"srocc": correlation.spearman(self.x[rows], self.y[rows], resamples)}
+        resampled = {"srocc": correlation.spearman(self.x[rows], self.y[rows], resamples)}
         if self.fit:
             fitted, mos = self.fit(self.raw[0][rows]), self.raw[1][rows]
-            found["plcc"] = self.direction * correlation.pearson(fitted, mos, resamples)
-            found["rmse"] = correlation.root_mean_square(fitted - mos, resamples)
-        return found
+            resampled["plcc"] = self.direction * correlation.pearson(fitted, mos, resamples)
+            resampled["rmse"] = correlation.root_mean_square(fitted - mos, resamples)
+        return resampled
 
     def measure(self, rows: np.ndarray) -> tuple[Agreement, Resampled]:
         """Agreement on some of the rated items, and its resamples."""
         rows = rows & self.shared
         resamples, reason = self.resamples.rows(rows), self._obstacle(rows)
-        found: Resampled = {}
+        resampled: Resampled = {}
         if not reason:
             x, y, system = self.x[rows], self.y[rows], self.system[rows]
-            found = self._main_draws(rows, resamples)
-            found["krcc"] = correlation.kendall(x, y, resamples)
-            found["pairwise_accuracy"] = correlation.pairwise_accuracy(
+            resampled = self._main_draws(rows, resamples)
+            resampled["krcc"] = correlation.kendall(x, y, resamples)
+            resampled["pairwise_accuracy"] = correlation.pairwise_accuracy(
                 x, y, self.input[rows], resamples
             )
             if len(np.unique(system)) >= FEWEST_ITEMS:
                 both = correlation.between_groups(x, y, system, resamples)
-                found["system_srocc"], found["system_plcc"] = both
+                resampled["system_srocc"], resampled["system_plcc"] = both
             if resamples.clusters < FEWEST_CLUSTERS:
                 reason = f"intervals need {FEWEST_CLUSTERS} {self.unit}s, not {resamples.clusters}"
             elif not self.fit:
                 reason = "there are too few items to fit the curve for PLCC and RMSE"
-        estimates = {name: resamples.estimate(each) for name, each in found.items()}
+        estimates = {name: resamples.estimate(each) for name, each in resampled.items()}
         rough = resamples.clusters < ROUGH_CLUSTERS
         about = self.judge.scorer, self.judge.dimension, int(rows.sum()), resamples.clusters
-        return replace(Agreement(*about, rough, reason), **estimates), found  # type: ignore[arg-type]
+        return replace(Agreement(*about, rough, reason), **estimates), resampled  # type: ignore[arg-type]
 
     def agreement(self) -> Agreement:
         """Agreement on all the items that are both scored and rated."""
@@ -213,10 +220,10 @@ def _by_group(
     group, keys = groups[0][view.items], groups[1]
     rows, usable, used = [], {}, np.zeros(len(group), dtype=bool)
     for at in np.unique(group[view.shared]):
-        row, found = view.measure(group == at)
+        row, resampled = view.measure(group == at)
         rows.append(replace(row, slice=dict(zip(by, keys[at], strict=True))))
-        if found and row.clusters >= FEWEST_CLUSTERS:
-            usable[keys[at]] = found
+        if resampled and row.clusters >= FEWEST_CLUSTERS:
+            usable[keys[at]] = resampled
             used |= (group == at) & view.shared
     resamples = view.resamples.rows(used)
     srocc, krcc, plcc = (

@@ -173,9 +173,9 @@ class AgreementResult(Result):
         by, scope = averages[0].by, {"dimension": dimension}
         cells = {(tuple(row.slice.values()), row.judge): row.srocc for row in rows}
 
-        def figure(found: Estimate | None, average: Estimate | None) -> EstimateCell:
-            weak = found and average and found.below(average.value)
-            return EstimateCell(found, digits=2, mark=_WEAK if weak else "")
+        def figure(srocc: Estimate | None, average: Estimate | None) -> EstimateCell:
+            weak = srocc and average and srocc.below(average.value)
+            return EstimateCell(srocc, digits=2, mark=_WEAK if weak else "")
 
         body: list[list[Cell]] = [
             [" / ".join(key), *(figure(cells.get((key, a.judge)), a.srocc) for a in averages)]
@@ -208,7 +208,7 @@ class AgreementResult(Result):
 
     def _matrix(self, dimension: str, detail: bool) -> Table:
         pairs = [pair for pair in self.judge_matrix if pair.dimension == dimension]
-        found = {(pair.judge_b, pair.judge_a): pair.srocc for pair in pairs}
+        cells = {(pair.judge_b, pair.judge_a): pair.srocc for pair in pairs}
         columns = list(dict.fromkeys(pair.judge_a for pair in pairs))
         return Table(
             "matrix",
@@ -218,7 +218,7 @@ class AgreementResult(Result):
                 [
                     b,
                     *(
-                        EstimateCell(found[b, a], digits=2) if (b, a) in found else ""
+                        EstimateCell(cells[b, a], digits=2) if (b, a) in cells else ""
                         for a in columns
                     ),
                 ]
@@ -247,8 +247,11 @@ class AgreementResult(Result):
             ["Dimension", "A", "B", "n", "SROCC", "PLCC", "Better"],
             [
                 [
-                    *(each.dimension, each.judge_a, each.judge_b, each.n),
-                    *(EstimateCell(found, style="signed") for found in (each.srocc, each.plcc)),
+                    each.dimension,
+                    each.judge_a,
+                    each.judge_b,
+                    each.n,
+                    *(EstimateCell(lead, style="signed") for lead in (each.srocc, each.plcc)),
                     each.better or "cannot tell",
                 ]
                 for each in self.differences
@@ -276,13 +279,14 @@ def conclude(result: AgreementResult) -> str:
         who = "no judge is" if others else f"{best.judge} is not"
         detail = f"the highest is {best.judge}, with {figure}" if others else figure
         return f"On {best.dimension}, {who} shown to agree with people: {detail}."
-    text = f"On {best.dimension}, {best.judge} agrees {'best ' * bool(others)}with people, {figure}"
+    best_or_not = "best " if others else ""
+    text = f"On {best.dimension}, {best.judge} agrees {best_or_not}with people, {figure}"
     close = [row.judge for row in others if not ((lead := result.lead(best, row)) and lead.above())]
     if others:
         rest = f", but is not clearly ahead of {listing(close)}"
         text += rest if close else ", clearly ahead of every other judge"
-    own = [r for r in result.slices if (r.judge, r.dimension) == (best.judge, best.dimension)]
-    if lows := [(row.srocc, list(row.slice.values())) for row in own if row.srocc]:
+    slices = [r for r in result.slices if (r.judge, r.dimension) == (best.judge, best.dimension)]
+    if lows := [(row.srocc, list(row.slice.values())) for row in slices if row.srocc]:
         lowest, where = min(lows, key=lambda pair: pair[0].value)
         text += f"; it is weakest on {' / '.join(where)}, at {EstimateCell(lowest, 2).in_words()}"
     return text + "."

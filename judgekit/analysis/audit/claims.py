@@ -102,7 +102,11 @@ def read_claim(path: str | os.PathLike[str]) -> Claim:
 
 
 def start_claim(path: str | os.PathLike[str]) -> None:
-    """Write a commented claim file to fill in."""
+    """Write a commented claim file to fill in.
+
+    Args:
+        path: Where to write it. An existing file is never replaced.
+    """
     if Path(path).exists():
         raise InputError(f"{path} exists already. Choose another name.")
     write_atomic(Path(path), Path(__file__).with_name("starter_claim.toml").read_bytes())

@@ -41,9 +41,26 @@ def audit(
 ) -> AuditResult:
     """Test that `system` beats its baselines, on the most independent evidence there is.
 
-    The claim is a file, a `Claim`, or the keywords from `system` to `margin`, which take the place
-    of a claim's own fields. `suspects` are more pairs of a judge and a system to test for overlap,
-    and `screen` tests every pair.
+    The result's `verdict` is "supported", "inconclusive", "not supported" or "reversed".
+
+    Args:
+        scores: Run folders, tables of scores, data frames, or a loaded `ScoreSet`.
+        human: Tables of people's ratings of the same items.
+        claim: A claim file or a `Claim`. The arguments from `system` to `margin` take the place
+            of its fields.
+        system: The system that is claimed to lead.
+        judge: Whose scores the claim was made with: a judge's label, or "people".
+        trained_against: The judges that the system was tuned against. An empty list declares
+            none, and `None` leaves it unknown.
+        baselines: The systems that it is claimed to beat. By default, all the others.
+        omitted: Known baselines that the evidence leaves out.
+        dimension: What it leads on. By default, the overall score.
+        margin: The claimed lead, on the scale of `judge`.
+        suspects: More pairs of a judge and a system to test for overlap.
+        screen: Whether to test every judge and system for overlap.
+        draws: How many resamples the intervals rest on.
+        seed: Fixes the resamples, so that the same call gives the same figures.
+        **reading: How to read the files; see `Reading`.
     """
     lists = {"trained_against": trained_against, "baselines": baselines, "omitted": omitted}
     given: dict[str, Any] = {key: names(each) for key, each in lists.items() if each is not None}
@@ -104,13 +121,13 @@ def _evidence(
 
 
 def _dimension(data: ScoreSet, claim: Claim) -> str:
-    found = data.dimensions([claim.dimension] if claim.dimension else ())
-    found = [name for name in found if data.judged(name)] or found
-    if len(found) > 1 and not found[0].startswith(DEFAULT_DIMENSION):
+    candidates = data.dimensions([claim.dimension] if claim.dimension else ())
+    candidates = [name for name in candidates if data.judged(name)] or candidates
+    if len(candidates) > 1 and not candidates[0].startswith(DEFAULT_DIMENSION):
         raise InputError(
-            f"Which dimension is claimed? Give --dimension {listing(found, 12, 'or')}."
+            f"Which dimension is claimed? Give --dimension {listing(candidates, 12, 'or')}."
         )
-    return found[0]
+    return candidates[0]
 
 
 def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
@@ -123,10 +140,10 @@ def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
         )
     label = claim.judge or next(iter(labels), PEOPLE)
     # Of one label's rubrics or protocols, the one under which the system was scored.
-    own = data.place[1] == data.systems.index(claim.system)
+    claimed_items = data.place[1] == data.systems.index(claim.system)
     matching = [m for m in measures if label in (m.scorer, data.scorers[m.scorer].judge)]
     if matching:
-        return max(matching, key=lambda each: int(each.seen[own].sum())).scorer
+        return max(matching, key=lambda each: int(each.seen[claimed_items].sum())).scorer
     if must_exist:
         require_known("judge", [label], [*labels, *([PEOPLE] if data.ratings else [])])
     return label
@@ -134,8 +151,8 @@ def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
 
 def _result(facts: AuditFacts, draws: int, seed: int) -> AuditResult:
     grounds = words.grounds(facts)
-    verdict, found = grounds[0][0], tuple(findings(facts))
-    said = {each.text for each in found}
+    verdict, noticed = grounds[0][0], tuple(findings(facts))
+    said = {each.text for each in noticed}
     result = AuditResult(
         conclusion="",
         notes=tuple(note for note in facts.notes if note not in said),
@@ -148,7 +165,7 @@ def _result(facts: AuditFacts, draws: int, seed: int) -> AuditResult:
         dimension=facts.claim.dimension,
         deciding_baseline=next((each.baseline for each in (*facts.deciding, *facts.leads)), None),
         reasons=tuple(sentence for _, sentence in grounds),
-        findings=found,
+        findings=noticed,
         limits=tuple(words.limits(facts)),
         next_steps=tuple(words.next_steps(facts, verdict)),
         declared=tuple(facts.links),

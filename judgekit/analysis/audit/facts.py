@@ -1,7 +1,7 @@
 """Everything that is measured for an audit, before any of it is put into words."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from judgekit.analysis.margins import ScoreGrid, each_rater, grid_of, grid_of_pe
 from judgekit.circularity import Link, closest, lineage_for, link
 from judgekit.config import Config
 from judgekit.schema import ScorerId
-from judgekit.stats import means
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,8 @@ def case_from_scores(
     options = {
         kind: [each for each in leads if each.scorer == who] for kind, who in sources.items()
     }
-    usable = [kind for kind, own in options.items() if any(map(_has_interval, own))]
-    present = [kind for kind, own in options.items() if own]
+    usable = [kind for kind, compared in options.items() if any(map(_has_interval, compared))]
+    present = [kind for kind, compared in options.items() if compared]
     evidence: EvidenceKind = (usable + present)[0] if present else "claim_judge"
     if options["people"] and evidence != "people":
         notes.append("Too few inputs have ratings of the system and a baseline to rest on them.")
@@ -157,17 +156,19 @@ def _panel(
     ]
     if judge != PEOPLE and links[0].relation != "independent":
         # With nothing declared, the claim's judge is the one that tuning would have aimed at.
-        own = data.scorers[judge].lineages if judge in data.scorers else None
-        own = own or (lineage_for(judge, data.config),)
+        lineages = data.scorers[judge].lineages if judge in data.scorers else None
+        lineages = lineages or (lineage_for(judge, data.config),)
         declares = data.config.systems[claim.system].targets()
         allowed = ("independent", "unknown") if declares else ("independent",)
-        members = [m for m in members if closest(own, data.scorers[m.scorer].lineages) in allowed]
+        members = [
+            m for m in members if closest(lineages, data.scorers[m.scorer].lineages) in allowed
+        ]
     return members if any(each.scorer != judge for each in members) else []
 
 
 def _suspected_judges(data: ScoreSet, claim: Claim, judge: str) -> list[str]:
     """The claim's judge, and each one that the system's declaration names."""
-    suspects = [judge] * (judge != PEOPLE)
+    suspects = [] if judge == PEOPLE else [judge]
     scorers = [data.scorers[each.scorer] for each in data.judged(str(claim.dimension))]
     for _, target in data.config.systems[claim.system].targets():
         model = [lineage_for(target, data.config)]
@@ -188,18 +189,24 @@ def _leads(
 ) -> list[Lead]:
     ours = data.systems.index(claim.system)
     pairs = [(ours, data.systems.index(name)) for name in baselines]
-    gaps = view.differences(pairs)
-    sizes = np.isfinite(gaps).sum(axis=0)
-    clusters = means.cluster_counts(gaps, view.cluster).tolist()
-    sds = means.effective_sd(gaps, view.cluster).tolist()
     scorer = view.measure.scorer
     # A claimed size means something only on the scale that it was claimed on.
     claimed = claim.margin if scorer == judge else 0
     leads = []
-    for at, margin in enumerate(view.margins(pairs)):
-        about = scorer, role, baselines[at], int(sizes[at]), clusters[at]
-        lead = Lead(*about, margin, verdict_of(margin, claimed), view.method, sds[at] or None)
-        if not view.measure.varies:
-            lead = replace(lead, margin=None, verdict="inconclusive")
-        leads.append(replace(lead, digits=view.measure.digits))
+    for baseline, paired in zip(baselines, view.margins(pairs), strict=True):
+        margin = paired.estimate if view.measure.varies else None
+        leads.append(
+            Lead(
+                scorer=scorer,
+                role=role,
+                baseline=baseline,
+                n=paired.n,
+                clusters=paired.clusters,
+                margin=margin,
+                verdict=verdict_of(margin, claimed),
+                method=view.method,
+                sd=paired.sd,
+                digits=view.measure.digits,
+            )
+        )
     return leads

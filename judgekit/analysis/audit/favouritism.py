@@ -51,17 +51,17 @@ def independent_judges(data: ScoreSet, dimension: str, system: str) -> list[Scor
     """Judges of known lineage with no declared tie to a system, that scored enough of it."""
     declared = data.config.systems.get(system, SystemSettings())
     says_something = declared.trained_against is not None or declared.targets()
-    own = data.place[1] == data.systems.index(system)
-    found = []
+    of_system = data.place[1] == data.systems.index(system)
+    untied_judges = []
     for each in data.judged(dimension):
         link, lineages = data.link(each.scorer, system), data.scorers[each.scorer].lineages
         known = all(lineage.family and lineage.vendor for lineage in lineages)
         untied = link.relation == "independent" if says_something else not link.same_rubric
         if known and untied and each.varies:
-            found.append((int(each.seen[own].sum()), each))
+            untied_judges.append((int(each.seen[of_system].sum()), each))
     # A panel has only the items that all its members scored, so a sparse one would cost too much.
-    most = max((scored for scored, _ in found), default=0)
-    return [each for scored, each in found if scored and 2 * scored >= most]
+    most = max((scored for scored, _ in untied_judges), default=0)
+    return [each for scored, each in untied_judges if scored and 2 * scored >= most]
 
 
 def measure_overlap(

@@ -33,7 +33,7 @@ def _declared(facts: AuditFacts) -> Iterator[Finding]:
     if others := [
         each.judge for each in facts.links if each.circular and each.judge != facts.judge
     ]:
-        also = "also " * bool(facts.circular)
+        also = "also " if facts.circular else ""
         yield Finding(
             "circular",
             f"{listing(others)} {verb(others, 'is', 'are')} {also}circular for {system}.",
@@ -85,10 +85,10 @@ def _omitted(facts: AuditFacts) -> Iterator[Finding]:
 
 
 def _overstated(facts: AuditFacts) -> Iterator[Finding]:
-    own = [
+    by_judge = [
         each for each in facts.leads if each.scorer == facts.judge and each not in facts.deciding
     ]
-    short = [each for each in own if each.margin and each.margin.below(facts.claim.margin)]
+    short = [each for each in by_judge if each.margin and each.margin.below(facts.claim.margin)]
     if short and facts.claim.margin:
         lead = min(short, key=lambda each: each.margin.value if each.margin else 0)
         yield Finding(
@@ -117,8 +117,10 @@ def _failures(facts: AuditFacts) -> Iterator[Finding]:
         if not missing.any() or (counts := missing.sum(axis=0).tolist()) in said:
             continue
         said.append(counts)
-        found = means.simultaneous_means(missing[:, :1] - missing[:, 1:], data.input_cluster[asked])
-        if uneven := [at for at, gap in enumerate(found, 1) if gap and _is_uneven(gap)]:
+        rate_gaps = means.simultaneous_means(
+            missing[:, :1] - missing[:, 1:], data.input_cluster[asked]
+        )
+        if uneven := [at for at, gap in enumerate(rate_gaps, 1) if gap and _is_uneven(gap)]:
             parts = [_missing_in_words(systems[at], gaps[asked, at]) for at in (0, *uneven)]
             yield Finding(
                 "uneven_failures",

@@ -103,34 +103,35 @@ class AuditResult(Result):
         rows: list[list[Cell]] = []
         for lead in self.margins:
             if lead.baseline == self.deciding_baseline:
-                own = [each.margin for each in self.margins if each.scorer == lead.scorer]
-                beaten = sum(bool(margin and margin.above()) for margin in own)
-                name = lead.scorer + " (claim)" * (lead.role == "claim_judge")
-                rows.append([name, self._tie(lead), lead.figure, f"{beaten} of {len(own)}"])
-        panel = f" The panel is {listing(self.panel)}, in normal scores." if self.panel else ""
+                leads = [each.margin for each in self.margins if each.scorer == lead.scorer]
+                beaten = sum(bool(margin and margin.above()) for margin in leads)
+                name = f"{lead.scorer} (claim)" if lead.role == "claim_judge" else lead.scorer
+                rows.append([name, self._tie(lead), lead.figure, f"{beaten} of {len(leads)}"])
+        footnote = "Each on its own scale, with 95% intervals that hold over all the baselines."
+        if any(each.role == "panel" for each in self.margins):
+            footnote += f" The panel is {listing(self.panel)}, in normal scores."
         return Table(
             "lead",
             f"Lead of {self.system} over {self.deciding_baseline}, by scorer",
             ["Scorer", "Relation", "Lead", "Clearly beats"],
             rows,
-            "Each on its own scale, with 95% intervals that hold over all the baselines together."
-            + panel * any(each.role == "panel" for each in self.margins),
+            footnote,
         )
 
     def _baselines(self) -> Iterator[Table]:
         scorers = {lead.scorer: lead.role for lead in self.margins}
         for scorer, role in scorers.items():
-            own = [lead for lead in self.margins if lead.scorer == scorer]
-            own.sort(key=lambda lead: lead.margin.value if lead.margin else float("-inf"))
+            leads = [lead for lead in self.margins if lead.scorer == scorer]
+            leads.sort(key=lambda lead: lead.margin.value if lead.margin else float("-inf"))
             # A panel of one has no row of its own.
             decides = role == self.evidence or (self.evidence, self.panel) == ("panel", (scorer,))
             yield Table(
                 "baselines",
                 f"Lead of {self.system} over each baseline, by {scorer}",
                 ["Baseline", "n", "Lead", "By itself"],
-                [[lead.baseline, lead.n, lead.figure, lead.verdict] for lead in own],
+                [[lead.baseline, lead.n, lead.figure, lead.verdict] for lead in leads],
                 scope={"scorer": scorer},
-                detail=not decides or len(own) < 2,
+                detail=not decides or len(leads) < 2,
             )
 
     def _overlap(self) -> Iterator[Table]:
@@ -141,7 +142,9 @@ class AuditResult(Result):
                 ["Judge", "System", "Against", "Excess", "p", "Flagged"],
                 [
                     [
-                        *(each.judge, each.system, each.reference),
+                        each.judge,
+                        each.system,
+                        each.reference,
                         EstimateCell(each.excess, 2, "signed"),
                         each.p_adjusted and float(f"{each.p_adjusted:.2g}"),
                         "yes" if each.flagged else "no",
@@ -163,23 +166,23 @@ class AuditResult(Result):
 
     def _published(self) -> Iterator[Table]:
         for scorer in dict.fromkeys(each.scorer for each in self.published):
-            own = [each for each in self.published if each.scorer == scorer]
-            sized = [each for each in own if each.scenarios]
+            leads = [each for each in self.published if each.scorer == scorer]
+            sized = [each for each in leads if each.scenarios]
             yield Table(
                 "published",
                 f"Published figures for {self.system}, by {scorer}",
                 ["Baseline", "Figures", "Lead", "Break-even SD"],
                 [
                     [
-                        each.baseline + " (omitted)" * each.omitted,
+                        f"{each.baseline} (omitted)" if each.omitted else each.baseline,
                         " vs ".join(each.figures),
                         EstimateCell(each.margin, each.digits, "signed"),
                         EstimateCell(each.break_even_sd),
                     ]
-                    for each in own
+                    for each in leads
                 ],
                 "Brackets are the limits of rounding, not confidence intervals."
-                + _BREAK_EVEN * bool(sized),
+                + (_BREAK_EVEN if sized else ""),
                 {"scorer": scorer},
             )
             if sized:
@@ -192,15 +195,16 @@ def _scenarios(lead: PublishedMargin) -> Table:
         f"What {lead.n:,} inputs can show by {lead.scorer}, against {lead.baseline}",
         [
             "Published SD" if lead.interval else "Assumed SD",
-            *("95% half-width", "Detectable margin", "Inputs needed", "At most, with rounding"),
+            "95% half-width",
+            "Detectable margin",
+            "Inputs needed",
+            "At most, with rounding",
         ],
         [
             [
                 each.sd,
-                *(
-                    EstimateCell(Estimate(value))
-                    for value in (each.half_width, each.detectable_margin)
-                ),
+                EstimateCell(Estimate(each.half_width)),
+                EstimateCell(Estimate(each.detectable_margin)),
                 each.inputs_needed,
                 each.inputs_needed_at_most or "no limit",
             ]

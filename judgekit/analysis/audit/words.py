@@ -23,8 +23,8 @@ Ground = tuple[Verdict, str]
 
 def grounds(facts: AuditFacts) -> list[Ground]:
     """Worst for the claim first. The first one's verdict is the audit's."""
-    found = [*_from_evidence(facts), *_from_omissions(facts), *_from_circularity(facts)]
-    return sorted(found, key=lambda ground: standing(ground[0]))
+    considered = [*_from_evidence(facts), *_from_omissions(facts), *_from_circularity(facts)]
+    return sorted(considered, key=lambda ground: standing(ground[0]))
 
 
 def _rests_on_people(facts: AuditFacts) -> bool:
@@ -69,7 +69,7 @@ def _lead_in_words(facts: AuditFacts, lead: Lead) -> str:
         return f"By {who}, {system} leads every baseline in the data; {closest}."
     text = f"By {who}, the lead of {system} over {lead.baseline} is {size}"
     if lead.verdict == "not supported":
-        kind = "real, but " * lead.margin.above()
+        kind = "real, but " if lead.margin.above() else ""
         return f"{text}: {kind}short of the claimed {facts.claim.margin:g}."
     endings = {
         "reversed": f": {lead.baseline} is the better.",
@@ -86,8 +86,9 @@ def _figures_in_words(facts: AuditFacts, lead: PublishedMargin) -> str:
     )
     if lead.interval:
         size = EstimateCell(lead.interval, lead.digits + 1, "signed").in_words()
-        short = f", short of the claimed {facts.claim.margin:g}" * (lead.verdict == "not supported")
-        return f"{text}; with the published SD the lead is {size}{short}."
+        if lead.verdict == "not supported":
+            size += f", short of the claimed {facts.claim.margin:g}"
+        return f"{text}; with the published SD the lead is {size}."
     if lead.verdict == "not supported":
         return (
             f"{text}, which is {'less than the claimed' if lead.margin.value > 0 else 'no'} lead."
@@ -118,14 +119,14 @@ def _from_circularity(facts: AuditFacts) -> Iterator[Ground]:
     if _rests_on_people(facts) or not facts.deciding:
         return
     system, scorer = facts.claim.system, facts.deciding[0].scorer
-    own = next((each for each in facts.links if each.judge == scorer), None)
-    if facts.circular or (own and own.circular):
+    link = next((each for each in facts.links if each.judge == scorer), None)
+    if facts.circular or (link and link.circular):
         yield (
             "inconclusive",
             f"{facts.judge if facts.circular else scorer} is circular for {system}, so only people "
             "can support the claim: even independent judges share its errors.",
         )
-    elif facts.evidence != "panel" and own and own.circular is None:
+    elif facts.evidence != "panel" and link and link.circular is None:
         yield (
             "inconclusive",
             f"The verdict rests on {scorer} alone, which may not be independent of {system}.",
@@ -145,9 +146,10 @@ def limits(facts: AuditFacts) -> Iterator[str]:
     for test in (each for each in facts.overlap if each.named and not each.flagged):
         subject = f"Whether {test.judge} favours {test.system}"
         if test.excess:
-            fooled = " A panel that shares the taste would hide it." * (test.reference == "panel")
-            size = excess_in_words(test)
-            yield f"{subject}. No flag is not a clearance: the excess is {size}.{fooled}"
+            text = f"{subject}. No flag is not a clearance: the excess is {excess_in_words(test)}."
+            if test.reference == "panel":
+                text += " A panel that shares the taste would hide it."
+            yield text
         else:
             yield f"{subject}: {test.reason}."
     if any(each.flagged for each in facts.overlap):

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from judgekit.output.results import Cell, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 
+_BIAS_SCALE = (
+    "Position bias runs from +1 (always the first result) through 0 to -1 (always the second)."
+)
+
 
 @dataclass(frozen=True)
 class HeadToHead:
@@ -84,8 +88,7 @@ class CompareResult(Result):
             "The judges",
             ["judge", "dimension", *shown],
             rows if shown else [],
-            "Position bias runs from +1 (always the first result) through 0 to -1 (always the "
-            "second)." * ("position bias" in shown),
+            _BIAS_SCALE if "position bias" in shown else "",
             labels=2,
         )
 
@@ -101,9 +104,11 @@ def _pairs(contest: Standings) -> Table:
         ["system", "against", "n", "wins", "ties", "losses", "points"],
         [
             [
-                *(pair.system, pair.opponent, pair.n),
+                pair.system,
+                pair.opponent,
+                pair.n,
                 *map(_percent, (pair.win_rate, pair.tie_rate, pair.loss_rate)),
-                _percent(pair.share, "*" * pair.decided),
+                _percent(pair.share, "*" if pair.decided else ""),
             ]
             for pair in contest.pairs
         ],

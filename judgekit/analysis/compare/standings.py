@@ -26,11 +26,11 @@ def verdicts_of(answers: pd.DataFrame) -> pd.DataFrame:
     """
     keys = [*MATCH, "rater", "cluster"]
     by_order = np.sign(answers.groupby([*keys, "order"])["points"].mean() - 0.5) / 2 + 0.5
-    found = pd.Series(by_order).groupby(keys).agg(["min", "max", "count", "size"])
-    whole = found["count"] >= (1 if answers["scorer"].iloc[0] == PEOPLE else found["size"])
-    same = found["min"] == found["max"]
-    steady = same.astype(float).where(found["count"] > 1)
-    points = found["min"].where(same, 0.5)
+    orders = pd.Series(by_order).groupby(keys).agg(["min", "max", "count", "size"])
+    whole = orders["count"] >= (1 if answers["scorer"].iloc[0] == PEOPLE else orders["size"])
+    same = orders["min"] == orders["max"]
+    steady = same.astype(float).where(orders["count"] > 1)
+    points = orders["min"].where(same, 0.5)
     return pd.DataFrame({"points": points, "steady": steady})[whole].reset_index()
 
 
@@ -129,8 +129,8 @@ def _standings(
     tallies: dict[str, Ints] = {}
     for pair in pairs:
         record = np.array([pair.wins, pair.ties, pair.losses])
-        for system, own in ((pair.system, record), (pair.opponent, record[::-1])):
-            tallies[system] = tallies.get(system, 0) + own
+        for system, outcomes in ((pair.system, record), (pair.opponent, record[::-1])):
+            tallies[system] = tallies.get(system, 0) + outcomes
     ranked = sorted(tallies, key=lambda s: (-strengths[s].value if strengths else 0, s))
     return tuple(
         PairwiseStanding(system, wins, ties, losses, strengths.get(system))

@@ -38,8 +38,17 @@ def rank(
 ) -> RankResult:
     """Rank systems under each judge, and first under people where there are ratings.
 
-    A result is usable if it scores `usable_at` or better. Two systems are equivalent if the whole
-    interval of their margin is within `equivalent_within` of zero.
+    Args:
+        scores: Run folders, tables of scores, data frames, or a loaded `ScoreSet`.
+        human: Tables of people's ratings of the same items.
+        systems: Only these systems.
+        dimensions: Only these dimensions.
+        usable_at: The least usable score: one number, or one for each scorer by name.
+        equivalent_within: Two systems are equivalent if the whole interval of their margin is
+            within this of zero. One number, or one for each scorer by name.
+        draws: How many resamples the intervals rest on.
+        seed: Fixes the resamples, so that the same call gives the same figures.
+        **reading: How to read the files; see `Reading`.
     """
     data = load(scores, human, **reading)
     chosen = list(dict.fromkeys(names(systems)))
@@ -57,24 +66,24 @@ def rank(
                 if len(groups) == 1 or ranker.scored:
                     yield ranker.ranking(_for(usable_at, scorer), _for(equivalent_within, scorer))
 
-    found, by_rater = list[Ranking](), list[Ranking]()
+    by_scorer, by_rater = list[Ranking](), list[Ranking]()
     for dimension in data.dimensions(names(dimensions)):
         views = [grid_of(data, each, draws=draws, seed=seed) for each in data.judged(dimension)]
         if ratings := data.ratings.get(dimension):
             views.insert(0, grid_of_people(data, ratings, notes, draws=draws, seed=seed))
             alone = each_rater(data, ratings)
             by_rater += rankings([grid_of(data, each, draws=draws, seed=seed) for each in alone])
-        found += rankings(views)
-    if not any(standing.mean for ranking in found for standing in ranking.standings):
+        by_scorer += rankings(views)
+    if not any(standing.mean for ranking in by_scorer for standing in ranking.standings):
         raise InputError("There is no score to rank by: every one is missing.")
     result = RankResult(
-        rankings=tuple(found),
+        rankings=tuple(by_scorer),
         by_rater=tuple(by_rater),
         cluster=data.cluster_by,
         draws=draws,
         seed=seed,
         conclusion="",
-        notes=tuple(dict.fromkeys([*notes, *caveats(found, data)])),
+        notes=tuple(dict.fromkeys([*notes, *caveats(by_scorer, data)])),
     )
     return replace(result, conclusion=conclude(result))
 
@@ -110,7 +119,7 @@ def _groups(data: ScoreSet, systems: list[int]) -> list[list[int]]:
 def _places(table: Floats, shared: bool) -> list[int]:
     """Each column's rank. Equal ones share the better rank."""
     strength = means.strengths(table[np.isfinite(table).all(axis=1)] if shared else table)
-    return [1 + int((strength > own).sum()) for own in strength]
+    return [1 + int((strength > ours).sum()) for ours in strength]
 
 
 @dataclass
@@ -190,7 +199,7 @@ class _Ranker:
         )
 
     def _standings(self, usable_at: float | None) -> dict[int, Standing]:
-        found = dict(
+        averages = dict(
             zip(self.scored, self.view.means(self.scored, shared=self.shared), strict=True)
         )
         scorer, standings = self.view.measure.scorer, {}
@@ -200,7 +209,7 @@ class _Ranker:
                 self.data.link(scorer, name).circular if scorer in self.data.scorers else False
             )
             standings[system] = Standing(
-                name, found.get(system), usable, self._coverage(system), circular
+                name, averages.get(system), usable, self._coverage(system), circular
             )
         return standings
 
@@ -226,19 +235,17 @@ class _Ranker:
     ) -> dict[tuple[int, int], Margin]:
         columns = [(self.scored[a], self.scored[b]) for a, b in pairs]
         gaps = self.view.differences(columns)
-        sizes = np.isfinite(gaps).sum(axis=0).tolist()
-        clusters = means.cluster_counts(gaps, self.view.cluster).tolist()
         wins = means.rates((np.sign(gaps) + 1) / 2, self.view.cluster)
-        found = {}
-        for at, margin in enumerate(self.view.margins(columns)):
-            if margin:
+        margins = {}
+        for at, paired in enumerate(self.view.margins(columns)):
+            if margin := paired.estimate:
                 a, b = (self.data.systems[system] for system in columns[at])
                 better = a if margin.above() else b if margin.below() else None
                 same = None if within is None else margin.above(-within) and margin.below(within)
-                found[pairs[at]] = Margin(
-                    a, b, sizes[at], clusters[at], margin, wins[at], better, same
+                margins[pairs[at]] = Margin(
+                    a, b, paired.n, paired.clusters, margin, wins[at], better, same
                 )
-        return found
+        return margins
 
     def _win_rates(self) -> list[Estimate | None]:
         """How often each system beats another on the same input, a tie counting a half."""

@@ -101,11 +101,11 @@ class Ranking:
 
     def lead(self, a: str, b: str) -> EstimateCell:
         """By how much `a` is better than `b`."""
-        found = self.pair(a, b)
-        if not found:
+        pair = self.pair(a, b)
+        if not pair:
             return EstimateCell(None)
         return EstimateCell(
-            found.margin if found.system_a == a else -found.margin, self.digits, "signed"
+            pair.margin if pair.system_a == a else -pair.margin, self.digits, "signed"
         )
 
 
@@ -144,8 +144,8 @@ class RankResult(Result):
     def _of_ranking(self, ranking: Ranking, detail: bool) -> Iterator[Table]:
         about = f"{ranking.scorer}: {self._where(ranking)}"
         scope = {"dimension": ranking.dimension, "scorer": ranking.scorer}
-        usable = ranking.usable_at is not None
-        header = ["System", "Rank", "Could be", "Mean", "Wins", *["Usable"] * usable, "Scored"]
+        rates = ["Wins"] if ranking.usable_at is None else ["Wins", "Usable"]
+        header = ["System", "Rank", "Could be", "Mean", *rates, "Scored"]
         rows = [_standing_row(each, ranking) for each in ranking.standings]
         title = f"Ranking by {about} {ranking.arrow}"
         yield Table("ranking", title, header, rows, self._footnote(ranking), scope, detail)
@@ -165,18 +165,7 @@ class RankResult(Result):
             "margins",
             f"Margins by {about}",
             ["A", "B", "n", "A's lead", "A wins", "Finding"],
-            [
-                [
-                    *(
-                        m.system_a,
-                        m.system_b,
-                        m.n,
-                        EstimateCell(m.margin, ranking.digits, "signed"),
-                    ),
-                    *(EstimateCell(m.win_rate, style="percent"), _finding(m)),
-                ]
-                for m in ranking.margins
-            ],
+            [_margin_row(each, ranking) for each in ranking.margins],
             "The intervals of the leads hold together, at 95%.",
             scope,
             detail=True,
@@ -191,7 +180,7 @@ class RankResult(Result):
         text += "Wins: against another system on the same input, a tie counting a half."
         if ranking.usable_at is not None:
             text += f" Usable: {ranking.usable_at:g} or better; no result counts as unusable."
-        return text + _CIRCULAR_NOTE * any(each.circular for each in ranking.standings)
+        return text + _circular_note([ranking])
 
     def _across(self, rankings: Sequence[Ranking], name: str, detail: bool) -> Table:
         """Systems by scorers and dimensions."""
@@ -199,19 +188,22 @@ class RankResult(Result):
         one_scorer = len({each.scorer for each in rankings}) == 1
 
         def title(ranking: Ranking) -> str:
-            parts = [ranking.scorer] * (one_dimension or not one_scorer)
-            return " ".join([*parts, *[ranking.dimension] * (not one_dimension), ranking.arrow])
+            if one_dimension:
+                return f"{ranking.scorer} {ranking.arrow}"
+            scorer = "" if one_scorer else f"{ranking.scorer} "
+            return f"{scorer}{ranking.dimension} {ranking.arrow}"
 
         def figure(ranking: Ranking, system: str) -> EstimateCell:
-            found = ranking.standing(system)
-            if not found:
+            standing = ranking.standing(system)
+            if not standing:
                 return EstimateCell(None)
-            mark = COULD_LEAD * (found.best_rank == 1) + CIRCULAR * bool(found.circular)
-            first = found.rank == 1 and not ranking.reason
-            return EstimateCell(found.mean, ranking.digits, mark=mark, strong=first)
+            mark = (COULD_LEAD if standing.best_rank == 1 else "") + circular_mark(
+                standing.circular
+            )
+            first = standing.rank == 1 and not ranking.reason
+            return EstimateCell(standing.mean, ranking.digits, mark=mark, strong=first)
 
-        circular = any(each.circular for ranking in rankings for each in ranking.standings)
-        ragged = not all(ranking.shared for ranking in rankings)
+        ragged = "" if all(ranking.shared for ranking in rankings) else _RAGGED_NOTE
         subject = self._where(rankings[0]) if one_dimension else "each dimension"
         return Table(
             name,
@@ -219,7 +211,7 @@ class RankResult(Result):
             ["System", *map(title, rankings)],
             [[s.system, *(figure(r, s.system) for r in rankings)] for s in rankings[0].standings],
             f"Simultaneous 95% intervals. {COULD_LEAD} First, or tied for first: no system is "
-            f"clearly better.{_RAGGED_NOTE * ragged}{_CIRCULAR_NOTE * circular}",
+            f"clearly better.{ragged}{_circular_note(rankings)}",
             {"dimension": rankings[0].dimension} if name == "judges" else {},
             detail,
         )
@@ -233,18 +225,19 @@ class RankResult(Result):
         a, b = (each.system for each in lead.ranked[:2])
         rows: list[list[Cell]] = []
         for ranking in [same[0], *raters, *same[1:]]:
-            found = ranking.pair(a, b)
+            pair = ranking.pair(a, b)
             circular = any(s.circular for s in ranking.standings if s.system in (a, b))
             first = next((each.system for each in ranking.ranked), None)
-            name = ranking.scorer + CIRCULAR * circular
-            rows.append([name, ranking.lead(a, b), _finding(found) if found else None, first])
+            name = ranking.scorer + circular_mark(circular)
+            rows.append([name, ranking.lead(a, b), _finding(pair) if pair else None, first])
+        marked = any(str(row[0]).endswith(CIRCULAR) for row in rows)
         yield Table(
             "lead",
             f"Lead of {a} over {b}: {self._where(lead)}",
             ["Scorer", "Lead", "Finding", "Puts first"],
             rows,
             "Each on its own scale, with intervals that allow for comparing every pair."
-            + _CIRCULAR_NOTE * any(str(row[0]).endswith(CIRCULAR) for row in rows),
+            + (_CIRCULAR_NOTE if marked else ""),
             {"dimension": lead.dimension},
         )
 
@@ -255,10 +248,27 @@ def leading(same: Sequence[Ranking]) -> list[Ranking]:
     return able[:1] if able[0].scorer == PEOPLE else able
 
 
+def circular_mark(circular: bool | None) -> str:
+    return CIRCULAR if circular else ""
+
+
+def _circular_note(rankings: Sequence[Ranking]) -> str:
+    marked = any(each.circular for ranking in rankings for each in ranking.standings)
+    return _CIRCULAR_NOTE if marked else ""
+
+
+def _margin_row(pair: Margin, ranking: Ranking) -> list[Cell]:
+    lead = EstimateCell(pair.margin, ranking.digits, "signed")
+    wins = EstimateCell(pair.win_rate, style="percent")
+    return [pair.system_a, pair.system_b, pair.n, lead, wins, _finding(pair)]
+
+
 def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
     best, worst = standing.best_rank, standing.worst_rank
-    mean = EstimateCell(standing.mean, ranking.digits, mark=CIRCULAR * bool(standing.circular))
-    rates = [standing.win_rate, *[standing.usable] * (ranking.usable_at is not None)]
+    mean = EstimateCell(standing.mean, ranking.digits, mark=circular_mark(standing.circular))
+    rates = [standing.win_rate]
+    if ranking.usable_at is not None:
+        rates.append(standing.usable)
     return [
         standing.system,
         standing.rank,
