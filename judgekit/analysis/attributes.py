@@ -3,25 +3,23 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.api import Sources, as_list, names
-from judgekit.analysis.loading.layouts import Source
+from judgekit.analysis.loading.api import Reading, Sources, load, names
+from judgekit.analysis.loading.items import USE_CLUSTER
+from judgekit.analysis.loading.scoreset import SCORER, ScoreSet
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
-from judgekit.io.tables import read_table
 from judgekit.output.results import EstimateCell, Result, Table
-from judgekit.runs import is_run, open_run
 from judgekit.schema import ITEM
 from judgekit.stats.base import ALPHA, DRAWS, Estimate
 from judgekit.stats.distributions import compare_distributions
 from judgekit.stats.means import rates
 from judgekit.text import count, listing, require_known
 
-_NEEDED = (*ITEM, "judge", "dimension", "details")
 GIVEN = "(given)"
 """Stands for the reference images that the systems were given."""
 
@@ -100,51 +98,53 @@ def _shares(group: Sequence[Distribution]) -> Table:
 
 
 def attributes(
-    scores: Sources,
+    scores: Sources | ScoreSet,
     *,
     against: str | None = None,
     dimensions: Collection[str] = (),
     draws: int = DRAWS,
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> Attributes:
     """Compare each system's attributes with those of the given images, or of system `against`.
 
-    To compare with real photographs, score them as one more system and name it here.
+    Args:
+        scores: Runs or score tables, made with a rubric that names attributes.
+        against: The system to compare with. Real photographs can be scored as one more system.
+        dimensions: Only these attributes.
+        draws: Bootstrap resamples and permutations.
+        seed: Their seed.
+        **reading: How to read the tables, as for `analysis.loading.load`.
     """
-    notes: list[str] = []
-    rows = _named_values(as_list(scores), notes)
+    data = load(scores, **reading)
+    if data.cluster_by != "input":
+        raise InputError("Attributes are compared input by input, so they take no other cluster.")
+    notes = [note.removesuffix(USE_CLUSTER) for note in data.notes]
+    rows = _named_values(data, notes)
     require_known("system", filter(None, [against]), sorted(rows["system"].unique()))
     require_known("attribute", names(dimensions), rows["dimension"].unique())
     rows = rows[rows["dimension"].isin(names(dimensions))] if dimensions else rows
-    found: list[Distribution] = []
-    for judge, own in rows.groupby("judge", sort=False):
-        notes += _never_varied(str(judge), own)
-        tests = len(own[own["system"] != against].groupby(["dimension", "system"]))
+    distributions: list[Distribution] = []
+    for judge, part in rows.groupby("judge", sort=False):
+        notes += _never_varied(str(judge), part)
+        tests = len(part[part["system"] != against].groupby(["dimension", "system"]))
         # The smallest p that the resamples can give must be able to pass.
         enough = max(draws, int(4 * tests / ALPHA))
-        for _, attribute in own.groupby("dimension", sort=False):
-            found += _distributions(attribute, against, ALPHA / max(tests, 1), enough, seed)
+        for _, attribute in part.groupby("dimension", sort=False):
+            distributions += _distributions(attribute, against, ALPHA / max(tests, 1), enough, seed)
     reference = against or "the given images"
     return Attributes(
-        conclusion=_conclusion(found, reference),
+        conclusion=_conclusion(distributions, reference),
         notes=(*notes, "The values are model-labelled, so a judge's errors are in these figures."),
         against=reference,
-        distributions=tuple(found),
+        distributions=tuple(distributions),
     )
 
 
-def _named_values(sources: Sequence[Source], notes: list[str]) -> pd.DataFrame:
+def _named_values(data: ScoreSet, notes: list[str]) -> pd.DataFrame:
     """A row for each item, judge and attribute, with the values `given` and `made`."""
-    frames = []
-    for source in sources:
-        if not isinstance(source, pd.DataFrame) and is_run(Path(source)):
-            run = open_run(source)
-            source = run.scores()[list(_NEEDED)]
-            notes += run.notes
-        table = read_table(source, expect=_NEEDED)
-        table.require(*_NEEDED)
-        frames.append(table.frame[list(_NEEDED)])
-    rows = pd.concat(frames or [pd.DataFrame(columns=list(_NEEDED))], ignore_index=True)
+    rows = data.source.with_prose().reset_index(drop=True)
+    rows = rows[[*ITEM, "dimension", "details"]].assign(judge=rows[SCORER])
     rows[["given", "made"]] = pd.DataFrame(map(_values, rows["details"]), columns=["given", "made"])
     named = rows.dropna(subset="made")
     if named.empty:
@@ -189,43 +189,43 @@ def _distributions(
     values = pd.concat([rows["given"], rows["made"]]).value_counts().index
     rows = rows.assign(cluster=pd.factorize(rows["input"])[0])
 
-    def marks(own: pd.DataFrame, column: str) -> pd.DataFrame:
+    def marks(part: pd.DataFrame, column: str) -> pd.DataFrame:
         """Inputs by values, with a 1 for the value named."""
-        table = own[column].to_numpy()[:, None] == values.to_numpy()
-        return pd.DataFrame(table.astype(float), index=own["cluster"].to_numpy())
+        table = part[column].to_numpy()[:, None] == values.to_numpy()
+        return pd.DataFrame(table.astype(float), index=part["cluster"].to_numpy())
 
     def shares(table: pd.DataFrame) -> dict[str, Estimate]:
         estimates = filter(None, rates(table.to_numpy(), table.index.to_numpy()))
         return dict(zip(values, estimates, strict=True))
 
     given = marks(rows, "given").groupby(level=0).mean()
-    found = [Distribution(judge, attribute, GIVEN, len(given), shares(given))]
-    for system, own in rows.groupby("system"):
-        made = marks(own, "made")
-        same = (own["given"] == own["made"]).to_numpy().astype(np.float64)[:, None]
+    distributions = [Distribution(judge, attribute, GIVEN, len(given), shares(given))]
+    for system, part in rows.groupby("system"):
+        made = marks(part, "made")
+        same = (part["given"] == part["made"]).to_numpy().astype(np.float64)[:, None]
         described = Distribution(
             judge,
             attribute,
             str(system),
-            len(own),
+            len(part),
             shares(made),
             rates(same, made.index.to_numpy())[0],
         )
-        other = marks(rows[rows["system"] == against], "made") if against else marks(own, "given")
+        other = marks(rows[rows["system"] == against], "made") if against else marks(part, "given")
         if system != against and len(other):
             ours, theirs = (table.to_numpy() for table in made.align(other, axis=0))
             gap = compare_distributions(ours, theirs, draws=draws, seed=seed)
             described = replace(described, **vars(gap), differs=gap.p <= alpha)
-        found.append(described)
-    return found
+        distributions.append(described)
+    return distributions
 
 
-def _conclusion(found: Sequence[Distribution], reference: str) -> str:
+def _conclusion(distributions: Sequence[Distribution], reference: str) -> str:
     shifted: dict[str, dict[str, None]] = {}
-    for each in found:
+    for each in distributions:
         if each.differs:
             shifted.setdefault(each.system, {})[each.attribute] = None
     if not shifted:
         return f"No system's attributes are shown to be distributed otherwise than in {reference}."
-    listed = "; ".join(f"{system} in {listing(own)}" for system, own in shifted.items())
+    listed = "; ".join(f"{system} in {listing(each)}" for system, each in shifted.items())
     return f"These differ in distribution from {reference}: {listed}."

@@ -4,25 +4,20 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
-from judgekit import runs
 from judgekit.analysis.audit.published import TYPICAL_SDS
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
-from judgekit.analysis.loading.layouts import Source
+from judgekit.analysis.loading.items import read_ids
+from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.plans import Plan, draw_plan
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.margins import grid_of
-from judgekit.datasets.items import Needs
-from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
-from judgekit.io.tables import read_table
 from judgekit.output.results import EstimateCell, Result, Table
-from judgekit.schema import ItemKey
 from judgekit.stats import means
 from judgekit.stats import power as sizing
 from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
@@ -122,7 +117,7 @@ def plan(
     """
     _check(margin, inputs, sd, raters, power)
     notes: list[str] = []
-    items = _items(as_list(data), reading, notes)
+    items = read_ids(as_list(data), ReadingOptions(**reading), notes)
     rated = load(None, pilot, **reading) if as_list(pilot) else None
     present = sorted({name for _, name in items}) or (rated.systems if rated else [])
     named = list(dict.fromkeys([*names(system or ()), *names(baselines)]))
@@ -187,27 +182,6 @@ def _check(
             raise InputError(f"--{flag} takes a positive number of a usual size, not {value:g}.")
     if not 0.5 <= power < 1:
         raise InputError("--power is a share from 0.5 up to, but not including, 1.")
-
-
-def _items(sources: Sequence[Source], reading: Reading, notes: list[str]) -> set[ItemKey]:
-    """Only the ids are read, so that drawing a plan shows nobody a result."""
-    items: set[ItemKey] = set()
-    for source in sources:
-        if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-            table = read_table(
-                source, expect=("input", "system", "result"), columns=reading.get("columns")
-            )
-            if {"input", "system"} <= set(table.cells) or "result" not in table.cells:
-                table.require("input", "system")
-                notes += table.notes
-                items.update(zip(table.cells["input"], table.cells["system"], strict=True))
-                continue
-        elif runs.is_run(source):
-            items.update(runs.open_run(source).items)
-            continue
-        found = load_dataset(source, Needs(), columns=reading.get("columns"))
-        items.update((item.input, item.system) for item in found.items)
-    return {item for item in items if all(item)}
 
 
 def _pilot_sds(

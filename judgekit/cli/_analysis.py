@@ -2,12 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from judgekit.cli._figures import show_figures, show_list, show_prose
-from judgekit.cli._options import name_pairs
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
 
@@ -44,38 +43,6 @@ Human = Annotated[
 Dimensions = Annotated[
     list[str] | None, typer.Option("--dimension", metavar="D", help="Only this dimension.")
 ]
-Judges = Annotated[list[str] | None, typer.Option("--judge", metavar="J", help="Only this judge.")]
-Where = Annotated[
-    list[str] | None,
-    typer.Option(metavar="COLUMN=VALUE", help="Only items with this value. Repeat to allow more."),
-]
-RatedAs = Annotated[
-    list[str] | None,
-    typer.Option(metavar="JUDGED=RATED,...", help="The raters' names for the judges' dimensions."),
-]
-WideFlag = Annotated[
-    Literal["raters", "dimensions"] | None,
-    typer.Option(help="What the columns of a ratings table are, if their names do not show it."),
-]
-Mos = Annotated[
-    Literal["mean", "zscore", "p910"] | None,
-    typer.Option(help="Plain mean, z-scores with BT.500 screening, or P.910.  [default: mean]"),
-]
-Cluster = Annotated[
-    str | None,
-    typer.Option(metavar="COLUMN", help="What is resampled, such as person.  [default: input]"),
-]
-RandomSample = Annotated[
-    bool, typer.Option("--random-sample", help="The rated inputs were drawn at random.")
-]
-PlanFile = Annotated[
-    Path | None,
-    typer.Option("--plan", metavar="FILE", help="Hold the evidence to the inputs of this plan."),
-]
-LowerIsBetter = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A judge or dimension on which a lower score is better."),
-]
 Draws = Annotated[int, typer.Option(min=100, max=100_000, help="Bootstrap resamples.")]
 OutputFormat = Annotated[
     Literal["json", "csv", "markdown", "latex"] | None,
@@ -105,21 +72,6 @@ Tables = Annotated[
 def listed(values: list[str] | None) -> list[str]:
     """Names from one or more uses of a flag, with commas between."""
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
-
-
-def reading(
-    *, columns: list[str] | None, rated_as: list[str] | None, where: list[str] | None, **plain: Any
-) -> dict[str, Any]:
-    """The keywords of `analysis.loading.Reading`, for the flags that were given."""
-    wanted: dict[str, list[str]] = {}
-    for condition in where or ():
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
-        wanted.setdefault(column.strip(), []).append(value.strip())
-    plain["columns"] = name_pairs(columns, "--columns")
-    plain["rated_as"] = name_pairs(rated_as, "--rated-as")
-    return {name: value for name, value in {**plain, "where": wanted}.items() if value}
 
 
 def present(

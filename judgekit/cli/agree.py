@@ -3,12 +3,14 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
+from judgekit.cli._options import AsJson, Seed, command_app
+from judgekit.cli._reading import ReadingFlags, reads_tables
 
 app = command_app()
 
 
 @app.command()
+@reads_tables()
 def agree(
     scores: shared.ScoreFiles,
     human: shared.Human = None,
@@ -17,15 +19,8 @@ def agree(
         typer.Option(metavar="COLUMN,...", help="Repeat within each value of these slices."),
     ] = None,
     dimension: shared.Dimensions = None,
-    judge: shared.Judges = None,
-    where: shared.Where = None,
-    cluster: shared.Cluster = None,
-    mos: shared.Mos = None,
-    columns: Columns = None,
-    rated_as: shared.RatedAs = None,
-    wide: shared.WideFlag = None,
-    lower_is_better: shared.LowerIsBetter = None,
-    config: ConfigFile = None,
+    *,
+    reading: ReadingFlags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
     table: shared.Tables = None,
@@ -44,16 +39,6 @@ def agree(
         dimensions=dimension or (),
         draws=draws,
         seed=seed,
-        **shared.reading(
-            columns=columns,
-            rated_as=rated_as,
-            where=where,
-            wide=wide,
-            mos=mos,
-            cluster=cluster,
-            judges=judge,
-            lower_is_better=lower_is_better,
-            config=config,
-        ),
+        **reading,
     )
     shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)

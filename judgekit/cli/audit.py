@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app
+from judgekit.cli._options import AsJson, Seed, command_app
+from judgekit.cli._reading import ReadingFlags, reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -14,6 +15,7 @@ GATE_FAILED = 4
 
 
 @app.command()
+@reads_tables()
 def audit(
     scores: shared.ScoreFiles = None,
     claim: Annotated[Path | None, typer.Option(metavar="FILE", help="A claim file.")] = None,
@@ -44,8 +46,6 @@ def audit(
         float | None, typer.Option(metavar="M", help="The claimed lead, on the judge's scale.")
     ] = None,
     human: shared.Human = None,
-    random_sample: shared.RandomSample = False,
-    plan: shared.PlanFile = None,
     suspect: Annotated[
         list[str] | None, typer.Option(metavar="J=S", help="Also test whether J favours S.")
     ] = None,
@@ -55,14 +55,8 @@ def audit(
     fail_unless: Annotated[
         Literal["supported"] | None, typer.Option(help="Exit with 4 on any other verdict.")
     ] = None,
-    where: shared.Where = None,
-    cluster: shared.Cluster = None,
-    mos: shared.Mos = None,
-    columns: Columns = None,
-    rated_as: shared.RatedAs = None,
-    wide: shared.WideFlag = None,
-    lower_is_better: shared.LowerIsBetter = None,
-    config: ConfigFile = None,
+    *,
+    reading: ReadingFlags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
     table: shared.Tables = None,
@@ -96,18 +90,7 @@ def audit(
         screen=screen,
         draws=draws,
         seed=seed,
-        **shared.reading(
-            columns=columns,
-            rated_as=rated_as,
-            where=where,
-            wide=wide,
-            mos=mos,
-            random_sample=random_sample,
-            plan=plan,
-            cluster=cluster,
-            lower_is_better=lower_is_better,
-            config=config,
-        ),
+        **reading,
     )
     shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
     if fail_unless and result.verdict != fail_unless:

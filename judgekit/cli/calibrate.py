@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.cli._options import AsJson, Seed, command_app
+from judgekit.cli._reading import ReadingFlags, reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -15,6 +16,7 @@ app = command_app()
 
 
 @app.command()
+@reads_tables()
 def calibrate(
     scores: shared.ScoreFiles,
     human: shared.Human = None,
@@ -36,15 +38,8 @@ def calibrate(
         Path | None,
         typer.Option(metavar="FILE.json", help="Fit nothing; write this calibration's scores."),
     ] = None,
-    judge: shared.Judges = None,
-    where: shared.Where = None,
-    cluster: shared.Cluster = None,
-    mos: shared.Mos = None,
-    columns: Columns = None,
-    rated_as: shared.RatedAs = None,
-    wide: shared.WideFlag = None,
-    lower_is_better: shared.LowerIsBetter = None,
-    config: ConfigFile = None,
+    *,
+    reading: ReadingFlags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
     html: shared.Html = None,
@@ -60,12 +55,13 @@ def calibrate(
     if to and to.resolve() in {path.resolve() for path in read}:
         raise InputError(f"{to} is one of the files to read. Give another name as --to.")
     if apply:
-        fitting = (human, dimension, features, judge, where, mos, rated_as, html, format, as_json)
+        choosing = reading.keys() & {"judges", "where", "mos", "rated_as", "plan"}
+        fitting = (human, dimension, features, choosing, html, format, as_json)
         if not to or any(fitting) or name != "calibrated":
             raise InputError(
                 "--apply takes SCORES, --to TABLE, and at most --images and --columns."
             )
-        _apply(apply, scores, images, name_pairs(columns, "--columns"), to)
+        _apply(apply, scores, images, reading.get("columns", {}), to)
         return
     if not human:
         raise InputError("Give ratings to fit to with --human, or a calibration with --apply.")
@@ -81,17 +77,7 @@ def calibrate(
         name=name,
         draws=draws,
         seed=seed,
-        **shared.reading(
-            columns=columns,
-            rated_as=rated_as,
-            where=where,
-            wide=wide,
-            mos=mos,
-            cluster=cluster,
-            judges=judge,
-            lower_is_better=lower_is_better,
-            config=config,
-        ),
+        **reading,
     )
     if to:
         result.calibration.save(to)

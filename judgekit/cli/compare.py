@@ -18,6 +18,7 @@ from judgekit.cli._options import (
     command_app,
     name_pairs,
 )
+from judgekit.cli._reading import ReadingFlags, reads_tables
 from judgekit.errors import InputError, JudgekitError
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ app = command_app()
 
 
 @app.command()
+@reads_tables()
 def compare(
     sources: Annotated[
         list[Path] | None,
@@ -76,7 +78,8 @@ def compare(
         bool, typer.Option("--retry-refusals", help="Ask again about refused and blocked pairs.")
     ] = False,
     config: ConfigFile = None,
-    cluster: shared.Cluster = None,
+    *,
+    reading: ReadingFlags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
     table: shared.Tables = None,
@@ -96,10 +99,10 @@ def compare(
         "concurrency": concurrency,
     }
     judging |= {"pairs": pairs, "results": results, "sample": sample, "max_cost": max_cost}
-    judging |= {"retry_refusals": retry_refusals or None, "config": config}
+    judging |= {"retry_refusals": retry_refusals or None}
     given = {name: value for name, value in judging.items() if value is not None}
     if rubric:
-        given |= {"judge": judge, "rubric": rubric, "systems": system or ()}
+        given |= {"judge": judge, "rubric": rubric, "systems": system or (), "config": config}
         judged = _judge(sources or [Path()], dimension, columns=renamed, seed=seed, **given)
         sources, judge, renamed = [judged.folder], None, {}
     elif given:
@@ -113,10 +116,11 @@ def compare(
                 systems=system or (),
                 dimensions=dimension or (),
                 judges=judge or (),
-                cluster=cluster or "input",
                 columns=renamed,
                 draws=draws,
                 seed=seed,
+                config=config,
+                **reading,
             )
         except compute.NoVerdicts:
             if judged is None:

@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, Seed, command_app
+from judgekit.cli._options import AsJson, Seed, command_app
+from judgekit.cli._reading import ReadingFlags, reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -12,6 +13,7 @@ app = command_app()
 
 
 @app.command()
+@reads_tables(without=("judge", "plan", "random_sample", "rated_as", "lower_is_better"))
 def plan(
     data: Annotated[
         list[Path] | None,
@@ -36,9 +38,8 @@ def plan(
     dimension: Annotated[str | None, typer.Option(metavar="D", help="What is rated.")] = None,
     raters: Annotated[int, typer.Option(help="Ratings of each item.")] = 3,
     power: Annotated[float, typer.Option(help="The chance of showing a true margin.")] = 0.8,
-    cluster: shared.Cluster = None,
-    columns: Columns = None,
-    wide: shared.WideFlag = None,
+    *,
+    reading: ReadingFlags,
     seed: Seed = 0,
     to: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the random subset here.")
@@ -61,7 +62,7 @@ def plan(
         raters=raters,
         power=power,
         seed=seed,
-        **shared.reading(columns=columns, rated_as=None, where=None, wide=wide, cluster=cluster),
+        **reading,
     )
     if to:
         if not result.plan:

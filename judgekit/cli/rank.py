@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Columns, ConfigFile, Seed, command_app, name_pairs
+from judgekit.cli._options import AsJson, Seed, command_app, name_pairs
+from judgekit.cli._reading import ReadingFlags, reads_tables
 from judgekit.errors import InputError
 
 app = command_app()
@@ -12,28 +13,20 @@ _PER_SCORER = "One number, or one for each scale, as in people=4,qwen-vl=7."
 
 
 @app.command()
+@reads_tables()
 def rank(
     scores: shared.ScoreFiles = None,
     human: shared.Human = None,
     system: Annotated[list[str] | None, typer.Option(metavar="S", help="Only this system.")] = None,
     dimension: shared.Dimensions = None,
-    judge: shared.Judges = None,
-    where: shared.Where = None,
     usable_at: Annotated[
         str | None, typer.Option(metavar="T", help=f"The least usable score. {_PER_SCORER}")
     ] = None,
     equivalent_within: Annotated[
         str | None, typer.Option(metavar="M", help=f"A margin too small to matter. {_PER_SCORER}")
     ] = None,
-    random_sample: shared.RandomSample = False,
-    plan: shared.PlanFile = None,
-    cluster: shared.Cluster = None,
-    mos: shared.Mos = None,
-    columns: Columns = None,
-    rated_as: shared.RatedAs = None,
-    wide: shared.WideFlag = None,
-    lower_is_better: shared.LowerIsBetter = None,
-    config: ConfigFile = None,
+    *,
+    reading: ReadingFlags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
     table: shared.Tables = None,
@@ -54,19 +47,7 @@ def rank(
         equivalent_within=_per_scorer(equivalent_within, "--equivalent-within"),
         draws=draws,
         seed=seed,
-        **shared.reading(
-            columns=columns,
-            rated_as=rated_as,
-            where=where,
-            wide=wide,
-            mos=mos,
-            random_sample=random_sample,
-            plan=plan,
-            cluster=cluster,
-            judges=judge,
-            lower_is_better=lower_is_better,
-            config=config,
-        ),
+        **reading,
     )
     shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
 

@@ -7,7 +7,8 @@ import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import Columns, ConfigFile, Seed, command_app
+from judgekit.cli._options import Seed, command_app
+from judgekit.cli._reading import ReadingFlags, reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -18,6 +19,7 @@ app = command_app()
 
 
 @app.command()
+@reads_tables()
 def report(
     to: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
     scores: shared.ScoreFiles = None,
@@ -47,17 +49,8 @@ def report(
         typer.Option(metavar="COLUMN,...", help="Repeat the agreement within these slices."),
     ] = None,
     dimension: shared.Dimensions = None,
-    judge: shared.Judges = None,
-    where: shared.Where = None,
-    random_sample: shared.RandomSample = False,
-    plan: shared.PlanFile = None,
-    cluster: shared.Cluster = None,
-    mos: shared.Mos = None,
-    columns: Columns = None,
-    rated_as: shared.RatedAs = None,
-    wide: shared.WideFlag = None,
-    lower_is_better: shared.LowerIsBetter = None,
-    config: ConfigFile = None,
+    *,
+    reading: ReadingFlags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
 ) -> None:
@@ -81,19 +74,7 @@ def report(
             draws=draws,
             seed=seed,
             progress=progress,
-            **shared.reading(
-                columns=columns,
-                rated_as=rated_as,
-                where=where,
-                wide=wide,
-                mos=mos,
-                random_sample=random_sample,
-                plan=plan,
-                cluster=cluster,
-                judges=judge,
-                lower_is_better=lower_is_better,
-                config=config,
-            ),
+            **reading,
         )
     for conclusion in written.conclusions:
         show_prose(conclusion)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates
-from judgekit.analysis.loading.layouts import Source
+from judgekit.analysis.loading.options import Source
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.result import RankResult
 from judgekit.output.results import Cell, EstimateCell, Table

@@ -98,7 +98,7 @@ def write_report(
         loaded = loaded.under(stated.added_to(loaded.config))
     ranked = rank(loaded, dimensions=dimensions, draws=draws, seed=seed)
     sections += [section_of(ranked), *_agreement(loaded, by, dimensions, draws, seed)]
-    evidence = gather(sources, loaded, data, reading.get("columns", {}))
+    evidence = gather(loaded, data, reading.get("columns") or {})
     sections += filter(None, [accounts.defects_section(evidence)])
     closing = [
         accounts.coverage_section(ranked),

@@ -52,7 +52,7 @@ def test_a_judge_that_always_says_the_same_is_pointed_out():
 
 def test_scores_without_attributes_are_refused():
     with pytest.raises(InputError, match="garment_attributes_v1"):
-        attributes(scores(a=[None] * 40))
+        attributes(scores(a=[None] * 40).assign(score=1))
 
 
 def test_the_test_keeps_its_level_and_the_interval_covers():

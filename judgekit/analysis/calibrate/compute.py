@@ -10,8 +10,7 @@ import pandas as pd
 from judgekit.analysis.calibrate.problem import Problem, problem_of
 from judgekit.analysis.calibrate.result import CalibrationResult, conclude
 from judgekit.analysis.calibrate.validating import Validated, validate
-from judgekit.analysis.loading import scores as judged
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load_with, names
 from judgekit.analysis.loading.calibrated import origin
 from judgekit.analysis.loading.calibrated.applying import calibrated_rows
 from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs, ImageFeatures
@@ -24,9 +23,12 @@ from judgekit.analysis.loading.calibrated.stored import (
     on_scale,
     short_hash,
 )
+from judgekit.analysis.loading.items import slice_columns
+from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
+from judgekit.analysis.loading.sources import gather_scores
 from judgekit.errors import InputError
-from judgekit.schema import ITEM, RESERVED
+from judgekit.schema import ITEM
 from judgekit.stats.base import DRAWS
 from judgekit.stats.validation import Bands
 from judgekit.text import require_known
@@ -49,14 +51,25 @@ def calibrate(
     """Fit a model of the MOS for each rated dimension, or for the chosen ones.
 
     It reads every judge's score on every dimension, checklist probabilities, and `features`.
-    It never reads an id or a slice. `name` is the new judge's label.
+    It never reads an id or a slice.
+
+    Args:
+        scores: Run folders and score tables.
+        human: People's ratings, or folders of them.
+        dimensions: The rated dimensions to fit. By default, all.
+        features: Features of the result images, from `image_features`.
+        name: The new judge's label.
+        draws: Bootstrap resamples.
+        seed: Seed of the folds and the resamples.
+        **reading: How to read the tables, as for `analysis.loading.load`.
     """
-    evidence = _evidence(scores, reading.get("columns", {}), features, [])
+    how, notes = ReadingOptions(**reading), list[str]()
+    evidence = _evidence(scores, how, features, notes)
     if origin.origins(evidence.rows):
         raise InputError(
             "Some of these scores are calibrated. Give the judges behind them instead."
         )
-    data = load(scores, human, **reading)
+    data = load_with(evidence.source, as_list(human), how, notes)
     if not data.ratings:
         raise InputError("A calibration is fitted to ratings. Give them with --human.")
     if not name.strip() or name in {PEOPLE, *evidence.rows["judge"]}:
@@ -67,7 +80,7 @@ def calibrate(
     problems = [problem_of(data, dimension, evidence, notes, seed) for dimension in rated]
     used = sorted({column.judge for problem in problems for column in problem.columns})
     judges = {label: _ingredient(label, data, evidence) for label in used}
-    found = [validate(problem, name, draws, notes) for problem in problems]
+    validated = [validate(problem, name, draws, notes) for problem in problems]
     calibration = Calibration(
         judgekit=__version__,
         name=name,
@@ -75,14 +88,14 @@ def calibrate(
         extractor=features.extractor if features else None,
         dimensions={
             problem.mos.dimension: _model(problem, each, evidence)
-            for problem, each in zip(problems, found, strict=True)
+            for problem, each in zip(problems, validated, strict=True)
         },
     )
     return CalibrationResult(
-        conclusion=" ".join(conclude(name, f.agreement[0], f.validations[0]) for f in found),
+        conclusion=" ".join(conclude(name, f.agreement[0], f.validations[0]) for f in validated),
         notes=tuple(dict.fromkeys(notes)),
-        agreement=tuple(row for each in found for row in each.agreement),
-        validation=tuple(row for each in found for row in each.validations),
+        agreement=tuple(row for each in validated for row in each.agreement),
+        validation=tuple(row for each in validated for row in each.validations),
         cluster=data.cluster_by,
         draws=draws,
         seed=seed,
@@ -97,26 +110,32 @@ def apply_calibration(
     features: ImageFeatures | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
-    """The calibrated judge's score table, with `score_low` and `score_high` and the slices."""
+    """The calibrated judge's score table, with `score_low` and `score_high` and the slices.
+
+    Args:
+        calibration: What `calibrate` made, or the file that it was saved to.
+        scores: Run folders and score tables of the judges that it reads.
+        features: Features of the result images, if it was fitted on any.
+        columns: Our column names to the tables'.
+    """
     notes: list[str] = []
-    evidence = _evidence(scores, columns or {}, features, notes)
+    evidence = _evidence(scores, ReadingOptions(columns=columns), features, notes)
     table = calibrated_rows(load_calibration(calibration), evidence, notes)
     for note in notes:
         log.warning(note)
-    slices = [n for n in evidence.rows if n not in (*RESERVED, *table) and str(n)[:1] != "_"]
+    slices = [name for name in slice_columns(evidence.rows) if name not in table]
     return table.join(evidence.rows.groupby(ITEM)[slices].first(), on=ITEM) if slices else table
 
 
 def _evidence(
-    scores: Sources, columns: Mapping[str, str], features: ImageFeatures | None, notes: list[str]
+    scores: Sources, how: ReadingOptions, features: ImageFeatures | None, notes: list[str]
 ) -> CalibrationInputs:
     sources = as_list(scores)
     if not sources or any(map(is_calibration, sources)):
         raise InputError(
             "Give run folders or score tables as SCORES. A saved calibration goes after --apply."
         )
-    rows, _ = judged.gather_scores(sources, columns, notes)
-    return CalibrationInputs(rows, sources, columns, features)
+    return CalibrationInputs(gather_scores(sources, how, notes), features)
 
 
 def _ingredient(label: str, data: ScoreSet, evidence: CalibrationInputs) -> SourceJudge:
@@ -124,8 +143,8 @@ def _ingredient(label: str, data: ScoreSet, evidence: CalibrationInputs) -> Sour
     return SourceJudge(lineages=tuple(dict.fromkeys(lineages)), **evidence.ways(label))
 
 
-def _model(problem: Problem, found: Validated, evidence: CalibrationInputs) -> FittedDimension:
-    ridge, bands = problem.fit(slice(None)), Bands.fit(found.predicted, problem.y)
+def _model(problem: Problem, validated: Validated, evidence: CalibrationInputs) -> FittedDimension:
+    ridge, bands = problem.fit(slice(None)), Bands.fit(validated.predicted, problem.y)
     items = problem.data.items.iloc[problem.rows][ITEM].itertuples(index=False, name=None)
     return FittedDimension(
         columns=tuple(problem.columns),
@@ -139,8 +158,8 @@ def _model(problem: Problem, found: Validated, evidence: CalibrationInputs) -> F
         half_widths=bands.half_widths.tolist(),
         scale=problem.scale,
         higher_is_better=problem.mos.higher_is_better,
-        srocc=found.agreement[0].srocc,
-        agrees=found.validations[0].agrees,
+        srocc=validated.agreement[0].srocc,
+        agrees=validated.validations[0].agrees,
         items=dict(sorted((short_hash(item), evidence.images.get(item, "")) for item in items)),
         ratings=origin.ratings_hash(on_scale(ridge.predict(problem.x), problem.scale), problem.y),
     )

@@ -1,18 +1,19 @@
 """`compare`: head-to-head verdicts, by judges or by people, through one analysis."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Unpack
 
+import numpy as np
 import pandas as pd
 
 from judgekit.analysis.compare.result import CompareResult, Standings
 from judgekit.analysis.compare.standings import MATCH, contest_of, verdicts_of
-from judgekit.analysis.loading.api import Sources, as_list, names
-from judgekit.analysis.loading.comparisons import PAIR, read_matches
-from judgekit.analysis.loading.scoreset import PEOPLE
+from judgekit.analysis.loading.api import Reading, Sources, load_comparisons, names
+from judgekit.analysis.loading.layouts import PAIR
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
 from judgekit.errors import InputError
 from judgekit.output.results import EstimateCell
 from judgekit.schema import DEFAULT_DIMENSION
-from judgekit.stats.arrays import codes
 from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS
 from judgekit.text import count, listing, require_known
 
@@ -25,27 +26,34 @@ class NoVerdicts(InputError):
 
 
 def compare(
-    comparisons: Sources | None = None,
+    comparisons: Sources | ScoreSet | None = None,
     human: Sources | None = None,
     *,
     systems: Collection[str] = (),
     dimensions: Collection[str] = (),
-    judges: Collection[str] = (),
-    cluster: str = "input",
-    columns: Mapping[str, str] | None = None,
     draws: int = DRAWS,
     seed: int = 0,
+    **reading: Unpack[Reading],
 ) -> CompareResult:
     """Wins, ties and losses, Bradley-Terry strengths and position bias.
 
-    `comparisons` are comparison folders, Comparisons tables, or run folders, in which the better
-    score wins. Rows with a `rater`, and all of `human`, are pooled as `people`.
+    Args:
+        comparisons: Comparison folders, tables of comparisons, and runs or tables of scores, in
+            which the better score wins. Rows with a `rater` are people's.
+        human: People's comparisons or ratings. All raters are pooled as `people`.
+        systems: Only these systems.
+        dimensions: Only these dimensions.
+        draws: Bootstrap resamples.
+        seed: Their seed.
+        **reading: How to read the tables, as for `analysis.loading.load`.
     """
-    notes: list[str] = []
-    sources = [(s, False) for s in as_list(comparisons)] + [(s, True) for s in as_list(human)]
-    rows = read_matches(sources, columns or {}, notes)
-    rows = _chosen(rows, names(systems), names(dimensions), names(judges))
-    rows = rows.assign(cluster=_clusters(rows, cluster, notes))
+    data = load_comparisons(comparisons, human, **reading)
+    notes = list(data.notes)
+    scored = [*data.measures, *(each.mos for each in data.ratings.values())]
+    rows = pd.concat([data.comparisons, *(_by_scores(data, each) for each in scored)])
+    if rows.empty:
+        raise InputError("No input has the results of two systems, so there is nothing to compare.")
+    rows = _chosen(rows.reset_index(drop=True), names(systems), names(dimensions))
     about: dict[str, list[tuple[str, str]]] = {}
     contests = []
     for dimension in sorted(rows["dimension"].unique(), key=lambda d: d != DEFAULT_DIMENSION):
@@ -70,37 +78,34 @@ def compare(
     )
 
 
-def _chosen(
-    rows: pd.DataFrame, systems: list[str], dimensions: list[str], judges: list[str]
-) -> pd.DataFrame:
+def _by_scores(data: ScoreSet, column: ScoreColumn) -> pd.DataFrame:
+    """Of two results for an input, the one with the better score wins."""
+    gaps = np.full(len(data.items), "") if column.gaps is None else column.gaps
+    items = data.items[["input", "system"]].assign(
+        cluster=data.cluster, score=column.oriented, gap=gaps
+    )[column.seen | (gaps != "")]
+    both: pd.DataFrame = items.merge(items, on=["input", "cluster"], suffixes=("_a", "_b"))
+    both = both[both["system_a"] < both["system_b"]]
+    return both[[*MATCH, "cluster"]].assign(
+        points=np.sign(both["score_a"] - both["score_b"]) / 2 + 0.5,
+        status=both["gap_a"].mask(both["gap_a"] == "", both["gap_b"]).replace("empty", ""),
+        scorer=column.scorer,
+        dimension=column.dimension,
+        rater="",
+        order="",
+    )
+
+
+def _chosen(rows: pd.DataFrame, systems: list[str], dimensions: list[str]) -> pd.DataFrame:
     require_known("system", systems, sorted({*rows["system_a"], *rows["system_b"]}))
     require_known("dimension", dimensions, rows["dimension"].unique())
-    require_known("judge", judges, filter(None, rows["judge"].unique()))
     if systems:
         rows = rows[rows[PAIR].isin(systems).all(axis=1)]
     if dimensions:
         rows = rows[rows["dimension"].isin(dimensions)]
-    if judges:
-        rows = rows[rows["judge"].isin([*judges, ""])]
     if rows.empty:
         raise InputError("No comparison is left. Name at least two systems that met.")
     return rows
-
-
-def _clusters(rows: pd.DataFrame, column: str, notes: list[str]) -> list[int]:
-    require_known("column", [column], rows.columns.drop(["points", "scorer"]))
-    by_input = rows[column].mask(rows[column] == "").groupby(rows["input"])
-    if (split := by_input.nunique() > 1).any():
-        raise InputError(
-            f"Cannot cluster by {column!r}: input {split.idxmax()!r} has several values of it. "
-            "Choose a column that groups whole inputs, such as person."
-        )
-    if column == "input" and "person" in rows:
-        people = rows.loc[rows["person"] != "", ["input", "person"]].drop_duplicates("input")
-        if people["person"].duplicated().any():
-            notes.append("Inputs share people, so intervals may be too narrow: --cluster person.")
-    label = by_input.transform("first").fillna("\0" + rows["input"])
-    return list(codes(pd.factorize(label, sort=True)[0]))
 
 
 def _cautions(answers: pd.DataFrame, verdicts: pd.DataFrame) -> list[str]:

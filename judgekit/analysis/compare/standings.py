@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.compare.result import HeadToHead, PairwiseStanding, Standings
-from judgekit.analysis.loading.comparisons import PAIR
+from judgekit.analysis.loading.layouts import PAIR
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import CannotTell, Estimate

@@ -1,45 +1,73 @@
 """Users' score and rating tables, in whatever layout, as one row per score."""
 
-import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.loading.options import Source, Wide
 from judgekit.errors import InputError
 from judgekit.io.cells import fold, parse_number
 from judgekit.io.tables import TextTable, read_table
 from judgekit.schema import DEFAULT_DIMENSION, ITEM, PROSE, RESERVED
 from judgekit.text import listing
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-Wide = Literal["raters", "dimensions"]
+PAIR = ["system_a", "system_b"]
+COMPARISON = (*PAIR, "order", "winner")
+"""The columns that only comparisons have."""
 
-
+_EXPECTED = (*ITEM, *RESERVED, *COMPARISON, "uid", "result")
 _RATER_NAME = re.compile(r"(r|s|p|h|u|human|user|worker)?\d+|(rater|annotator|subject|observer).+")
-_PAIR = r"^\[\s*(\d*\.?\d+)\s*,\s*(\d*\.?\d+)\s*\]$"
+_TWO_RATINGS = r"^\[\s*(\d*\.?\d+)\s*,\s*(\d*\.?\d+)\s*\]$"
 _TRUTH = {"": True, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def read_scores(source: Source, columns: Mapping[str, str], notes: list[str]) -> pd.DataFrame:
+def open_table(source: Source | TextTable, columns: Mapping[str, str] | None) -> TextTable:
+    """A table of scores, ratings or comparisons, under our names for its columns."""
+    if isinstance(source, TextTable):
+        return source
+    table = read_table(source, expect=_EXPECTED, columns=columns)
+    if not table.rows:
+        raise InputError(f"{table.name} has no rows.")
+    return table
+
+
+def holds_scores(table: TextTable) -> bool:
+    """Whether a table has scores or ratings, and not comparisons or a list of images."""
+    if {*PAIR, "winner"} & table.cells.keys():
+        return False
+    if "result" in table.cells:
+        return bool({"score", "judge", "rater"} & table.cells.keys())
+    return "system" in table.cells or _is_imagenhub(table)
+
+
+def refuse(table: TextTable, bad: "pd.Series[bool]", column: str, problem: str) -> None:
+    """Raise an InputError about the first of the bad rows, if there is one."""
+    if bad.any():
+        row = bad.index[int(np.argmax(bad))]
+        text = table.frame[column][row][:60]
+        raise InputError(f"{table.name}, row {row}: {text!r} in column {column!r} {problem}.")
+
+
+def read_scores(table: TextTable, notes: list[str]) -> pd.DataFrame:
     """A table with a row per score, or with a column per dimension."""
-    table = _read(source, columns, notes)
+    notes += table.notes
     table.require(*ITEM)
-    if "score" in table.cells or "dimension" in table.cells or "judge" not in table.cells:
-        rows = _text(table).assign(score=table.numbers("score"))
+    details = table.cells.get("details", ())
+    if "score" not in table.cells and any('"attribute"' in cell for cell in details):
+        # A table of named attributes needs no scores.
+        rows = table.frame.assign(score=np.nan)
+    elif "score" in table.cells or "dimension" in table.cells or "judge" not in table.cells:
+        rows = table.frame.assign(score=table.numbers("score"))
     else:
         rows = _stack(table, _numeric_columns(table), "dimension", notes)
-    if "judge" not in rows:
-        rows["judge"] = "judge" if isinstance(source, pd.DataFrame) else Path(source).stem
     return _checked(rows, table, DEFAULT_DIMENSION, "judge")
 
 
 def read_ratings(
-    source: Source,
-    columns: Mapping[str, str],
+    table: TextTable,
     notes: list[str],
     *,
     dimensions: Collection[str],
@@ -50,30 +78,18 @@ def read_ratings(
 
     `rater` is empty where raters are not named, and `mos` says that a row is already a mean.
     """
-    table = _read(source, columns, notes)
+    notes += table.notes
     if _is_imagenhub(table):
         return _imagenhub(table, inputs)
     table.require(*ITEM)
     value = next((name for name in ("score", "rating", "mos") if name in table.cells), None)
     if value and not wide:
-        rows = _text(table).assign(score=table.numbers(value))
+        rows = table.frame.assign(score=table.numbers(value))
     else:
         rows = _stack(table, *_wide_layout(table, dimensions, wide), notes)
     only = next(iter(dimensions)) if len(dimensions) == 1 else DEFAULT_DIMENSION
     rows["mos"] = "rater" not in rows and value == "mos"
-    return _checked(rows, table, only, "rater")
-
-
-def _read(source: Source, columns: Mapping[str, str], notes: list[str]) -> TextTable:
-    table = read_table(source, expect=(*ITEM, *RESERVED, "uid"), columns=columns)
-    notes.extend(table.notes)
-    if not table.rows:
-        raise InputError(f"{table.name} has no rows.")
-    return table
-
-
-def _text(table: TextTable) -> pd.DataFrame:
-    return table.frame.drop(columns=PROSE, errors="ignore")
+    return _checked(rows.drop(columns=PROSE, errors="ignore"), table, only, "rater")
 
 
 def _checked(rows: pd.DataFrame, table: TextTable, dimension: str, who: str) -> pd.DataFrame:
@@ -140,7 +156,7 @@ def _wide_layout(
 
 def _stack(table: TextTable, names: list[str], role: str, notes: list[str]) -> pd.DataFrame:
     notes.append(f"In {table.name}, each of the columns {listing(names)} was read as a {role}.")
-    rest = _text(table).drop(columns=names)
+    rest = table.frame.drop(columns=names)
     return pd.concat(rest.assign(score=table.numbers(name), **{role: name}) for name in names)
 
 
@@ -153,7 +169,7 @@ def _imagenhub(table: TextTable, inputs: Collection[str]) -> pd.DataFrame:
     """One rater's file: inputs by systems, with `[semantic, perceptual]` in each cell."""
     cells = pd.Series(table.frame.set_index("uid", append=True).stack())
     cells = cells[cells != ""]
-    pairs = cells.str.extract(_PAIR).astype(float)
+    pairs = cells.str.extract(_TWO_RATINGS).astype(float)
     if len(odd := cells[pairs[0].isna()]):
         row, _, system = odd.index[0]
         raise InputError(

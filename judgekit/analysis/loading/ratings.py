@@ -1,12 +1,11 @@
 """From people's ratings to a mean opinion score for each item."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.loading.options import ReadingOptions, names
 from judgekit.analysis.loading.scores import bounds_of, direction_of
 from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn
 from judgekit.errors import InputError
@@ -16,17 +15,9 @@ from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import count, listing, require_known
 
-MosMethod = Literal["mean", "zscore", "p910"]
-
 
 def ratings_of(
-    rows: pd.DataFrame,
-    items: int,
-    notes: list[str],
-    *,
-    method: MosMethod,
-    random: bool,
-    lower_is_better: Collection[str],
+    rows: pd.DataFrame, items: int, how: ReadingOptions, notes: list[str]
 ) -> dict[str, Ratings]:
     """Ratings by the raters' own dimensions, from rows that know their `item`."""
     if empty := int(rows["score"].isna().sum()):
@@ -42,23 +33,23 @@ def ratings_of(
             f"Found {count(repeated, 'duplicate rating row')} (same item, rater and dimension), "
             "and averaged each rater's own."
         )
-    found = {}
-    for name, own in rows.groupby("dimension"):
+    ratings, method = {}, how.mos
+    for name, part in rows.groupby("dimension"):
         dimension = str(name)
-        each = own.groupby(key, as_index=False)[["score"]].mean().drop(columns="turn")
+        each = part.groupby(key, as_index=False)[["score"]].mean().drop(columns="turn")
         named = bool((each["rater"] != "").all())
         if method != "mean" and not named:
             raise InputError(f"--mos {method} needs each rating with its rater. Use --mos mean.")
         each, mos = _METHODS[method](each, dimension, notes)
         values = np.asarray(mos.round(TIE_DECIMALS).reindex(range(items)), dtype=np.float64)
-        flipped = bool({PEOPLE, dimension} & set(lower_is_better))
-        higher = not flipped and direction_of(own, f"the ratings of {dimension}")
-        bounds = () if method == "zscore" else bounds_of(own)
-        sampled = "sample" in own and bool((own["sample"].str.lower() == "random").all())
+        flipped = bool({PEOPLE, dimension} & set(names(how.lower_is_better)))
+        higher = not flipped and direction_of(part, f"the ratings of {dimension}")
+        bounds = () if method == "zscore" else bounds_of(part)
+        sampled = "sample" in part and bool((part["sample"].str.lower() == "random").all())
         people = tuple(sorted(each["rater"].unique())) if named else ()
         measure = ScoreColumn(PEOPLE, dimension, values, higher, bounds)
-        found[dimension] = Ratings(measure, each, people, random or sampled)
-    return found
+        ratings[dimension] = Ratings(measure, each, people, how.random_sample or sampled)
+    return ratings
 
 
 _Scored = tuple[pd.DataFrame, "pd.Series[float]"]
@@ -91,32 +82,27 @@ def _z_scored(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:
 
 def _bias_corrected(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:
     score, item, rater = _arrays(each)
-    found = raters.correct_p910(score, item, rater)
+    fit = raters.correct_p910(score, item, rater)
     notes.append(f"The MOS of {dimension} is corrected for rater bias as in ITU-T P.910.")
     # Weights are inverse variances, so a rater whom the fit matches exactly takes all the weight.
-    if len(sole := each["rater"].unique()[found.inconsistency < 1e-3 * np.std(score)]):
+    if len(sole := each["rater"].unique()[fit.inconsistency < 1e-3 * np.std(score)]):
         notes.append(
             f"On {dimension}, P.910 gave nearly all the weight to {listing(sole)}: there are too "
             "few raters, or too few ratings from each. Prefer --mos mean."
         )
-    mos = pd.Series(found.mos, index=each["item"].unique())
-    return each.assign(score=score - found.bias[rater]), mos
+    mos = pd.Series(fit.mos, index=each["item"].unique())
+    return each.assign(score=score - fit.bias[rater]), mos
 
 
 _METHODS = {"mean": _plain, "zscore": _z_scored, "p910": _bias_corrected}
 
 
 def match_dimensions(
-    ratings: Mapping[str, Ratings], judged: Iterable[str], rated_as: Mapping[str, str]
-) -> dict[str, Ratings]:
-    """The ratings under the judges' names for the dimensions, where the judges have one."""
-    judged = list(judged)
+    rated: Sequence[str], judged: Sequence[str], rated_as: Mapping[str, str]
+) -> dict[str, str]:
+    """The raters' name for each dimension, by the judges' name for it where they have one."""
     require_known("judged dimension", rated_as, judged)
-    require_known("rated dimension", rated_as.values(), ratings)
-    spelt = {fold(name): name for name in ratings}
+    require_known("rated dimension", rated_as.values(), rated)
+    spelt = {fold(name): name for name in rated}
     theirs = {name: spelt[fold(name)] for name in judged if fold(name) in spelt} | dict(rated_as)
-    theirs = {name: name for name in ratings if name not in theirs.values()} | theirs
-    return {
-        ours: replace(ratings[name], mos=replace(ratings[name].mos, dimension=ours))
-        for ours, name in theirs.items()
-    }
+    return {name: name for name in rated if name not in theirs.values()} | theirs

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from judgekit.analysis.loading.sources import ScoreRows
 from judgekit.circularity import Link, declare, link
 from judgekit.config import Config
 from judgekit.errors import InputError
@@ -19,6 +20,8 @@ from judgekit.text import listing, require_known
 
 PEOPLE = "people"
 """What the raters are called where they stand beside judges."""
+SCORER = "_scorer"
+"""The column in which a row has the name of its scorer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,14 @@ class ScoreSet:
     ratings: Mapping[str, Ratings]
     """By dimension, under the judges' name for it."""
     config: Config
+    source: ScoreRows
+    """The rows behind the judges' scores, with their `item` and `SCORER`, and their runs."""
+    comparisons: pd.DataFrame
+    """A row an answer. `system_a` sorts first, and `points` are its own: 1, 0.5, 0 or NaN.
+
+    The other columns are `input`, `system_b`, `scorer` (a judge or `PEOPLE`), `rater`,
+    `dimension`, `order`, `status` and `cluster`. Only `load_comparisons` fills it.
+    """
     notes: tuple[str, ...] = ()
     mixed: tuple[str, ...] = ()
     """The notes that say a judge's scores were not all made the same way."""
@@ -126,7 +137,7 @@ class ScoreSet:
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Which inputs a scorer was asked about, and inputs by systems, why a score is missing.
 
-        The reason is as in `Measure.gaps`, or `absent` where there is not even a row.
+        The reason is as in `ScoreColumn.gaps`, or `absent` where there is not even a row.
         """
         stated = (
             np.full(len(self.items), "", dtype=object) if measure.gaps is None else measure.gaps
@@ -145,10 +156,10 @@ class ScoreSet:
 
     def dimensions(self, chosen: Iterable[str] = ()) -> list[str]:
         """The chosen dimensions, or all of them with the overall one first."""
-        found = dict.fromkeys([*(each.dimension for each in self.measures), *self.ratings])
+        every = dict.fromkeys([*(each.dimension for each in self.measures), *self.ratings])
         chosen = list(dict.fromkeys(chosen))
-        require_known("dimension", chosen, found)
-        return chosen or sorted(found, key=lambda name: not name.startswith(DEFAULT_DIMENSION))
+        require_known("dimension", chosen, every)
+        return chosen or sorted(every, key=lambda name: not name.startswith(DEFAULT_DIMENSION))
 
     def judged(self, dimension: str) -> list[ScoreColumn]:
         return [each for each in self.measures if each.dimension == dimension]

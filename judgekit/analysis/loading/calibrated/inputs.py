@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,19 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from judgekit import runs
 from judgekit.analysis.loading.calibrated.stored import Predictor
-from judgekit.analysis.loading.layouts import Source
+from judgekit.analysis.loading.sources import MODEL, ScoreRows
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
-from judgekit.io.tables import read_table
-from judgekit.schema import ITEM, RESERVED, ItemKey
+from judgekit.schema import ITEM, ItemKey
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import listing
 
 _KEY = ["judge", "dimension", "check"]
-_WAYS = {"rubric": "rubric", "protocol": "protocol", "model": "_model"}
+_WAYS = {"rubric": "rubric", "protocol": "protocol", "model": MODEL}
 _HASH_LENGTH = 16
 
 
@@ -47,12 +44,12 @@ class ImageFeatures:
 
 @dataclass(frozen=True, eq=False)
 class CalibrationInputs:
-    """`rows` are the scores that were gathered from `sources`."""
-
-    rows: pd.DataFrame
-    sources: Sequence[Source]
-    columns: Mapping[str, str]
+    source: ScoreRows
     features: ImageFeatures | None = None
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self.source.rows
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -62,14 +59,19 @@ class CalibrationInputs:
     @cached_property
     def checks(self) -> pd.DataFrame:
         """Likewise for how well each check was passed, averaged over an item's garments."""
-        found = [row for source in self.sources for row in _checks(source, self.columns)]
-        return _wide(pd.DataFrame(found, columns=[*ITEM, *_KEY, "score"]))
+        rows = self.source.with_prose()[[*ITEM, "judge", "dimension", "details"]]
+        checks = [
+            (*key, *check)
+            for *key, details in rows[rows["details"] != ""].itertuples(index=False)
+            for check in _passed(details)
+        ]
+        return _wide(pd.DataFrame(checks, columns=[*ITEM, *_KEY, "score"]))
 
     @cached_property
     def images(self) -> dict[ItemKey, str]:
         """A hash of each item's result image, where a run or the features give it."""
         hashes = dict(self.features.hashes) if self.features else {}
-        for run in filter(None, map(_as_run, self.sources)):
+        for run in self.source.runs:
             for item, entry in run.items.items():
                 for image in entry.images.get(RESULT, ()):
                     hashes[item] = image.sha256
@@ -82,19 +84,19 @@ class CalibrationInputs:
 
     def matrix(self, items: pd.MultiIndex, columns: Sequence[Predictor]) -> Floats:
         """Items by columns. NaN where there is no value."""
-        found = np.full((len(items), len(columns)), np.nan)
+        matrix = np.full((len(items), len(columns)), np.nan)
         for at, column in enumerate(columns):
             table = self.checks if column.check else self.scores
             if (key := (column.judge, column.dimension, column.check)) in table:
-                found[:, at] = table[key].reindex(items)
-        return found
+                matrix[:, at] = table[key].reindex(items)
+        return matrix
 
     def ways(self, judge: str) -> dict[str, str]:
         """The rubric, protocol and model behind a label, each empty where it is not stated."""
-        own, found = self.rows[self.rows["judge"] == judge], {}
+        rows, ways = self.rows[self.rows["judge"] == judge], {}
         for name, column in _WAYS.items():
             # A label may cover two rubrics, as long as they score different dimensions.
-            stated = own.loc[own[column] != "", ["dimension", column]].drop_duplicates()
+            stated = rows.loc[rows[column] != "", ["dimension", column]].drop_duplicates()
             values = sorted(set(stated[column]))
             if stated["dimension"].duplicated().any():
                 raise InputError(
@@ -102,8 +104,8 @@ class CalibrationInputs:
                     f"({listing(values)}), and a calibration reads one. Leave the others out, or "
                     "give them another label."
                 )
-            found[name] = ";".join(values)
-        return found
+            ways[name] = ";".join(values)
+        return ways
 
 
 def enough_scores(x: Floats, columns: Sequence[Predictor]) -> np.ndarray:
@@ -118,29 +120,13 @@ def _wide(rows: pd.DataFrame) -> pd.DataFrame:
     return means.astype(float).round(TIE_DECIMALS).unstack(_KEY).sort_index(axis=1)
 
 
-def _as_run(source: Source) -> runs.Run | None:
-    is_run = isinstance(source, str | os.PathLike) and runs.is_run(source)
-    return runs.open_run(str(source)) if is_run else None
-
-
-def _checks(source: Source, columns: Mapping[str, str]) -> Iterator[tuple[object, ...]]:
-    if run := _as_run(source):
-        frame = run.scores()
-    else:
-        frame = read_table(source, expect=(*ITEM, *RESERVED), columns=columns).frame
-    wanted = [*ITEM, "judge", "dimension", "details"]
-    if set(wanted) <= set(frame):
-        for *key, details in frame[wanted].itertuples(index=False):
-            yield from ((*key, number, passed) for number, passed in _passed(details))
-
-
 def _passed(details: str) -> list[tuple[int, float]]:
     """Another tool's `details` may hold anything, and then there are no checks."""
     try:
-        found = [(int(c["check"]), float(c["passed"])) for c in _within(json.loads(details))]
+        checks = [(int(c["check"]), float(c["passed"])) for c in _within(json.loads(details))]
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         return []
-    return [(number, passed) for number, passed in found if number > 0 and math.isfinite(passed)]
+    return [(number, passed) for number, passed in checks if number > 0 and math.isfinite(passed)]
 
 
 def _within(details: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

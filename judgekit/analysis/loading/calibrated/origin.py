@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from judgekit.analysis.loading.calibrated.stored import VERSION, SourceJudge, short_hash
-from judgekit.analysis.loading.scoreset import Ratings
+from judgekit.analysis.loading.scoreset import SCORER, Ratings
 from judgekit.errors import InputError
 from judgekit.runs.records import Stored
 from judgekit.schema import ScorerId
@@ -54,13 +54,13 @@ def _parsed(text: str) -> Origin:
 
 def ingredients(rows: pd.DataFrame) -> tuple[ScorerId, ...]:
     """The judges behind calibrated scores, as they were when it was fitted."""
-    found = (
+    scorers = (
         ScorerId(label, label, judge.lineages, rubric or None, recorded=bool(judge.model))
         for origin in origins(rows).values()
         for label, judge in origin.judges.items()
         for rubric in judge.rubric.split(";")
     )
-    return tuple(dict.fromkeys(found))
+    return tuple(dict.fromkeys(scorers))
 
 
 def without_fitted(
@@ -68,7 +68,7 @@ def without_fitted(
 ) -> pd.DataFrame:
     """Withhold calibrated scores wherever they would be set against what they were fitted to.
 
-    `rows` know their `item` and `_scorer`. Raises an InputError if that leaves no rated item.
+    `rows` know their `item` and scorer. Raises an InputError if that leaves no rated item.
     """
     known = origins(rows)
     if not known:
@@ -76,11 +76,11 @@ def without_fitted(
     withheld = np.zeros(len(rows), dtype=bool)
     calibrated = rows.reset_index(drop=True).dropna(subset="score")
     calibrated = calibrated[calibrated[COLUMN].isin(list(known))]
-    for (scorer, dimension), own in calibrated.groupby(["_scorer", "dimension"]):
+    for (scorer, dimension), part in calibrated.groupby([SCORER, "dimension"]):
         if dimension not in ratings:
             continue
-        mos = ratings[str(dimension)].mos.values[own["item"].to_numpy()]
-        rated, mos = own[np.isfinite(mos)], mos[np.isfinite(mos)]
+        mos = ratings[str(dimension)].mos.values[part["item"].to_numpy()]
+        rated, mos = part[np.isfinite(mos)], mos[np.isfinite(mos)]
         same = ratings_hash(rated["score"].to_numpy(), mos)
         spent = [text for text, origin in known.items() if origin.fitted or origin.ratings == same]
         fitted = rated[rated[COLUMN].isin(spent)]

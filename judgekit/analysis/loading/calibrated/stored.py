@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeGuard
 
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
@@ -34,7 +34,8 @@ class Predictor(Stored):
     """The number of a checklist question in the rubric; 0 for the score itself."""
 
     def __str__(self) -> str:
-        return f"{self.judge} on {self.dimension}" + f", check {self.check}" * bool(self.check)
+        score = f"{self.judge} on {self.dimension}"
+        return f"{score}, check {self.check}" if self.check else score
 
 
 class SourceJudge(Stored):
@@ -123,7 +124,7 @@ def require_json_name(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def is_calibration(source: object) -> bool:
+def is_calibration(source: object) -> TypeGuard[Calibration | str | os.PathLike[str]]:
     """Whether a source is a calibration and not a table of scores, which may be JSON too."""
     if not isinstance(source, str | os.PathLike):
         return isinstance(source, Calibration)

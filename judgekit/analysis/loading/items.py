@@ -1,0 +1,102 @@
+"""The items that the rows are about: their slices, which of them are chosen, and their clusters."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from judgekit.analysis.loading.layouts import COMPARISON, PAIR, open_table
+from judgekit.analysis.loading.options import ReadingOptions, Source, names
+from judgekit.analysis.loading.scoreset import slice_of
+from judgekit.datasets.items import Needs
+from judgekit.datasets.load import load_dataset
+from judgekit.errors import InputError
+from judgekit.runs import is_run, open_run
+from judgekit.schema import ITEM, RESERVED, ItemKey
+from judgekit.stats.arrays import Ints
+from judgekit.text import count, require_known
+
+USE_CLUSTER = " Use --cluster person."
+
+
+def slice_columns(rows: pd.DataFrame) -> list[str]:
+    """The ids, and the columns that may describe items."""
+    return [name for name in map(str, rows) if name not in RESERVED and name[:1] != "_"]
+
+
+def sides_of(answers: pd.DataFrame) -> list[pd.DataFrame]:
+    """Comparisons as two tables of items, one for each side."""
+    shared = answers.drop(columns=list(COMPARISON))
+    return [shared.assign(system=answers[side]) for side in PAIR]
+
+
+def items_of(tables: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, frozenset[str]]:
+    """Every item with its slices, and the columns that turn out not to describe items."""
+    rows = pd.concat(each[slice_columns(each)].astype("str").drop_duplicates() for each in tables)
+    grouped = rows.mask(rows == "").groupby(ITEM)
+    variety = grouped.nunique().max()
+    return grouped.first().fillna("").reset_index(), frozenset(variety.index[variety > 1])
+
+
+def chosen(
+    items: pd.DataFrame, where: Mapping[str, str | Collection[str]], unsteady: frozenset[str]
+) -> pd.DataFrame:
+    for column, wanted in where.items():
+        values = slice_of(items, column, unsteady)
+        require_known(column, names(wanted), values.unique())
+        items = items[values.isin(names(wanted))]
+    return items.reset_index(drop=True)
+
+
+def read_ids(sources: Sequence[Source], how: ReadingOptions, notes: list[str]) -> set[ItemKey]:
+    """The chosen items of runs, tables, manifests and data folders. No score is looked at."""
+    tables = [rows for source in sources if len(rows := _listed(source, how, notes))]
+    if not tables:
+        return set()
+    items, unsteady = items_of(tables)
+    return set(chosen(items, how.where, unsteady)[ITEM].itertuples(index=False, name=None))
+
+
+def _listed(source: Source, how: ReadingOptions, notes: list[str]) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
+        table = open_table(source, how.columns)
+        if set(ITEM) <= table.cells.keys() or "result" not in table.cells:
+            table.require(*ITEM)
+            notes += table.notes
+            return table.frame
+    if not isinstance(source, pd.DataFrame) and is_run(source):
+        items: Iterable[Any] = open_run(source).items.values()
+    else:
+        items = load_dataset(source, Needs(), columns=how.columns).items
+    return pd.DataFrame({**e.fields, "input": e.input, "system": e.system} for e in items)
+
+
+def placed(rows: pd.DataFrame, items: pd.DataFrame, system: str = "system") -> pd.DataFrame:
+    """The rows that belong to one of the items, with its number as `item`."""
+    index = pd.MultiIndex.from_frame(items[ITEM])
+    item = index.get_indexer(pd.MultiIndex.from_frame(rows[["input", system]]))
+    return rows.assign(item=item)[item >= 0]
+
+
+def clusters(items: pd.DataFrame, column: str, unsteady: frozenset[str], notes: list[str]) -> Ints:
+    """Each item's cluster, which all the items of an input share."""
+    values = slice_of(items, column, unsteady)
+    by_input = values.mask(values == "").groupby(items["input"])
+    if (split := by_input.nunique() > 1).any():
+        raise InputError(
+            f"Cannot cluster by {column!r}: input {split.idxmax()!r} has several values of it. "
+            "Choose a column that groups whole inputs, such as person."
+        )
+    label = by_input.transform("first")
+    if unknown := items["input"][label.isna()].nunique():
+        notes.append(f"{count(unknown, 'input')} had no {column}, and each counts as its own.")
+    if column == "input" and "person" in items and "person" not in unsteady:
+        people = items.loc[items["person"] != "", ["input", "person"]].drop_duplicates("input")
+        if people["person"].duplicated().any():
+            notes.append(
+                f"The {count(len(people), 'input')} show only "
+                f"{count(people['person'].nunique(), 'person image')}, so these intervals may be "
+                f"too narrow.{USE_CLUSTER}"
+            )
+    return pd.factorize(label.fillna("\0" + items["input"]), sort=True)[0]

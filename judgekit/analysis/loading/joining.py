@@ -1,0 +1,171 @@
+"""Joins rows of scores, ratings and comparisons on their items, and says what did not join."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.loading import scores as judged
+from judgekit.analysis.loading.calibrated import origin
+from judgekit.analysis.loading.items import chosen, clusters, items_of, placed, sides_of
+from judgekit.analysis.loading.options import ReadingOptions, names
+from judgekit.analysis.loading.plans import Plan, read_plan
+from judgekit.analysis.loading.ratings import match_dimensions, ratings_of
+from judgekit.analysis.loading.scoreset import PEOPLE, SCORER, Ratings, ScoreColumn, ScoreSet
+from judgekit.analysis.loading.sources import ScoreRows
+from judgekit.config import load_config
+from judgekit.errors import InputError
+from judgekit.io.cells import fold
+from judgekit.schema import ANY_DIMENSION
+from judgekit.text import count, listing, require_known
+
+
+def join(
+    scores: ScoreRows,
+    ratings: pd.DataFrame,
+    answers: pd.DataFrame,
+    how: ReadingOptions,
+    notes: list[str],
+) -> ScoreSet:
+    """The score set of these rows. Any of the three tables may be empty."""
+    config, mixed = load_config(how.config), list[str]()
+    rows, answers = _of_judges([scores.rows, answers], names(how.judges))
+    if how.plan and len(ratings):
+        ratings, followed = _planned(ratings, read_plan(how.plan), "rated", notes)
+        how = replace(how, random_sample=how.random_sample or followed)
+    elif how.plan:
+        plan = read_plan(how.plan)
+        rows = _planned(rows, plan, "scored", notes)[0] if len(rows) else rows
+        answers = _planned(answers, plan, "compared", notes)[0] if len(answers) else answers
+    tables = [table for table in (rows, ratings, *sides_of(answers)) if len(table)]
+    if not tables:
+        raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
+    known = [PEOPLE, *rows["judge"].unique(), *(d for t in tables for d in t["dimension"].unique())]
+    require_known("judge or dimension", names(how.lower_is_better), dict.fromkeys(known))
+    notes += _near_twins(tables)
+
+    items, unsteady = items_of(tables)
+    items = chosen(items, how.where, unsteady)
+    answers = placed(placed(answers, items, "system_b"), items, "system_a")
+    (rows, answers), scorers = judged.name_scorers(
+        [placed(rows, items), answers], scores.runs, config, mixed
+    )
+    if len(ratings) and PEOPLE in scorers:
+        raise InputError(f"A judge is labelled {PEOPLE!r}, as the raters are. Rename it.")
+    rated = ratings_of(placed(ratings, items), len(items), how, notes) if len(ratings) else {}
+    rated, answers = _under_judges_dimensions(rated, answers, rows, how.rated_as)
+    rows = origin.without_fitted(rows, rated, notes)
+    columns = judged.columns_of(rows, len(items), names(how.lower_is_better), notes)
+    notes += _unmatched(items, columns, rated)
+    cluster = clusters(items, how.cluster, unsteady, notes)
+    return ScoreSet(
+        items=items,
+        cluster=cluster,
+        cluster_by=how.cluster,
+        scorers=scorers,
+        measures=judged.under_every_dimension(columns, [*rated, *judged.named_dimensions(answers)]),
+        ratings=rated,
+        config=config,
+        notes=tuple(dict.fromkeys(notes + mixed)),
+        mixed=tuple(mixed),
+        unsteady=unsteady,
+        source=replace(scores, rows=rows),
+        comparisons=_for_compare(answers).assign(cluster=cluster[answers["item"].to_numpy()]),
+    )
+
+
+def _of_judges(tables: Sequence[pd.DataFrame], judges: list[str]) -> Sequence[pd.DataFrame]:
+    """The rows of these judges, and people's."""
+    labels = dict.fromkeys(label for rows in tables for label in rows["judge"].unique() if label)
+    require_known("judge", judges, labels)
+    return [rows[rows["judge"].isin([*judges, ""])] for rows in tables] if judges else tables
+
+
+def _under_judges_dimensions(
+    rated: Mapping[str, Ratings],
+    answers: pd.DataFrame,
+    rows: pd.DataFrame,
+    rated_as: Mapping[str, str],
+) -> tuple[dict[str, Ratings], pd.DataFrame]:
+    """People's ratings and comparisons under the judges' names for the dimensions."""
+    human = answers["judge"] == ""
+    votes, by_judges = answers[human], answers[~human]
+    theirs = [*rated, *votes["dimension"].unique()]
+    if not theirs:
+        return {}, answers
+    matched = match_dimensions(theirs, judged.named_dimensions(rows, by_judges), rated_as)
+    renamed = [
+        votes[votes["dimension"] == name].assign(dimension=ours) for ours, name in matched.items()
+    ]
+    ratings = {
+        ours: replace(rated[name], mos=replace(rated[name].mos, dimension=ours))
+        for ours, name in matched.items()
+        if name in rated
+    }
+    return ratings, pd.concat([by_judges, *renamed]).sort_index(kind="stable")
+
+
+def _for_compare(answers: pd.DataFrame) -> pd.DataFrame:
+    kept = answers[["input", "system_a", "system_b", "rater", "dimension", "order", "status"]]
+    named = kept.assign(points=answers["score"], scorer=answers[SCORER].fillna(PEOPLE))
+    return named.reset_index(drop=True)
+
+
+def _planned(
+    rows: pd.DataFrame, plan: Plan, done: str, notes: list[str]
+) -> tuple[pd.DataFrame, bool]:
+    """The rows of the planned inputs, and whether they are a random sample as planned."""
+    kept = rows[rows["input"].isin(plan.inputs)]
+    inputs = set(kept["input"][kept["score"].notna()])
+    if not inputs:
+        raise InputError(f"None of the plan's inputs was {done}. Is this the right plan?")
+    followed = inputs == set(plan.inputs[: len(inputs)])
+    text = f"Plan {plan.hash[:12]}: {len(inputs):,} of its {len(plan.inputs):,} inputs were {done}"
+    notes.append(text + ("." if followed else ", not in its order, so they may not be random."))
+    if extra := rows["input"].nunique() - kept["input"].nunique():
+        notes.append(f"Left out {count(extra, done + ' input')} that the plan does not name.")
+    return kept, followed
+
+
+def _near_twins(tables: list[pd.DataFrame]) -> Iterator[str]:
+    """Names are matched exactly, so a slip in typing one would quietly split its rows off."""
+    for column in ("system", "judge", "rater", "dimension"):
+        spellings = defaultdict(list)
+        spelt = (table[column].dropna().unique() for table in tables if column in table)
+        for name in dict.fromkeys(chain(*spelt)):
+            spellings[fold(normalize("NFKC", name)).rstrip(".")].append(name)
+        for same in spellings.values():
+            if len(same) > 1:
+                yield (
+                    f"{listing(map(repr, same))} count as different {column}s. "
+                    "If they are one, spell them alike."
+                )
+
+
+def _unmatched(
+    items: pd.DataFrame, measures: Sequence[ScoreColumn], ratings: Mapping[str, Ratings]
+) -> list[str]:
+    if not measures or not ratings:
+        return []
+    scored = np.any([each.seen for each in measures], axis=0)
+    has_rating = np.any([each.mos.seen for each in ratings.values()], axis=0)
+    notes = []
+    for lone, kind in ((has_rating & ~scored, "ratings"), (scored & ~has_rating, "scores")):
+        if lone.any():
+            first, other = items[lone].iloc[0], "score" if kind == "ratings" else "rating"
+            notes.append(
+                f"{count(lone.sum(), 'item')} had {kind} but no {other}, such as input "
+                f"{first['input']!r} of system {first['system']!r}."
+            )
+    dimensions = dict.fromkeys(m.dimension for m in measures if m.dimension != ANY_DIMENSION)
+    unrated = [name for name in dimensions if name not in ratings]
+    if unrated and (unjudged := [name for name in ratings if name not in dimensions]):
+        notes.append(
+            f"Only judges scored {listing(unrated)}, and only people rated {listing(unjudged)}. "
+            f"If two of these are the same, say so as in --rated-as {unrated[0]}={unjudged[0]}."
+        )
+    return notes

@@ -1,0 +1,118 @@
+"""The flags that say how to read scores, ratings and comparisons, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from judgekit.cli._options import name_pairs
+from judgekit.errors import InputError
+
+ReadingFlags = dict[str, Any]
+"""The keywords of `analysis.loading.Reading`, for the flags that were given."""
+
+_Command = Callable[..., None]
+_Texts = list[str] | None
+
+
+def _flag(flag: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Reading the tables")
+
+
+def _keywords(
+    columns: Annotated[
+        _Texts, _flag("--columns", "OURS=YOURS,...", "Your column names, as in input=image_id.")
+    ] = None,
+    wide: Annotated[
+        Literal["raters", "dimensions"] | None,
+        _flag("--wide", None, "What the columns of a table are, if their names do not show it."),
+    ] = None,
+    rated_as: Annotated[
+        _Texts,
+        _flag("--rated-as", "JUDGED=RATED,...", "The raters' names for the judges' dimensions."),
+    ] = None,
+    lower_is_better: Annotated[
+        _Texts,
+        _flag("--lower-is-better", "NAME", "A judge or dimension on which lower is better."),
+    ] = None,
+    judge: Annotated[_Texts, _flag("--judge", "J", "Only this judge.")] = None,
+    where: Annotated[
+        _Texts,
+        _flag("--where", "COLUMN=VALUE", "Only items with this value. Repeat to allow more."),
+    ] = None,
+    plan: Annotated[
+        Path | None, _flag("--plan", "FILE", "Hold the evidence to the inputs of this plan.")
+    ] = None,
+    random_sample: Annotated[
+        bool, _flag("--random-sample", None, "The rated inputs were drawn at random.")
+    ] = False,
+    mos: Annotated[
+        Literal["mean", "zscore", "p910"] | None,
+        _flag("--mos", None, "Mean, z-scores with BT.500 screening, or P.910.  [default: mean]"),
+    ] = None,
+    cluster: Annotated[
+        str | None,
+        _flag("--cluster", "COLUMN", "What is resampled, such as person.  [default: input]"),
+    ] = None,
+    config: Annotated[
+        Path | None, _flag("--config", "FILE", "Settings file.  [default: ./judgekit.toml]")
+    ] = None,
+) -> ReadingFlags:
+    keywords = {
+        "columns": name_pairs(columns, "--columns"),
+        "wide": wide,
+        "rated_as": name_pairs(rated_as, "--rated-as"),
+        "lower_is_better": lower_is_better,
+        "judges": judge,
+        "where": _conditions(where or []),
+        "plan": plan,
+        "random_sample": random_sample,
+        "mos": mos,
+        "cluster": cluster,
+        "config": config,
+    }
+    return {name: value for name, value in keywords.items() if value}
+
+
+def _conditions(where: list[str]) -> dict[str, list[str]]:
+    wanted: dict[str, list[str]] = {}
+    for condition in where:
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        wanted.setdefault(column.strip(), []).append(value.strip())
+    return wanted
+
+
+def reads_tables(*, without: tuple[str, ...] = ()) -> Callable[[_Command], _Command]:
+    """Give a command the reading flags, which it gets together as its parameter `reading`.
+
+    A flag that the command declares itself stays its own. `without` names those it has no use for.
+    """
+
+    def decorate(command: _Command) -> _Command:
+        declared = dict(inspect.signature(command).parameters)
+        added = {
+            name: parameter
+            for name, parameter in inspect.signature(_keywords).parameters.items()
+            if name not in (*declared, *without)
+        }
+
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            reading = _keywords(**{name: given.pop(name) for name in added})
+            command(**given, reading=reading)
+
+        parameters = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for name, parameter in declared.items()
+            for each in (added.values() if name == "reading" else [parameter])
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
