@@ -30,9 +30,9 @@ from .rubric.library import start_rubric as start_rubric
 from .runs.export import export as export
 from .runs.reading import open_run as open_run
 from .scoring.api import dry_run as dry_run
+from .scoring.api import judge_pairs as judge_pairs
 from .scoring.api import score as score
 from .scoring.catalogue import list_judges as list_judges
-from .scoring.pairwise import judge_pairs as judge_pairs
 from .scoring.scorer import Scorer as Scorer
 from .study.create import create_study as create_study
 from .study.export import export_study as export_study

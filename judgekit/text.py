@@ -1,13 +1,24 @@
 """Pieces of the sentences that results are explained in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 from judgekit.errors import InputError
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: Mapping[Any, int]) -> str:
+    """`4 ok, 2 refused`."""
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items())
+
+
+def dollars(amount: float) -> str:
+    decimals = 2 if amount >= 1 or amount == 0 else 4 if amount >= 0.001 else 6
+    return f"${amount:,.{decimals}f}"
 
 
 def listing(names: Iterable[object], most: int = 6, joint: str = "and") -> str:

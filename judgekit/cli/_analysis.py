@@ -103,6 +103,9 @@ def present(
         for note in result.notes if format == "csv" or (names and format != "json") else ():
             tell(f"Note: {note}")
         return
+    for title, text in result.verbatim().items():
+        show(title, "bold")
+        show(f"{text}\n")
     show_prose(result.conclusion, "bold")
     show()
     for title, lines in result.explanation().items():
@@ -112,3 +115,6 @@ def present(
     show_list("Notes", result.notes)
     if hidden := sorted({t.name for t in result.tables() if t.rows and t not in chosen}):
         show_prose(f"More with --table: {', '.join(hidden)}.", "dim")
+    steps = result.pointers()
+    for purpose, step in steps.items():
+        show(f"{purpose + ':':<{max(map(len, steps)) + 1}}  {step}")

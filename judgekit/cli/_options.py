@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
-from functools import partialmethod
+import inspect
+from collections.abc import Callable
+from functools import partialmethod, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +10,10 @@ import typer
 from typer.core import TyperCommand
 
 from judgekit.errors import InputError
+
+Flags = dict[str, Any]
+"""Keywords of a Python function, for those flags of a group that were given."""
+_Command = Callable[..., None]
 
 Seed = Annotated[int, typer.Option(min=0, help="Seed of everything that is random.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -22,14 +28,14 @@ Columns = Annotated[
 ]
 Data = Annotated[Path | None, typer.Argument(help="A manifest or a data folder.  [default: .]")]
 PairsFlag = Annotated[
-    str | None, typer.Option(help="VITON-HD and DressCode: paired, unpaired or a list's path.")
+    str | None,
+    typer.Option(
+        help="VITON-HD and DressCode: paired, unpaired or a list's path.", rich_help_panel="Data"
+    ),
 ]
 ResultsFlag = Annotated[
-    list[Path] | None, typer.Option(help="One system's folder of results. Repeatable.")
-]
-BaseUrl = Annotated[str | None, typer.Option(help="The address of the judge's server.")]
-Concurrency = Annotated[
-    int | None, typer.Option(min=1, help="The most calls in flight, per judge.")
+    list[Path] | None,
+    typer.Option(help="One system's folder of results. Repeatable.", rich_help_panel="Data"),
 ]
 
 
@@ -50,12 +56,45 @@ class PanelCommand(TyperCommand):
 
 
 class _App(typer.Typer):
-    command = partialmethod(typer.Typer.command, cls=PanelCommand)  # type: ignore[assignment]
+    command = partialmethod(typer.Typer.command, cls=PanelCommand)
 
 
 def command_app(help: str | None = None) -> typer.Typer:
     """The `app` of a command's module. `help` is for one that has subcommands."""
     return _App(add_completion=False, rich_markup_mode=None, help=help)
+
+
+def flag_group(
+    name: str, declaration: Callable[..., Flags], without: tuple[str, ...] = ()
+) -> Callable[[_Command], _Command]:
+    """Give a command the flags that a function declares, and its result as the parameter `name`.
+
+    A flag that the command declares itself stays its own. `without` names those it has no use for.
+    """
+
+    def decorate(command: _Command) -> _Command:
+        declared = dict(inspect.signature(command).parameters)
+        added = {
+            flag: parameter
+            for flag, parameter in inspect.signature(declaration).parameters.items()
+            if flag not in (*declared, *without)
+        }
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            group = declaration(**{flag: given.pop(flag) for flag in added})
+            command(**given, **{name: group})
+
+        parameters = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for parameter in declared.values()
+            for each in (added.values() if parameter.name == name else [parameter])
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
 
 
 def name_pairs(values: list[str] | None, flag: str) -> dict[str, str]:

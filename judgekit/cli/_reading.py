@@ -1,20 +1,17 @@
 """The flags that say how to read scores, ratings and comparisons, declared once."""
 
-import functools
-import inspect
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from judgekit.cli._options import name_pairs
+from judgekit.cli._options import flag_group, name_pairs
 from judgekit.errors import InputError
 
 ReadingFlags = dict[str, Any]
 """The keywords of `analysis.loading.Reading`, for the flags that were given."""
 
-_Command = Callable[..., None]
 _Texts = list[str] | None
 
 
@@ -87,32 +84,5 @@ def _conditions(where: list[str]) -> dict[str, list[str]]:
     return wanted
 
 
-def reads_tables(*, without: tuple[str, ...] = ()) -> Callable[[_Command], _Command]:
-    """Give a command the reading flags, which it gets together as its parameter `reading`.
-
-    A flag that the command declares itself stays its own. `without` names those it has no use for.
-    """
-
-    def decorate(command: _Command) -> _Command:
-        declared = dict(inspect.signature(command).parameters)
-        added = {
-            name: parameter
-            for name, parameter in inspect.signature(_keywords).parameters.items()
-            if name not in (*declared, *without)
-        }
-
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            reading = _keywords(**{name: given.pop(name) for name in added})
-            command(**given, reading=reading)
-
-        parameters = [
-            each.replace(kind=each.KEYWORD_ONLY)
-            for name, parameter in declared.items()
-            for each in (added.values() if name == "reading" else [parameter])
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
-
-    return decorate
+reads_tables = partial(flag_group, "reading", _keywords)
+"""Gives a command the reading flags, together as its parameter `reading`."""

@@ -3,15 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_PIPE_WIDTH = 200
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -19,7 +15,7 @@ err = Console(highlight=False, markup=False, emoji=False, stderr=True)
 
 def plain(text: object, style: str = "") -> Text:
     """Text that cannot move the cursor or restyle the terminal."""
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style=style)
+    return Text(_CONTROL.sub(lambda control: ascii(control[0])[1:-1], str(text)), style=style)
 
 
 def show(text: str = "", style: str = "") -> None:
@@ -34,17 +30,3 @@ def tell(text: str, style: str = "") -> None:
 
 def show_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
-
-
-def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
-    """A table whose cells fold rather than lose characters."""
-    if title:
-        show(title, "bold")
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name in header:
-        table.add_column(plain(name), overflow="fold")
-    for row in rows:
-        table.add_row(*map(plain, row))
-    wide = out if out.is_terminal else Console(width=_PIPE_WIDTH)
-    wide.print(table)
-    show()

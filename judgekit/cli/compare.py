@@ -1,33 +1,44 @@
 """`judgekit compare`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from judgekit.cli import _analysis as shared
+from judgekit.cli._judging import (
+    JUDGE,
+    DryRun,
+    FolderCommand,
+    finish,
+    flag,
+    folder_flags,
+    judging_flags,
+)
 from judgekit.cli._options import (
     AsJson,
-    BaseUrl,
     Columns,
-    Concurrency,
     ConfigFile,
-    PairsFlag,
-    ResultsFlag,
+    Flags,
     Seed,
     command_app,
+    flag_group,
     name_pairs,
 )
-from judgekit.cli._reading import ReadingFlags, reads_tables
-from judgekit.errors import InputError, JudgekitError
+from judgekit.cli._reading import reads_tables
+from judgekit.errors import InputError
 
 if TYPE_CHECKING:
-    from judgekit.scoring.pairwise import JudgedPairs
+    from judgekit.scoring.job import Job
 
 app = command_app()
 
 
-@app.command()
+@app.command(cls=FolderCommand)
+@flag_group("judging", judging_flags)
+@flag_group("folder", folder_flags)
 @reads_tables()
 def compare(
     sources: Annotated[
@@ -40,10 +51,10 @@ def compare(
     ] = None,
     judge: Annotated[
         list[str] | None,
-        typer.Option(help="A preset or BACKEND:MODEL; in an analysis, a label. Repeatable."),
+        flag(JUDGE, "A preset or BACKEND:MODEL; in an analysis, a label. Repeatable."),
     ] = None,
     rubric: Annotated[
-        str | None, typer.Option(help="Judge the images on this rubric's dimensions.")
+        str | None, flag(JUDGE, "Judge the images on this rubric's dimensions.")
     ] = None,
     human: Annotated[
         list[Path] | None, typer.Option(metavar="TABLE", help="People's comparisons.")
@@ -52,34 +63,22 @@ def compare(
         list[str] | None, typer.Option(metavar="S", help="Only these systems. Repeatable.")
     ] = None,
     dimension: shared.Dimensions = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The folder.  [default: a stable name under ./runs/]")
-    ] = None,
     protocol: Annotated[
         str | None,
-        typer.Option(
+        flag(
+            JUDGE,
+            "Show both results, or score each alone. By default pairwise, unless the judge is set "
+            "to checklist.",
             metavar="pairwise|direct|checklist",
-            help="Show both results, or score each alone.  [default: pairwise, unless the judge "
-            "is set to checklist]",
         ),
     ] = None,
-    base_url: BaseUrl = None,
-    concurrency: Concurrency = None,
     columns: Columns = None,
-    pairs: PairsFlag = None,
-    results: ResultsFlag = None,
-    sample: Annotated[
-        int | None, typer.Option(min=1, help="Judge this many random inputs.")
-    ] = None,
-    max_cost: Annotated[
-        float | None, typer.Option(min=0, help="Cap in US dollars, over all resumes.")
-    ] = None,
-    retry_refusals: Annotated[
-        bool, typer.Option("--retry-refusals", help="Ask again about refused and blocked pairs.")
-    ] = False,
     config: ConfigFile = None,
+    dry_run: DryRun = False,
     *,
-    reading: ReadingFlags,
+    judging: Flags,
+    folder: Flags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
     table: shared.Tables = None,
@@ -90,25 +89,28 @@ def compare(
 ) -> None:
     """Compare systems head to head, by a judge in both orders or from people's preferences."""
     from judgekit.analysis.compare import compute
+    from judgekit.cli._progress import showing_progress
 
     renamed, judged = name_pairs(columns, "--columns"), None
-    judging: dict[str, Any] = {
-        "out": out,
-        "protocol": protocol,
-        "base_url": base_url,
-        "concurrency": concurrency,
-    }
-    judging |= {"pairs": pairs, "results": results, "sample": sample, "max_cost": max_cost}
-    judging |= {"retry_refusals": retry_refusals or None}
-    given = {name: value for name, value in judging.items() if value is not None}
+    options = judging | folder | ({"protocol": protocol} if protocol else {})
     if rubric:
-        given |= {"judge": judge, "rubric": rubric, "systems": system or (), "config": config}
-        judged = _judge(sources or [Path()], dimension, columns=renamed, seed=seed, **given)
+        from judgekit.scoring.api import compare_job, preview_job
+
+        options |= {"judge": judge, "systems": system or (), "columns": renamed}
+        job = _job(sources, rubric, dimension, seed=seed, config=config, **options)
+        if dry_run:
+            with showing_progress() as progress:
+                preview = preview_job(job, compare=True, progress=progress)
+            shared.present(preview, as_json=as_json, format=format)
+            return
+        with showing_progress() as progress:
+            judged = compare_job(job, progress)
         sources, judge, renamed = [judged.folder], None, {}
-    elif given:
-        flag = next(iter(given)).replace("_", "-")
-        raise InputError(f"--{flag} is for judging images, which needs --judge and --rubric.")
-    if judged is None or judged.statuses.get("ok"):
+    elif options or dry_run:
+        name = next(iter(options), "dry_run").replace("_", "-")
+        raise InputError(f"--{name} is for judging images, which needs --judge and --rubric.")
+    # One shard's figures would be taken for the whole comparison's.
+    if judged is None or (judged.statuses.get("ok") and not judged.is_shard):
         try:
             result = compute.compare(
                 sources,
@@ -128,44 +130,19 @@ def compare(
         else:
             shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
     if judged:
-        raise typer.Exit(_ending(judged))
+        with redirect_stdout(sys.stderr):  # stdout is the analysis's, which may be JSON
+            shared.present(judged)
+        finish(judged.stopped, judged.complete)
 
 
-def _judge(data: list[Path], dimensions: list[str] | None, **options: Any) -> "JudgedPairs":
-    from judgekit.cli._progress import showing_progress
+def _job(
+    data: list[Path] | None, rubric: str, dimensions: list[str] | None, **options: Any
+) -> "Job":
     from judgekit.rubric import load_rubric
-    from judgekit.scoring.pairwise import run_comparison
+    from judgekit.scoring.job import Job
     from judgekit.text import require_known
 
-    if len(data) > 1:
+    if data and len(data) > 1:
         raise InputError("With --rubric, give one manifest or data folder.")
-    require_known("dimension", dimensions or (), load_rubric(options["rubric"]).spec.dimensions)
-    with showing_progress() as progress:
-        return run_comparison(data[0], progress, **options)
-
-
-def _ending(judged: "JudgedPairs") -> int:
-    """Says how the judging went, and returns the exit code."""
-    from judgekit.cli._score_output import INTERRUPTED, SOME_UNSCORED
-    from judgekit.cli._terminal import tell
-    from judgekit.runs.comparisons import TABLE_FILE
-    from judgekit.text import count
-
-    tell("Judgements: " + ", ".join(f"{n:,} {name}" for name, n in judged.statuses.items()) + ".")
-    for status, reason in judged.reasons.items():
-        tell(f"Commonest cause of {status}: {reason}")
-    for label, spend in judged.spend.items():
-        cost = f", cost ${spend.cost:,.4f}" if spend.cost else ""
-        unknown = " and more that is unknown" if spend.cost and spend.unpriced_calls else ""
-        tell(f"{label}: {count(spend.calls, 'call')} so far{cost}{unknown}.")
-    tell(f"Every verdict, with its rationale: {judged.folder / TABLE_FILE}")
-    if isinstance(judged.stopped, JudgekitError):
-        raise judged.stopped
-    if isinstance(judged.stopped, KeyboardInterrupt):
-        tell("Interrupted. Finished work is kept; run the same command again to resume.")
-        return INTERRUPTED
-    if judged.stopped:
-        tell("Stopped: the next call could pass --max-cost. Raise it to resume.")
-    elif not judged.complete:
-        tell("The same command tries failed pairs again; refused ones only with --retry-refusals.")
-    return 0 if judged.complete else SOME_UNSCORED
+    require_known("dimension", dimensions or (), load_rubric(rubric).spec.dimensions)
+    return Job(data[0] if data else ".", rubric=rubric, **options)

@@ -8,7 +8,9 @@ app = command_app()
 @app.command()
 def judges(as_json: AsJson = False, config: ConfigFile = None) -> None:
     """List the judges, their lineage, and what each needs here."""
-    from judgekit.cli._terminal import show, show_json, show_table
+    from judgekit.cli._figures import show_figures
+    from judgekit.cli._terminal import show, show_json
+    from judgekit.output.results import Table
     from judgekit.scoring.catalogue import list_judges
 
     found = list_judges(config)
@@ -26,7 +28,8 @@ def judges(as_json: AsJson = False, config: ConfigFile = None) -> None:
         ]
         for j in found
     ]
-    show_table(["judge", "runs as", "vendor", "family", "built on", "ready"], rows)
+    header = ["judge", "runs as", "vendor", "family", "built on", "ready"]
+    show_figures(Table("judges", "Judges", header, rows))
     needs: dict[str, list[str]] = {}
     for judge in found:
         needs.setdefault(judge.missing or judge.notice, []).append(judge.name)

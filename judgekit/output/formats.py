@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import pandas as pd
-
 from judgekit.errors import InputError
 from judgekit.io.cells import escape_formula
 from judgekit.io.files import write_atomic
@@ -82,6 +80,8 @@ def format_of(path: str | os.PathLike[str]) -> Format:
 
 def _csv(tables: Sequence[Table]) -> str:
     """Tables of one kind as unrounded numbers, with three columns for each estimate."""
+    import pandas as pd
+
     records = []
     for table in tables:
         titles = [title or "label" for title in table.header]

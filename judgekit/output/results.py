@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
-
-import numpy as np
 
 from judgekit.stats.base import Estimate
 
@@ -40,11 +39,11 @@ class EstimateCell:
     @property
     def ends(self) -> tuple[str, ...]:
         """The interval's two ends, or nothing."""
-        found = self.estimate
-        if found is None or found.low is None or found.high is None:
+        estimate = self.estimate
+        if estimate is None or estimate.low is None or estimate.high is None:
             return ()
         digits = self.end_digits or self.digits
-        return self._number(found.low, digits), self._number(found.high, digits)
+        return self._number(estimate.low, digits), self._number(estimate.high, digits)
 
     @property
     def interval(self) -> str:
@@ -102,6 +101,14 @@ class Result:
         """Sentences under headings, to stand between the conclusion and the tables."""
         return {}
 
+    def verbatim(self) -> Mapping[str, str]:
+        """Texts under headings that a terminal shows first and unwrapped, such as a prompt."""
+        return {}
+
+    def pointers(self) -> Mapping[str, str]:
+        """Paths and commands by their purpose, which a terminal shows last and unwrapped."""
+        return {}
+
     def to_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
         return dict(_plain(self))
@@ -115,4 +122,8 @@ def _plain(value: Any) -> Any:
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, Path):
+        return str(value)
+    import numpy as np  # only here, since `score` prints results and never loads it
+
     return value.item() if isinstance(value, np.generic) else value

@@ -12,7 +12,8 @@ from judgekit.errors import InputError
 from judgekit.media.images import BadImage
 from judgekit.probes.spoilers import Probe, TwinSource, Unsuited, all_probes
 from judgekit.probes.targets import dimensions_for
-from judgekit.scoring.graders.rubric import RubricGrader
+from judgekit.rubric import Rubric
+from judgekit.scoring.graders.base import Grader
 from judgekit.text import listing
 
 
@@ -48,7 +49,8 @@ class ProbeDesign:
 
 def make_design(
     items: Sequence[CheckedItem],
-    grader: RubricGrader,
+    grader: Grader,
+    rubric: Rubric,
     *,
     names: Sequence[str],
     expect: Mapping[str, Sequence[str]],
@@ -57,7 +59,7 @@ def make_design(
 ) -> ProbeDesign:
     known = all_probes(grader.needs)
     chosen = _named(names, known) if names else known
-    spec, protocol = grader.rubric.spec, grader.protocol
+    spec, protocol = rubric.spec, grader.info.protocol
     targets = {p.name: dimensions_for(p, spec, protocol) for p in known if p.kind == "fault"}
     for name, dimensions in expect.items():
         faults = [probe.name for probe in _named([name], known) if probe.kind == "fault"]
@@ -83,8 +85,8 @@ def one_of_each_input(items: Sequence[CheckedItem], seed: int) -> list[CheckedIt
     for checked in items:
         by_input.setdefault(checked.item.input, []).append(checked)
     return [
-        min(own, key=lambda c: lot(seed, repr((c.item.input, c.item.system))))
-        for own in by_input.values()
+        min(items, key=lambda c: lot(seed, repr((c.item.input, c.item.system))))
+        for items in by_input.values()
     ]
 
 
@@ -102,7 +104,7 @@ def _named(names: Sequence[str], known: Sequence[Probe]) -> list[Probe]:
 
 
 def _obstacle(
-    probe: Probe, grader: RubricGrader, targets: Mapping[str, tuple[str, ...]], paired: bool
+    probe: Probe, grader: Grader, targets: Mapping[str, tuple[str, ...]], paired: bool
 ) -> str:
     if probe.requires and not set(probe.requires).intersection(grader.needs.required):
         return f"the rubric reads no {listing(probe.requires, joint='or')} image"

@@ -38,6 +38,7 @@ class TrialOutcome(NamedTuple):
     """A judgement's, or `unsuited` where the item has no such twin."""
     reason: str
     scores: Mapping[str, float]
+    not_assessed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,15 @@ def report_card(
 ) -> ReportCard:
     scores = _tabulate(design, outcomes, judge)
     kinds = {probe.name: probe.kind for probe in design.probes}
-    measured = [name for name in kinds if np.isfinite(scores.rise(name)).any()]
     faults = [
         _fault(scores, name, dimension)
-        for name in measured
-        for dimension in design.targets.get(name, ())
+        for name, dimensions in design.targets.items()
+        for dimension in dimensions
+        if np.isfinite(scores.rise(name)[:, scores.dimensions.index(dimension)]).any()
     ]
+    with_pairs = {name for name in kinds if np.isfinite(scores.rise(name)).any()}
+    without_targets = design.targets.keys() - {fault.probe for fault in faults}
+    measured = [name for name in kinds if name in with_pairs - without_targets]
     harmless = [h for name in measured if kinds[name] == "harmless" for h in _sway(scores, name)]
     marks = _best_marks(faults)
     unjudged = len(design.items) * (1 + len(kinds)) - len(outcomes)
@@ -118,7 +122,7 @@ def _tabulate(design: ProbeDesign, outcomes: Sequence[TrialOutcome], judge: Judg
     for outcome in outcomes:
         if outcome.status == "ok":
             row = rows[outcome.input, outcome.system]
-            by_probe[outcome.probe][row] = [outcome.scores[name] for name in dimensions]
+            by_probe[outcome.probe][row] = [outcome.scores.get(name, np.nan) for name in dimensions]
     low, high = np.array([(s.min, s.max) for s in judge.dimensions.values()], dtype=float).T
     cluster = codes(np.array([name for name, _ in rows]))
     return _Scores(by_probe, cluster, dimensions, low, high - low, design.seed)
@@ -177,6 +181,8 @@ def _sway(scores: _Scores, probe: str) -> Iterator[Harmless]:
 def _retest(scores: _Scores) -> Iterator[Retest]:
     for name, gap in zip(scores.dimensions, np.abs(scores.rise("retest")).T, strict=True):
         known = np.isfinite(gap)
+        if not known.any():
+            continue
         spread = float(np.sqrt(np.mean(gap[known] ** 2) / 2))
         identical = scores.share(gap == 0, known)
         yield Retest(name, int(known.sum()), spread, identical, float(gap[known].max()))
@@ -199,8 +205,8 @@ def _pairs(design: ProbeDesign, scores: _Scores) -> Iterator[TwinScores]:
     for row, checked in enumerate(design.items):
         for probe in design.probes:
             both = np.array([scores.by_probe[name][row] for name in (TRUE, probe.name)])
-            if np.isfinite(both).all():
-                for name, values in zip(scores.dimensions, both.T.tolist(), strict=True):
+            for name, values in zip(scores.dimensions, both.T.tolist(), strict=True):
+                if np.isfinite(values).all():
                     yield TwinScores(
                         checked.item.input, checked.item.system, probe.name, name, *values
                     )
@@ -224,15 +230,17 @@ def _gaps(
     if unusable:
         yield f"Left out {count(unusable, 'item')} with no result or with unusable input."
     for name in (TRUE, *(probe.name for probe in design.probes)):
-        own = [o for o in outcomes if o.probe == name and o.status != "ok"]
-        unsuited = Counter(o.reason for o in own if o.status == "unsuited")
+        left_out = [o for o in outcomes if o.probe == name and o.status != "ok"]
+        unsuited = Counter(o.reason for o in left_out if o.status == "unsuited")
         for reason, items in sorted(unsuited.items()):
             yield f"{name} left out {count(items, 'item')}: {reason}."
-        failures = sorted((o.status, o.reason) for o in own if o.status != "unsuited")
+        failures = sorted((o.status, o.reason) for o in left_out if o.status != "unsuited")
         for status, items in Counter(status for status, _ in failures).items():
             what = count(items, f"{name} twin" if name else "true item")
             reason = dict(failures)[status]
             yield f"Left out {what} that the judge did not score ({status}: {reason})."
+    for name, times in Counter(name for o in outcomes for name in o.not_assessed).items():
+        yield f"The judge did not assess {name} in {count(times, 'judgement')}."
     if unjudged:
         yield (
             f"Stopped with {count(unjudged, 'judgement')} to go: the next call could pass "
@@ -243,7 +251,7 @@ def _gaps(
 def _cautions(design: ProbeDesign, scores: _Scores, inputs: int) -> Iterator[str]:
     floored = np.sum(scores.by_probe[TRUE] <= scores.lowest, axis=0)
     for name, items in zip(scores.dimensions, floored.tolist(), strict=True):
-        if items and any(name in own for own in design.targets.values()):
+        if items and any(name in lowered for lowered in design.targets.values()):
             yield (
                 f"On {name}, {count(items, 'true item')} had the lowest score already, so no "
                 "fault could lower it. They count as not noticed."

@@ -1,43 +1,61 @@
 """Having a judge score items and their twins."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from itertools import product
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from judgekit.aliases import Progress, StrPath
-from judgekit.calls.cache import DiskReplies
+from judgekit.aliases import Progress, StrPath, no_progress
 from judgekit.calls.ledger import Ledger, OverBudget
-from judgekit.config import cache_folder
 from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.load import DataSource
 from judgekit.errors import InputError
+from judgekit.output.results import NOT_IN_JSON, Result, Table
 from judgekit.probes.card import ReportCard
 from judgekit.probes.design import ProbeDesign, make_design, one_of_each_input
 from judgekit.probes.grading import TrialOutcome, report_card
 from judgekit.probes.sheet import write_sheet
 from judgekit.probes.spoilers import Probe, Unsuited
 from judgekit.rubric import Rubric
+from judgekit.runs.records import Judgement
 from judgekit.scoring.dry_run import JudgePreview, preview_judge
-from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import GradeItem
-from judgekit.scoring.graders.rubric import RubricGrader
+from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.job import Job, Prepared, prepare
-from judgekit.scoring.resume import Task
-
-_JOB_OPTIONS = (
-    *("protocol", "base_url", "concurrency", "columns", "pairs", "results"),
-    *("sample", "seed", "max_cost", "config"),
-)
-Trial = tuple[CheckedItem, Probe | None]
-"""With no probe, the true item."""
+from judgekit.scoring.options import JudgingOptions, require_options
+from judgekit.scoring.runner import execute
+from judgekit.scoring.tasks import Task
+from judgekit.text import count
 
 
-def _silent(stage: str, done: int, total: int) -> None:
-    return
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class _TwinTask(Task):
+    design: ProbeDesign
+    probe: Probe
+
+    def shown(self) -> CheckedItem:
+        """The twin is made in the worker, so only those in flight are in memory."""
+        try:
+            return self.design.twin(self.checked, self.probe)
+        except Unsuited as why:
+            return replace(self.checked, status="no_result", reason=str(why))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbePreview(JudgePreview, Result):
+    items: int
+    probes: Mapping[str, tuple[str, ...]]
+    """For each probe, the dimensions that it should lower."""
+    skipped: Mapping[str, str]
+    changes: Mapping[str, str] = field(metadata=NOT_IN_JSON)
+    """What each probe does to an item."""
+
+    def tables(self) -> list[Table]:
+        rows = [
+            (n, ", ".join(lowers) or None, self.changes[n]) for n, lowers in self.probes.items()
+        ]
+        header = ["probe", "should lower", "what changes"]
+        return [Table("probes", "Dry run: nothing was sent", header, rows)]
 
 
 @dataclass(frozen=True)
@@ -45,39 +63,48 @@ class ProbePlan:
     """Checked and ready. Only `run` calls the judge."""
 
     _prepared: Prepared
-    _grader: RubricGrader
+    _grader: Grader
     design: ProbeDesign
 
-    def preview(self, progress: Progress = _silent) -> JudgePreview:
+    def preview(self, progress: Progress = no_progress) -> ProbePreview:
         """The calls that `run` would make, the cache's share of them, and their cost."""
+        design, tasks = self.design, list(self._tasks())
 
-        def tasks() -> Iterator[Task]:
-            for done, trial in enumerate(self._trials(), 1):
-                with suppress(Unsuited):
-                    yield Task(self._grader, *self._shown(trial), "")
-                progress("Counting calls", done, self._size)
+        def counted() -> Iterator[Task]:
+            for done, task in enumerate(tasks, 1):
+                yield task
+                progress("Counting calls", done, len(tasks))
 
-        with closing(DiskReplies(cache_folder())) as cache:
-            return preview_judge(self._prepared, self._grader, tasks(), cache)
+        judge = preview_judge(self._grader, counted(), tasks)
+        skips = (f"Skipped {name}: {reason}." for name, reason in design.skipped.items())
+        return ProbePreview(
+            **vars(judge),
+            conclusion=f"{count(len(design.probes), 'probe')} on {count(len(design.items), 'item')}"
+            f": {count(judge.calls, 'call')} to make, {judge.cache_hits:,} in the cache. "
+            f"Cost: {judge.estimated_cost}. Images {judge.destination}.",
+            notes=(*skips, *(f"{judge.label}: {warning}" for warning in judge.warnings)),
+            items=len(design.items),
+            probes={probe.name: design.targets.get(probe.name, ()) for probe in design.probes},
+            skipped=design.skipped,
+            changes={probe.name: probe.about for probe in design.probes},
+        )
 
     def save_sheet(self, path: StrPath) -> None:
         """Draw a few items beside their twins, as a PNG or JPEG file."""
         write_sheet(self.design, Path(path))
 
-    def run(self, progress: Progress = _silent) -> ReportCard:
+    def run(self, progress: Progress = no_progress) -> ReportCard:
         """Replies are cached, so after a stop the same plan goes on where it was."""
         outcomes: list[TrialOutcome] = []
-        grader, halt = self._grader, threading.Event()
+        grader, tasks = self._grader, list(self._tasks())
         ledger = Ledger(cap=self._prepared.job.max_cost)
 
-        def deliver(outcome: TrialOutcome) -> None:
-            outcomes.append(outcome)
-            progress("Probing", len(outcomes), self._size)
+        def deliver(task: Task, judgement: Judgement) -> None:
+            outcomes.append(_outcome(task, judgement))
+            progress("Probing", len(outcomes), len(tasks))
 
-        with closing(DiskReplies(cache_folder())) as cache, closing(grader), suppress(OverBudget):
-            grade = grader.connect(self.design.items, cache, ledger, halt)
-            workers = min(self._size, grader.concurrency)
-            run_all(lambda t: self._judged(t, grade), self._trials(), deliver, workers, halt)
+        with suppress(OverBudget):
+            execute(self._prepared, tasks, ledger, deliver)
         return report_card(
             self.design,
             outcomes,
@@ -87,31 +114,22 @@ class ProbePlan:
             unusable=sum(checked.status != "ok" for checked in self._prepared.items),
         )
 
-    @property
-    def _size(self) -> int:
-        return len(self.design.items) * (1 + len(self.design.probes))
-
-    def _trials(self) -> Iterator[Trial]:
+    def _tasks(self) -> Iterator[Task]:
         """Item by item, so that a cost stop leaves every probe the same fair sample."""
-        return product(self.design.items, [None, *self.design.probes])
+        for checked in self.design.items:
+            yield Task(self._grader, checked)
+            for probe in self.design.probes:
+                repeat = int(probe.kind == "retest")  # which has its own place in the cache
+                yield _TwinTask(self._grader, checked, repeat, design=self.design, probe=probe)
 
-    def _shown(self, trial: Trial) -> tuple[CheckedItem, int]:
-        """What the judge gets, and the repeat. A second repeat has its own place in the cache."""
-        checked, probe = trial
-        if probe is None:
-            return checked, 0
-        return self.design.twin(checked, probe), int(probe.kind == "retest")
 
-    def _judged(self, trial: Trial, grade: GradeItem) -> TrialOutcome:
-        """The twin is made here, in the worker, so only those in flight are in memory."""
-        checked, probe = trial
-        key = (checked.item.input, checked.item.system, probe.name if probe else "")
-        try:
-            judgement = grade(*self._shown(trial))
-        except Unsuited as why:
-            return TrialOutcome(*key, "unsuited", str(why), {})
-        scores = {name: found.score for name, found in judgement.scores.items()}
-        return TrialOutcome(*key, judgement.status, judgement.reason, scores)
+def _outcome(task: Task, judgement: Judgement) -> TrialOutcome:
+    item = task.checked.item
+    probe = task.probe.name if isinstance(task, _TwinTask) else ""
+    status = "unsuited" if judgement.status == "no_result" else judgement.status
+    scores = {name: score.score for name, score in judgement.scores.items()}
+    key = item.input, item.system, probe
+    return TrialOutcome(*key, status, judgement.reason, scores, tuple(judgement.unscored))
 
 
 def plan_probes(
@@ -122,21 +140,27 @@ def plan_probes(
     probes: str | Sequence[str] = (),
     expect: Mapping[str, str | Sequence[str]] | None = None,
     one_per_input: bool = False,
-    progress: Progress = _silent,
-    **options: Any,
+    progress: Progress = no_progress,
+    **options: Unpack[JudgingOptions],
 ) -> ProbePlan:
-    """Read and check all that `probe` would use, to preview its cost or draw its twins."""
-    if odd := [name for name in options if name not in _JOB_OPTIONS]:
-        raise InputError(f"Probing has no option {odd[0]!r}. It has {', '.join(_JOB_OPTIONS)}.")
+    """Read and check all that `probe` would use, to preview its cost or draw its twins.
+
+    Args:
+        progress: Told the stage, how much of it is done, and its size. The rest are `probe`'s.
+    """
+    require_options("Probing", options, JudgingOptions)
     job = Job(data, judge=judge, rubric=rubric, **options)
     prepared = prepare(job, progress)
     grader, *others = prepared.graders
-    if others or not isinstance(grader, RubricGrader):
-        raise InputError("Probes test one judge under a rubric. Give one, and not a metric.")
+    if others or not (prepared.factory.rubric and grader.info.rubric):
+        raise InputError(
+            "Probes test one judge under a rubric. Give one, and not a metric that follows none."
+        )
     items = [checked for checked in prepared.in_work_order() if checked.status == "ok"]
     design = make_design(
         one_of_each_input(items, job.seed) if one_per_input else items,
         grader,
+        prepared.factory.rubric,
         names=_names(probes),
         expect={name: _names(dimensions) for name, dimensions in (expect or {}).items()},
         paired=job.pairs is not None and "paired" in Path(job.pairs).stem.split("_"),
@@ -145,15 +169,39 @@ def plan_probes(
     return ProbePlan(prepared, grader, design)
 
 
-def probe(data: DataSource = ".", **options: Any) -> ReportCard:
+def probe(
+    data: DataSource = ".",
+    *,
+    judge: str,
+    rubric: Rubric | StrPath,
+    probes: str | Sequence[str] = (),
+    expect: Mapping[str, str | Sequence[str]] | None = None,
+    one_per_input: bool = False,
+    progress: Progress = no_progress,
+    **options: Unpack[JudgingOptions],
+) -> ReportCard:
     """Spoil the items in known ways, and report what the judge notices.
 
-    The options are the command's flags: `judge` and `rubric`, then `probes` (names; by default
-    all), `expect` (for a probe, the dimensions that it should lower), `one_per_input`, and as
-    for `score`: `protocol`, `base_url`, `concurrency`, `columns`, `pairs`, `results`, `sample`,
-    `seed`, `max_cost` and `config`.
+    Args:
+        data: A manifest, a data folder, a DataFrame or a list of rows.
+        judge: A preset such as "qwen-vl", "BACKEND:MODEL" or a name from judgekit.toml.
+        rubric: A bundled rubric's name, a rubric's folder or a loaded rubric.
+        probes: The names of the probes to use, by default all that apply.
+        expect: For a fault, the dimensions that it should lower.
+        one_per_input: Use one random system's result for each input.
+        progress: Told the stage, how much of it is done, and its size.
+        **options: As for `score`, such as `sample` and `max_cost`.
     """
-    return plan_probes(data, **options).run()
+    return plan_probes(
+        data,
+        judge=judge,
+        rubric=rubric,
+        probes=probes,
+        expect=expect,
+        one_per_input=one_per_input,
+        progress=progress,
+        **options,
+    ).run(progress)
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

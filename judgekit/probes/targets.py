@@ -43,6 +43,8 @@ def _shown(name: str, spec: Spec, protocol: str) -> set[str]:
         return {seen for part in score.of for seen in _shown(part, spec, protocol)}
     if score.attribute:
         return {score.attribute.image}
+    if protocol == "metric":
+        return set(spec.images)
     if protocol == "direct":
         return {*next(call.images for call in spec.calls if name in call.dimensions), *spec.texts}
     checks = [check for check in spec.checks if check.dimension == name]

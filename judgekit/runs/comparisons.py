@@ -3,54 +3,42 @@
 Within a format version, fields may be added with a default but never changed or removed.
 """
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
-from judgekit.io.lines import Appender, read_lines
-from judgekit.rubric import Rubric
-from judgekit.runs.reading import ITEMS_FILE, read_versioned
-from judgekit.runs.records import Exchange, ItemEntry, JudgeInfo, Stored
-from judgekit.runs.writing import begin
-from judgekit.schema import ItemKey, Status
+from judgekit.aliases import StrPath
+from judgekit.runs.folder import JobFolder
+from judgekit.runs.records import Exchange, FolderInfo, ItemEntry, JudgeInfo, Stored
+from judgekit.schema import Status
 
 if TYPE_CHECKING:
     import pandas as pd
 
 COMPARISON_VERSION = 1
-INFO_FILE = "comparison.json"
-JUDGEMENTS_FILE = "judgements.jsonl"
 TABLE_FILE = "comparisons.csv"
 PAIRWISE = "pairwise"
-TIE = "tie"
+TIE: Final = "tie"
 Order = Literal["ab", "ba", ""]
 """Which system was shown first. Empty where each result was scored alone."""
+Winner = Literal["a", "b", "tie"]
 _COLUMNS = (
     *("input", "system_a", "system_b", "judge", "dimension", "order", "winner"),
-    *("status", "rationale", "rubric", "protocol", "served_model"),
+    *("status", "rationale", "rubric", "protocol", "served_model", "repeat"),
 )
 
 
-class ComparisonInfo(Stored):
+class ComparisonInfo(FolderInfo):
     """`comparison.json`."""
 
     format: Literal["judgekit-comparison"] = "judgekit-comparison"
     version: int = COMPARISON_VERSION
-    judgekit: str
-    created: str
-    data: str
-    seed: int = 0
-    sample: int | None = None
-    changes: tuple[str, ...] = ()
-    judges: dict[str, JudgeInfo]
 
 
 class Preference(Stored):
-    winner: Literal["a", "b", "tie"]
+    winner: Winner
     rationale: str
 
 
@@ -62,121 +50,117 @@ class PairKey(NamedTuple):
     system_b: str
     judge: str
     order: Order
+    repeat: int = 0
+
+    @property
+    def systems(self) -> tuple[str, ...]:
+        return self.system_a, self.system_b
 
 
 class PairJudgement(Stored):
-    """A line of `judgements.jsonl`. Of several with one match and content, the last counts."""
+    """A line of `judgements.jsonl`. Of several with one key and content, the last counts."""
 
     input: str
     system_a: str
     system_b: str
     judge: str
     order: Order
+    repeat: int = 0
     content: str
     """Hashes of what the judge was shown of the two items."""
     status: Status = "ok"
     reason: str = ""
     preferences: dict[str, Preference] = {}
+    unscored: dict[str, str] = {}
+    """Dimensions that the judge did not assess for both results, each with the reason."""
     calls: tuple[Exchange, ...] = ()
 
     @property
-    def match(self) -> PairKey:
-        return PairKey(self.input, self.system_a, self.system_b, self.judge, self.order)
+    def key(self) -> PairKey:
+        return PairKey(
+            self.input, self.system_a, self.system_b, self.judge, self.order, self.repeat
+        )
 
 
 def orders_of(judge: JudgeInfo) -> tuple[Order, ...]:
     return ("ab", "ba") if judge.protocol == PAIRWISE else ("",)
 
 
-def pairs_of(items: Iterable[ItemKey]) -> Iterator[tuple[str, str, str]]:
-    """Each input, in the order given, with every two of its systems."""
-    systems: dict[str, list[str]] = {}
-    for input_, system in items:
-        systems.setdefault(input_, []).append(system)
-    for input_, own in systems.items():
-        yield from ((input_, a, b) for a, b in combinations(sorted(own), 2))
+def pair_content(key: PairKey, by_system: Mapping[str, str]) -> str:
+    """From the content of each item of the input."""
+    return f"{by_system[key.system_a]}-{by_system[key.system_b]}"
 
 
-@dataclass(frozen=True, eq=False)
-class ComparisonRun:
-    folder: Path
-    info: ComparisonInfo
-    items: Mapping[ItemKey, ItemEntry]
-    damage: dict[str, None] = field(default_factory=dict)
+class ComparisonRun(JobFolder[PairJudgement]):
+    kind, command = "comparison", "compare"
+    info_file, info_type = "comparison.json", ComparisonInfo
+    records_file, record_type = "judgements.jsonl", PairJudgement
 
     @cached_property
     def contents(self) -> Mapping[PairKey, str]:
-        """Every judgement that a finished run has, with the content that it must be about."""
-        own = {
-            (label, *key): item.content(judge)
-            for label, judge in self.info.judges.items()
-            for key, item in self.items.items()
-        }
-        return {
-            PairKey(input_, a, b, label, order): f"{own[label, input_, a]}-{own[label, input_, b]}"
-            for input_, a, b in pairs_of(self.items)
-            for label, judge in self.info.judges.items()
-            for order in orders_of(judge)
-        }
+        """Every judgement that a finished folder has, with the content that it must be about."""
+        by_input: dict[str, list[ItemEntry]] = {}
+        for _, item in sorted(self.items.items()):
+            by_input.setdefault(item.input, []).append(item)
+        contents = {}
+        for (name, items), (label, judge) in product(by_input.items(), self.judges.items()):
+            by_system = {item.system: item.content(judge) for item in items}
+            turns = product(combinations(by_system, 2), range(judge.repeats), orders_of(judge))
+            for systems, repeat, order in turns:
+                key = PairKey(name, *systems, label, order, repeat)
+                contents[key] = pair_content(key, by_system)
+        return contents
 
-    def history(self) -> Iterator[PairJudgement]:
-        return read_lines(self.folder / JUDGEMENTS_FILE, PairJudgement, self.damage.setdefault)
-
-    def judgements(self) -> Iterator[PairJudgement]:
-        """Those of the items as they are now. A later one replaces an earlier of its match."""
-        return (j for j in self.history() if self.contents.get(j.match) == j.content)
+    def records(self) -> Iterator[PairJudgement]:
+        """Those of the items as they are now. A later one replaces an earlier of its key."""
+        return (j for j in self.history() if self.contents.get(j.key) == j.content)
 
     def table(self) -> "pd.DataFrame":
         """The Comparisons table: a row for each judgement and dimension, with its slices."""
         import pandas as pd
 
-        rows = {judgement.match: self._rows(judgement) for judgement in self.judgements()}
-        made = [(match, row) for match in self.contents for row in rows.get(match, ())]
-        slices = pd.DataFrame([self._slices(match) for match, _ in made]).fillna("")
+        rows = {judgement.key: self._rows(judgement) for judgement in self.records()}
+        made = [(key, row) for key in self.contents for row in rows.get(key, ())]
+        slices = pd.DataFrame([self._slices(key) for key, _ in made]).fillna("")
         frame = pd.DataFrame([row for _, row in made], columns=list(_COLUMNS))
-        frame = frame.join(slices.rename(columns={name: f"data_{name}" for name in frame}))
-        frame.attrs["unmade"] = len(self.contents) - len(rows)
-        return frame
+        return frame.join(slices.rename(columns={name: f"data_{name}" for name in frame}))
 
-    def _rows(self, judgement: PairJudgement) -> list[tuple[str, ...]]:
-        judge = self.info.judges[judgement.judge]
+    def _progress(self) -> tuple[int, int]:
+        return len({judgement.key for judgement in self.records()}), len(self.contents)
+
+    def _rows(self, judgement: PairJudgement) -> list[tuple[object, ...]]:
+        judge = self.judges[judgement.judge]
         names = {"a": judgement.system_a, "b": judgement.system_b, TIE: TIE}
         served = ";".join(sorted({call.served_model for call in judgement.calls} - {""}))
-        rows: list[tuple[str, ...]] = []
+        rows: list[tuple[object, ...]] = []
         for dimension in judge.dimensions:
-            said = judgement.preferences.get(dimension)
+            winner, status, rationale = "", judgement.status, judgement.reason
+            if said := judgement.preferences.get(dimension):
+                winner, rationale = names[said.winner], said.rationale
+            elif status == "ok":
+                status, rationale = "not_assessed", judgement.unscored.get(dimension, "")
             rows.append(
                 (
-                    *judgement.match[:4],
-                    *(dimension, judgement.order, names[said.winner] if said else ""),
-                    *(judgement.status, said.rationale if said else judgement.reason),
-                    *(judge.rubric, judge.protocol, served),
+                    *judgement.key[:4],
+                    *(dimension, judgement.order, winner, status, rationale),
+                    *(judge.rubric, judge.protocol, served, judgement.repeat),
                 )
             )
         return rows
 
-    def _slices(self, match: PairKey) -> dict[str, str]:
+    def _slices(self, key: PairKey) -> dict[str, str]:
         """What the two items have in common."""
-        a, b = (self.items[match.input, system] for system in (match.system_a, match.system_b))
+        a, b = (self.items[key.input, system] for system in key.systems)
         person = {"person": a.images["person"][0].sha256[:12]} if a.images.get("person") else {}
         return person | {
             name: text for name, text in a.fields.items() if b.fields.get(name) == text
         }
 
-    def begin(self, rubric: Rubric | None) -> Appender:
-        """Write what the comparison is about, and open its judgements for appending."""
-        return begin(
-            self.folder, self.info, rubric, self.items.values(), INFO_FILE, JUDGEMENTS_FILE
-        )
+
+def is_comparison(path: StrPath) -> bool:
+    """Whether it is a comparison folder, or the folder that holds a comparison's shards."""
+    return bool(ComparisonRun.parts_in(Path(path)))
 
 
-def is_comparison(path: str | os.PathLike[str]) -> bool:
-    return (Path(path) / INFO_FILE).is_file()
-
-
-def open_comparison(path: str | os.PathLike[str]) -> ComparisonRun:
-    folder = Path(path)
-    info = read_versioned(folder / INFO_FILE, ComparisonInfo, COMPARISON_VERSION, "comparison")
-    damage: dict[str, None] = {}
-    entries = read_lines(folder / ITEMS_FILE, ItemEntry, damage.setdefault)
-    return ComparisonRun(folder, info, {(e.input, e.system): e for e in entries}, damage)
+def open_comparison(path: StrPath) -> ComparisonRun:
+    return ComparisonRun.open(path)

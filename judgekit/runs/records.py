@@ -61,11 +61,11 @@ class Shard(Stored):
         return f"shard-{self.index}-of-{self.count}"
 
 
-class RunInfo(Stored):
-    """`run.json`."""
+class FolderInfo(Stored):
+    """What a run or a comparison is about."""
 
-    format: Literal["judgekit-run"] = "judgekit-run"
-    version: int = RUN_VERSION
+    format: str
+    version: int
     judgekit: str
     """The release that last wrote to the run."""
     created: str
@@ -74,11 +74,20 @@ class RunInfo(Stored):
     seed: int = 0
     sample: int | None = None
     shard: Shard | None = None
+    selection: str = ""
+    """Of a shard: a hash of the items that all the shards share between them."""
     notes: tuple[str, ...] = ()
     """How the data was read."""
     changes: tuple[str, ...] = ()
     """Settings that were allowed to change when the run was resumed."""
     judges: dict[str, JudgeInfo]
+
+
+class RunInfo(FolderInfo):
+    """`run.json`."""
+
+    format: Literal["judgekit-run"] = "judgekit-run"
+    version: int = RUN_VERSION
 
 
 class ImageEntry(Stored):
@@ -174,6 +183,10 @@ class RecordKey(NamedTuple):
     system: str
     judge: str
     repeat: int
+
+    @property
+    def systems(self) -> tuple[str, ...]:
+        return (self.system,)
 
 
 class Heading(Stored):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from judgekit.runs.records import Stored
+from judgekit.text import count, dollars
 
 SPEND_FILE = "spend.jsonl"
 
@@ -36,6 +37,23 @@ class Spend:
         self.cost += entry.cost or 0.0
         self.unpriced_calls += entry.calls if entry.cost is None else 0
         self.held = round(self.held + entry.held, 12)
+
+    def in_words(self, billed: bool) -> str:
+        if not self.calls and not self.held:
+            return "no model has been called."
+        tokens = f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out"
+        text = f"{count(self.calls, 'call')} so far, {tokens}"
+        if not billed:
+            return f"{text}, with no bill."
+        if self.calls and self.unpriced_calls == self.calls:
+            text += "; cost unknown"
+        else:
+            text += f"; cost {dollars(self.cost)}"
+            if self.unpriced_calls:
+                text += f", and unknown for {count(self.unpriced_calls, 'call')}"
+        if self.held > 1e-9:
+            text += f"; up to {dollars(self.held)} more for calls whose cost has not come back"
+        return f"{text}."
 
 
 def totals(entries: Iterable[Entry]) -> dict[str, Spend]:

@@ -60,11 +60,11 @@ def score_frame(
     turns = [(label, repeat) for label, judge in judges.items() for repeat in range(judge.repeats)]
     ordered, slices = [], []
     for item in items.values():
-        own = [
+        made = [
             row for turn in turns for row in rows.get(RecordKey(item.input, item.system, *turn), ())
         ]
-        ordered += own
-        slices += [_slices(item)] * len(own)
+        ordered += made
+        slices += [_slices(item)] * len(made)
     frame = pd.DataFrame(ordered, columns=list(_COLUMNS)).astype(_TYPES).assign(run=run)
     extra = pd.DataFrame(slices).fillna("")
     return frame.join(extra.rename(columns={name: f"data_{name}" for name in frame}))

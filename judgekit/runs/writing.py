@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any, Final
 
 import filelock
 
@@ -11,49 +12,41 @@ from judgekit.errors import InputError, Stopped
 from judgekit.io.files import replacing, write_atomic
 from judgekit.io.lines import Appender, as_line, cannot_write
 from judgekit.rubric import Rubric
-from judgekit.runs.reading import (
-    INFO_FILE,
-    ITEMS_FILE,
-    RECORDS_FILE,
-    RUBRICS_FOLDER,
-    Run,
-    is_run,
-    open_run,
-)
-from judgekit.runs.records import ItemEntry, JudgeInfo, RunInfo, Stored
+from judgekit.runs.folder import ITEMS_FILE, RUBRICS_FOLDER, JobFolder
+from judgekit.runs.records import FolderInfo, ItemEntry, JudgeInfo
 from judgekit.schema import REFUSALS
 
 log = logging.getLogger(__name__)
 LOCK_FILE = ".lock"
-PENDING = "pending"
+PENDING: Final = "pending"
 """In the place of a status, for a judgement that has not been made or collected."""
 _BINDING = {"ok", *REFUSALS, PENDING}
 """A judge with one of these has answers that rest on its settings."""
 
 
-def earlier_run(folder: Path) -> Run | None:
-    """The run to resume, if the folder holds one."""
-    if (folder / INFO_FILE).is_file():
-        return open_run(folder)
-    if is_run(folder):
+def earlier_job(folder: Path, folder_type: type[JobFolder[Any]]) -> JobFolder[Any] | None:
+    """The run or comparison to resume, if the folder holds one."""
+    parts = folder_type.parts_in(folder)
+    if parts == [folder]:
+        return folder_type.open(folder)
+    if parts:
         raise InputError(
             f"{folder} holds shards. Resume each with its --shard, or give a new --out."
         )
-    require_unused(folder, "run")
+    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise InputError(
+            f"{folder} exists and is not a {folder_type.kind}. Give a new or empty folder as --out."
+        )
     return None
 
 
-def require_unused(folder: Path, kind: str) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-        raise InputError(
-            f"{folder} exists and is not a {kind}. Give a new or empty folder as --out."
-        )
-
-
-def require_shards_only(folder: Path) -> None:
+def require_shards_only(folder: Path, folder_type: type[JobFolder[Any]]) -> None:
     """Analyses would read a whole run in this folder, and never see shards beside it."""
-    if (folder / INFO_FILE).is_file():
-        raise InputError(f"{folder} holds a run made without --shard. Give the shards a new --out.")
+    if folder_type.parts_in(folder) == [folder]:
+        raise InputError(
+            f"{folder} holds a {folder_type.kind} made without --shard. "
+            "Give the shards a new --out."
+        )
 
 
 @contextmanager
@@ -73,8 +66,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def continued(
-    folder: Path, earlier: RunInfo, info: RunInfo, statuses: Mapping[str, Collection[str]]
-) -> RunInfo:
+    folder: Path, earlier: FolderInfo, info: FolderInfo, statuses: Mapping[str, Collection[str]]
+) -> FolderInfo:
     """The stored and the new settings together. `statuses` are each judge's so far."""
     # A judge that never replied, such as a mistyped one, would leave the run unfinished for ever.
     # Shards keep theirs: they must all list the same judges, and one may have had nothing to ask.
@@ -86,10 +79,10 @@ def continued(
     }
     allowed = list(earlier.changes)
     for label, now in info.judges.items():
-        own, before = statuses.get(label, ()), judges.get(label)
+        so_far, before = statuses.get(label, ()), judges.get(label)
         judges[label] = now
-        if before and _BINDING.intersection(own):
-            allowed += _harmless_changes(folder, label, before, now, own)
+        if before and _BINDING.intersection(so_far):
+            allowed += _harmless_changes(folder, label, before, now, so_far)
             judges[label] = now.model_copy(update={"repeats": max(before.repeats, now.repeats)})
     return info.model_copy(
         update={"judges": judges, "created": earlier.created, "changes": tuple(allowed)}
@@ -130,16 +123,15 @@ def _changes(before: JudgeInfo, now: JudgeInfo) -> dict[str, str]:
 
 def begin(
     folder: Path,
-    info: Stored,
+    folder_type: type[JobFolder[Any]],
+    info: FolderInfo,
     rubric: Rubric | None,
     items: Iterable[ItemEntry],
-    info_file: str = INFO_FILE,
-    records_file: str = RECORDS_FILE,
 ) -> Appender:
-    """Write what the run is about, and open its records for appending."""
-    write_atomic(folder / info_file, info.model_dump_json(indent=2) + "\n")
+    """Write what the job is about, and open its records for appending."""
+    write_atomic(folder / folder_type.info_file, info.model_dump_json(indent=2) + "\n")
     if rubric:
         rubric.save(folder / RUBRICS_FOLDER / rubric.version)
     with replacing(folder / ITEMS_FILE) as scratch, scratch.open("wb") as file:
         file.writelines(map(as_line, items))
-    return Appender(folder / records_file)
+    return Appender(folder / folder_type.records_file)

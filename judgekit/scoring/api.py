@@ -1,35 +1,51 @@
-"""`judgekit score` for Python."""
+"""`judgekit score` and the judging of `judgekit compare`, for Python."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Unpack
 
+from judgekit.aliases import Progress, StrPath, no_progress
 from judgekit.calls.ledger import OverBudget
 from judgekit.datasets.load import DataSource
+from judgekit.rubric import Rubric
 from judgekit.runs import open_run
-from judgekit.scoring.dry_run import Preview, preview_job
-from judgekit.scoring.job import Job
-from judgekit.scoring.runner import run_job
+from judgekit.scoring.dry_run import Preview, preview_plan
+from judgekit.scoring.job import Job, prepare
+from judgekit.scoring.options import RunOptions, require_options
+from judgekit.scoring.pairwise import plan_pairs
+from judgekit.scoring.runner import run_plan
+from judgekit.scoring.summary import Summary, summarise
+from judgekit.scoring.tasks import plan_scores
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from judgekit.scoring.pair_summary import JudgedPairs
+
 log = logging.getLogger(__name__)
 
 
-def score(data: DataSource = ".", **options: Any) -> "pd.DataFrame":
-    """Score a dataset into a run folder, resuming it if it exists, and return its scores.
+def score(
+    data: DataSource = ".",
+    *,
+    judge: str | Sequence[str],
+    rubric: Rubric | StrPath | None = None,
+    **options: Unpack[RunOptions],
+) -> "pd.DataFrame":
+    """Score every item into a run folder, resuming the folder if it exists.
 
-    The options are the command's flags: `judge` (one or a list), `rubric`, `out`, `protocol`,
-    `base_url`, `concurrency`, `columns`, `pairs`, `results`, `repeats`, `sample`, `seed`,
-    `max_cost`, `retry_refusals`, `batch`, `wait`, `shard`, `ray`, `workers` and `config`.
+    Args:
+        data: A manifest, a data folder, a DataFrame or a list of rows.
+        judge: A preset such as "qwen-vl", "BACKEND:MODEL" or a name from judgekit.toml; or several.
+        rubric: A bundled rubric's name, a rubric's folder or a loaded rubric. Metrics need none.
+        **options: The command's other flags, such as `out`, `sample` and `max_cost`.
 
-    An item that fails has no score, and its `status` says why. The folder is `frame.attrs["run"]`.
+    Returns:
+        A row for each item, judge, repeat and dimension. An item that failed has no score, and its
+        `status` says why. The run folder is `frame.attrs["run"]`.
     """
-    summary = run_job(Job(data, **options))
-    if isinstance(summary.stopped, OverBudget):
-        log.warning("The next call could pass max_cost, so the run stopped. Raise it to go on.")
-    elif summary.stopped:
-        raise summary.stopped
+    summary = score_job(Job(data, judge=judge, rubric=rubric, **options))
+    _raise_unless_capped(summary.stopped)
     run = open_run(summary.folder)
     frame = run.scores()
     frame.attrs["run"] = str(summary.folder)
@@ -38,6 +54,78 @@ def score(data: DataSource = ".", **options: Any) -> "pd.DataFrame":
     return frame
 
 
-def dry_run(data: DataSource = ".", **options: Any) -> Preview:
-    """What `score` would do with the same arguments: calls, cache hits, hosts and cost."""
-    return preview_job(Job(data, **options))
+def judge_pairs(
+    data: DataSource = ".",
+    *,
+    judge: str | Sequence[str],
+    rubric: Rubric | StrPath | None = None,
+    systems: str | Sequence[str] = (),
+    **options: Unpack[RunOptions],
+) -> "JudgedPairs":
+    """Judge systems head to head into a comparison folder, resuming the folder if it exists.
+
+    Args:
+        data: As for `score`. Results are compared where they have the same `input`.
+        judge: As for `score`.
+        rubric: The rubric whose dimensions the results are compared on.
+        systems: Compare only these.
+        **options: As for `score`. `protocol` may also be "pairwise".
+
+    Returns:
+        Where the judging stands. Give its `folder` to `compare`.
+    """
+    require_options("Comparing", options, RunOptions)
+    judged = compare_job(Job(data, judge=judge, rubric=rubric, systems=systems, **options))
+    _raise_unless_capped(judged.stopped)
+    return judged
+
+
+def dry_run(
+    data: DataSource = ".",
+    *,
+    judge: str | Sequence[str],
+    rubric: Rubric | StrPath | None = None,
+    compare: bool = False,
+    systems: str | Sequence[str] = (),
+    **options: Unpack[RunOptions],
+) -> Preview:
+    """Say what `score` would do with the same arguments: calls, cache hits, hosts and cost.
+
+    No model is called. A contact sheet of a few items is written beside the run folder.
+
+    Args:
+        data: As for `score`.
+        judge: As for `score`.
+        rubric: As for `score`.
+        compare: Say it of `judge_pairs` instead.
+        systems: Take only these.
+        **options: As for `score`.
+    """
+    return preview_job(Job(data, judge=judge, rubric=rubric, systems=systems, **options), compare)
+
+
+def score_job(job: Job, progress: Progress = no_progress) -> Summary:
+    """What stopped the job early is in the summary, not raised."""
+    prepared = prepare(job, progress)
+    return summarise(prepared.folder, run_plan(plan_scores(prepared), progress))
+
+
+def compare_job(job: Job, progress: Progress = no_progress) -> "JudgedPairs":
+    """What stopped the job early is in the result, not raised."""
+    from judgekit.scoring.pair_summary import summarise_pairs  # loads pandas, as `score` must not
+
+    plan = plan_pairs(job, progress)
+    return summarise_pairs(plan, run_plan(plan, progress))
+
+
+def preview_job(job: Job, compare: bool, progress: Progress = no_progress) -> Preview:
+    if compare:
+        return preview_plan(plan_pairs(job, progress))
+    return preview_plan(plan_scores(prepare(job, progress)))
+
+
+def _raise_unless_capped(stopped: BaseException | None) -> None:
+    if isinstance(stopped, OverBudget):
+        log.warning("The next call could pass max_cost, so judging stopped. Raise it to go on.")
+    elif stopped:
+        raise stopped

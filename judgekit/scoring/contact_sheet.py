@@ -30,7 +30,7 @@ def write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
         top = MARGIN + row * row_height
         title = f"input {checked.item.input}, system {checked.item.system}"
         pen.text((MARGIN, top), " ".join(title.split())[:200], fill="black", font=font)
-        tiles = [(role, picture) for role, own in checked.images.items() for picture in own]
+        tiles = [(role, picture) for role in checked.images for picture in checked.images[role]]
         for column, (role, picture) in enumerate(tiles):
             left = MARGIN + column * (TILE + MARGIN)
             pen.text((left, top + LINE), role, fill="#555555", font=font)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from judgekit.aliases import Progress
-from judgekit.calls.cache import DiskReplies, Replies
+from judgekit.calls.cache import DiskReplies
 from judgekit.calls.caller import Caller, Pending, shown_prompt
 from judgekit.calls.channels import most_usage
 from judgekit.calls.prices import cost_of, is_billed
@@ -16,14 +15,19 @@ from judgekit.config import cache_folder
 from judgekit.judges.base import Choice, Reply, Request, Usage
 from judgekit.judges.hosts import host_of
 from judgekit.media.images import PreparedImage
+from judgekit.output.results import Result, Table
 from judgekit.protocols.base import Ask
 from judgekit.protocols.rehearsal import rehearse
+from judgekit.schema import Status
 from judgekit.scoring.contact_sheet import write_contact_sheet
 from judgekit.scoring.executors.batch import require_batches
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.rubric import RubricGrader
-from judgekit.scoring.job import Job, Prepared, checked_for, prepare
-from judgekit.scoring.resume import Task, remaining_work
+from judgekit.scoring.resume import remaining_work
+from judgekit.scoring.tasks import Plan, PlannedT, Task, tasks_of
+from judgekit.text import count, dollars, tally
+
+_COST_RANGE = "The lower cost is for the prompts alone; the upper has every reply at its token cap."
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,46 @@ class JudgePreview:
     first_prompt: str = ""
     warnings: tuple[str, ...] = ()
 
+    @property
+    def estimated_cost(self) -> str:
+        if not self.billed:
+            return "no bill"
+        if self.input_cost is None or self.most_cost is None:
+            return "unknown"
+        return f"{dollars(self.input_cost)} to {dollars(self.most_cost)}"
 
-@dataclass(frozen=True)
-class Preview:
+    @property
+    def destination(self) -> str:
+        """Where the images go, as the end of a sentence about them."""
+        return f"go to {self.host}" if self.host else "stay on this machine"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preview(Result):
     folder: Path
-    items: Mapping[str, int]
+    items: Mapping[Status, int]
     """By status."""
     done: int
     """Judgements that the run folder holds already."""
     judges: tuple[JudgePreview, ...]
     contact_sheet: Path
+
+    def verbatim(self) -> Mapping[str, str]:
+        first_judge = {judge.first_prompt: judge.label for judge in reversed(self.judges)}
+        return {f"First prompt for {label}": text for text, label in first_judge.items() if text}
+
+    def tables(self) -> list[Table]:
+        title = f"Items: {tally(self.items) or 'none'}"
+        header = ["judge", "model", "protocol", "calls", "cache hits", "estimated cost"]
+        rows = [
+            (j.label, j.model, j.protocol, j.calls, j.cache_hits, j.estimated_cost)
+            for j in self.judges
+        ]
+        priced = any(judge.billed and judge.most_cost for judge in self.judges)
+        return [Table("judges", title, header, rows, _COST_RANGE if priced else "")]
+
+    def pointers(self) -> Mapping[str, str]:
+        return {"See that the right images meet": str(self.contact_sheet)}
 
 
 class _NoCalls:
@@ -62,47 +96,60 @@ class _NoCalls:
         raise Pending
 
 
-def preview_job(job: Job, progress: Progress = lambda stage, done, total: None) -> Preview:
-    """Writes only a contact sheet, beside where the run folder would be."""
-    prepared = prepare(job, progress)
-    if job.batch:
+def preview_plan(plan: Plan[PlannedT]) -> Preview:
+    """Writes only a contact sheet, beside where the folder would be."""
+    prepared, folder = plan.prepared, plan.prepared.folder
+    if prepared.job.batch:
         require_batches(prepared.graders)
-    remaining = remaining_work(prepared)
-    with closing(DiskReplies(cache_folder())) as cache:
-        judges = tuple(
-            preview_judge(prepared, grader, remaining.tasks, cache)
-            if isinstance(grader, RubricGrader)
-            else _metric(grader)
-            for grader in prepared.graders
-        )
-    folder = prepared.folder
+    remaining = remaining_work(plan)
+    tasks, every_task = tasks_of(remaining.planned), tasks_of(plan.planned)
+    judges = tuple(
+        preview_judge(grader, tasks, every_task, prepared.job.batch) for grader in prepared.graders
+    )
     sheet = folder.resolve().with_name(f"{folder.resolve().name}-preview.png")
     write_contact_sheet(prepared.in_work_order(), sheet)
-    return Preview(folder, Counter(c.status for c in prepared.items), remaining.done, judges, sheet)
+    return Preview(
+        conclusion=f"Dry run: nothing was sent. {count(len(remaining.planned), 'judgement')} "
+        f"to make, and {remaining.done:,} already in {folder}.",
+        notes=tuple(f"{judge.label}: {note}" for judge in judges for note in _notes(judge)),
+        folder=folder,
+        items=Counter(checked.status for checked in prepared.items),
+        done=remaining.done,
+        judges=judges,
+        contact_sheet=sheet,
+    )
+
+
+def _notes(judge: JudgePreview) -> list[str]:
+    images = f"images ({tally(judge.images)})" if judge.images else "images"
+    return [f"{images} {judge.destination}.", *judge.warnings]
 
 
 def preview_judge(
-    prepared: Prepared, grader: RubricGrader, tasks: Iterable[Task], cache: Replies
+    grader: Grader, tasks: Iterable[Task], planned: Iterable[Task], batch: bool = False
 ) -> JudgePreview:
-    judge, caller = grader.judge, Caller(grader.judge, cache, _NoCalls())
+    """The calls that a grader's `tasks` would make, and the first prompt of its `planned` ones."""
+    if not isinstance(grader, RubricGrader):
+        return JudgePreview(grader.label, grader.info.model, grader.info.protocol)
+    judge = grader.judge
     hits: set[str] = set()
     calls: dict[str, Usage] = {}
     images: set[tuple[str, str]] = set()
-    for task in tasks:
-        if task.grader is not grader or task.checked.status != "ok":
-            continue
-        roles = {picture: role for role, own in task.checked.images.items() for picture in own}
-        for ask, known in rehearse(
-            grader.dialogue(task.checked), partial(_cached, caller, task.repeat)
-        ):
-            key = caller.key(ask.request, task.repeat)
-            if known:
-                hits.add(key)
+    with closing(DiskReplies(cache_folder())) as cache:
+        caller = Caller(judge, cache, _NoCalls())
+        for task in tasks:
+            if task.grader is not grader or (checked := task.shown()).status != "ok":
                 continue
-            calls[key] = most_usage(judge, ask.request)
-            shown = [part.picture for part in ask.request.parts if isinstance(part, PreparedImage)]
-            images |= {(roles.get(picture, "example"), picture.sha256) for picture in shown}
-    usages = Counter(calls.values())
+            roles = {image: role for role in checked.images for image in checked.images[role]}
+            cached = partial(_cached, caller, task.repeat)
+            for ask, known in rehearse(grader.dialogue(checked), cached):
+                key = caller.key(ask.request, task.repeat)
+                if known:
+                    hits.add(key)
+                    continue
+                calls[key] = most_usage(judge, ask.request)
+                sent = [p.picture for p in ask.request.parts if isinstance(p, PreparedImage)]
+                images |= {(roles.get(image, "example"), image.sha256) for image in sent}
     return JudgePreview(
         grader.label,
         judge.backend.model,
@@ -112,40 +159,33 @@ def preview_judge(
         len(calls),
         len(hits),
         is_billed(judge),
-        _total(
-            grader,
-            Counter(Usage(input=usage.input) for usage in calls.values()),
-            prepared.job.batch,
-        ),
-        _total(grader, usages, prepared.job.batch),
-        _first_prompt(prepared, grader),
+        _total(grader, Counter(Usage(input=usage.input) for usage in calls.values()), batch),
+        _total(grader, Counter(calls.values()), batch),
+        _first_prompt(grader, planned),
         tuple(filter(None, [judge.backend.missing() or judge.notice])),
     )
 
 
-def _metric(grader: Grader) -> JudgePreview:
-    return JudgePreview(grader.label, grader.info.model, grader.info.protocol)
-
-
 def _cached(caller: Caller, repeat: int, ask: Ask) -> Reply | None:
-    found = caller.cached(ask, repeat)
-    return found[1] if found else None
+    stored = caller.cached(ask, repeat)
+    return stored[1] if stored else None
 
 
 def _total(grader: RubricGrader, usages: Mapping[Usage, int], batch: bool) -> float | None:
     """Call by call, since a price can depend on the length of one prompt."""
     total = 0.0
-    for usage, count in usages.items():
+    for usage, calls in usages.items():
         cost = cost_of(grader.judge, usage, batch)
         if cost is None:
             return None
-        total += cost * count
+        total += cost * calls
     return total
 
 
-def _first_prompt(prepared: Prepared, grader: RubricGrader) -> str:
-    own = (checked_for(grader, checked) for checked in prepared.in_work_order())
-    first = next((checked for checked in own if checked.status == "ok"), None)
+def _first_prompt(grader: RubricGrader, tasks: Iterable[Task]) -> str:
+    """What the judge is sent for the first of its tasks that is usable."""
+    items = (task.checked for task in tasks if task.grader is grader)
+    first = next((checked for checked in items if checked.status == "ok"), None)
     if first is None:
         return ""
     request = next(rehearse(grader.dialogue(first)))[0].request

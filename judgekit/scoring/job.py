@@ -1,15 +1,16 @@
-"""What `score` was asked to do, read and checked before any model is called."""
+"""What a job was asked to do, read and checked before any model is called."""
 
 import hashlib
 import logging
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from judgekit.aliases import Progress, StrPath
 from judgekit.calls.prices import require_price
@@ -21,12 +22,14 @@ from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.runs.records import ImageEntry, ItemEntry, RunInfo
+from judgekit.runs import Run
+from judgekit.runs.folder import JobFolder
+from judgekit.runs.records import FolderInfo, ImageEntry, ItemEntry
 from judgekit.runs.writing import require_shards_only
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.factory import GraderFactory, all_needs
 from judgekit.scoring.graders.rubric import RubricGrader
-from judgekit.scoring.selection import parse_shard, sampled, sharded
+from judgekit.scoring.selection import fingerprint, of_systems, parse_shard, sampled, sharded
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)
@@ -35,12 +38,13 @@ LISTED_PROBLEMS = 20
 
 @dataclass(frozen=True)
 class Job:
-    """The options of `judgekit score`, under the same names."""
+    """What to judge and how. `RunOptions` describes the fields."""
 
     data: DataSource = "."
     _: KW_ONLY
     judge: str | Sequence[str]
     rubric: Rubric | StrPath | None = None
+    systems: str | Sequence[str] = ()
     out: StrPath | None = None
     protocol: str | None = None
     base_url: str | None = None
@@ -57,7 +61,6 @@ class Job:
     wait: bool = False
     shard: str | None = None
     ray: str | bool = False
-    """An address, or True for the cluster that Ray finds, else a new one on this machine."""
     workers: int | None = None
     config: Config | StrPath | None = None
 
@@ -96,14 +99,27 @@ class Prepared:
     items: Sequence[CheckedItem]
     """In the data's order."""
     folder: Path
-    info: RunInfo
+    folder_type: type[JobFolder[Any]]
+    info: FolderInfo
 
     def in_work_order(self) -> list[CheckedItem]:
         """Whole inputs in random order, so that a run that stops early is still a fair sample."""
         return sorted(self.items, key=lambda checked: lot(self.job.seed, checked.item.input))
 
 
-def prepare(job: Job, progress: Progress) -> Prepared:
+def prepare(
+    job: Job,
+    progress: Progress,
+    folder_type: type[JobFolder[Any]] = Run,
+    prefix: str = "",
+    adapt: Callable[[Grader], Grader] = lambda grader: grader,
+) -> Prepared:
+    """Read the data and check all that can be checked for free.
+
+    Args:
+        prefix: Of the default folder's name.
+        adapt: Gives the grader that does the work, from the one that would score items.
+    """
     flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
     factory = GraderFactory(
         load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags
@@ -115,25 +131,26 @@ def prepare(job: Job, progress: Progress) -> Prepared:
     )
     for note in dataset.notes:
         log.warning(note)
-    items = _checked(
-        sharded(sampled(dataset.items, job.sample, job.seed), shard), graders, progress
-    )
+    selected = of_systems(sampled(dataset.items, job.sample, job.seed), job.systems)
+    items = _checked(sharded(selected, shard), graders, progress)
     _vet_judges(job, factory, graders, items)
-    info = RunInfo(
+    graders = list(map(adapt, graders))
+    info = folder_type.info_type(  # type: ignore[call-arg]  # each has its format and version
         judgekit=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         data=str(Path(job.data).resolve()) if isinstance(job.data, str | os.PathLike) else "",
         seed=job.seed,
         sample=job.sample,
         shard=shard,
+        selection=fingerprint(selected) if shard else "",
         notes=dataset.notes,
         judges={g.label: g.info.model_copy(update={"repeats": job.repeats}) for g in graders},
     )
-    folder = Path(job.out) if job.out else _default_folder(job, dataset, factory.rubric, items)
+    folder = Path(job.out or f"runs/{prefix}{_default_name(job, dataset, factory.rubric, items)}")
     if shard:
-        require_shards_only(folder)
+        require_shards_only(folder, folder_type)
         folder /= shard.folder_name
-    return Prepared(job, factory, graders, items, folder, info)
+    return Prepared(job, factory, graders, items, folder, folder_type, info)
 
 
 def entry_of(checked: CheckedItem) -> ItemEntry:
@@ -194,9 +211,9 @@ def _checked(
     return checked
 
 
-def _default_folder(
+def _default_name(
     job: Job, dataset: Dataset, rubric: Rubric | None, items: Sequence[CheckedItem]
-) -> Path:
+) -> str:
     """The same for the same command, so that running it again resumes."""
     if isinstance(job.data, str | os.PathLike):
         data: object = _relative(job.data)
@@ -219,7 +236,7 @@ def _default_folder(
         job.protocol,
     ]
     name = re.sub(r"[^\w+.-]+", "_", "-".join(filter(None, words)), flags=re.ASCII).lstrip(".")
-    return Path("runs") / f"{name}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"
+    return f"{name}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"
 
 
 def _relative(path: StrPath) -> str:

@@ -1,271 +1,190 @@
-"""Judging every two systems of each input into a comparison folder, and resuming it."""
+"""The plan of a comparison: every two systems of each input, side by side or by their scores."""
 
 import logging
-import threading
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, groupby
-from pathlib import Path
-from typing import Any
+from itertools import combinations, groupby
 
 from judgekit.aliases import Progress
-from judgekit.calls.cache import DiskReplies
-from judgekit.calls.ledger import Ledger, OverBudget, ledger_in
-from judgekit.config import cache_folder
 from judgekit.datasets.items import RESULT, CheckedItem
-from judgekit.datasets.load import DataSource
-from judgekit.errors import InputError, Stopped
-from judgekit.io.tables import write_table
+from judgekit.errors import InputError
 from judgekit.protocols.registry import PROTOCOLS
 from judgekit.rubric import load_rubric
-from judgekit.runs import JudgeInfo
-from judgekit.runs import comparisons as stored
-from judgekit.runs.comparisons import PAIRWISE, ComparisonRun, PairJudgement, PairKey
-from judgekit.runs.spend import Spend
-from judgekit.runs.writing import PENDING, continued, locked, require_unused
-from judgekit.schema import ItemKey
-from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import Grader, in_turns
+from judgekit.runs.comparisons import (
+    PAIRWISE,
+    TIE,
+    ComparisonRun,
+    PairJudgement,
+    PairKey,
+    Preference,
+    Winner,
+    orders_of,
+    pair_content,
+)
+from judgekit.runs.records import JudgeInfo, Judgement
+from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.rubric import RubricGrader
-from judgekit.scoring.job import Job, Prepared, entry_of, prepare
-from judgekit.scoring.referees import ByScores, Decide, ItemPair, Referee, SideBySide
-from judgekit.scoring.resume import is_settled
-from judgekit.text import require_known
+from judgekit.scoring.graders.side_by_side import SideBySideGrader, as_one
+from judgekit.scoring.job import Job, Prepared, checked_for, entry_of, prepare
+from judgekit.scoring.tasks import Plan, Task
 
 log = logging.getLogger(__name__)
-_OPTIONS = (
-    *("judge", "rubric", "out", "base_url", "concurrency", "columns", "pairs", "results"),
-    *("sample", "seed", "max_cost", "retry_refusals", "config"),
-)
-"""Those that mean the same as for `score`."""
 
 
-@dataclass(frozen=True)
-class JudgedPairs:
-    folder: Path
-    """Give it to `compare`."""
-    statuses: Mapping[str, int]
-    """How many of the planned judgements have each status; `pending` are not made yet."""
-    reasons: Mapping[str, str]
-    """For each status but `ok`, one cause."""
-    spend: Mapping[str, Spend]
-    """By judge, over all resumes."""
-    stopped: BaseException | None = None
-    """What ended the work early."""
-
-    @property
-    def complete(self) -> bool:
-        return self.statuses.keys() <= {"ok"}
+@dataclass(frozen=True, slots=True)
+class PlannedPair:
+    key: PairKey
+    content: str
+    tasks: Sequence[Task]
+    """One that shows both results, or one for each result."""
 
 
-@dataclass(frozen=True)
-class _Task:
-    """One judge and one pair. Both orders go together, so that a stop leaves none half done."""
-
-    referee: Referee
-    pair: ItemPair
-    matches: Sequence[PairKey]
-
-
-def judge_pairs(data: DataSource = ".", **options: Any) -> JudgedPairs:
-    """Judge systems head to head into a folder, resuming it if it exists.
-
-    The options are the command's flags: `judge` (one or a list), `rubric`, `systems`, `protocol`,
-    `out`, `base_url`, `concurrency`, `columns`, `pairs`, `results`, `sample`, `seed`, `max_cost`,
-    `retry_refusals` and `config`.
-    """
-    judged = run_comparison(data, lambda stage, done, total: None, **options)
-    if isinstance(judged.stopped, OverBudget):
-        log.warning("The next call could pass max_cost, so judging stopped. Raise it to go on.")
-    elif judged.stopped:
-        raise judged.stopped
-    return judged
-
-
-def run_comparison(
-    data: DataSource,
-    progress: Progress,
-    *,
-    systems: Sequence[str] = (),
-    protocol: str | None = None,
-    **options: Any,
-) -> JudgedPairs:
-    """What stopped the work early is in the result, not raised."""
-    prepared = _prepare(data, progress, protocol, options)
-    referees = {grader.label: _referee(grader, protocol) for grader in prepared.graders}
-    items = _chosen(prepared, systems)
-    stopped: BaseException | None = None
-    if not stored.is_comparison(prepared.folder):
-        require_unused(prepared.folder, "comparison")
-    with locked(prepared.folder):
-        run = _continued(prepared, referees, items)
-        planned = [
-            PairKey(*pair, label, order)
-            for pair in stored.pairs_of(items)
-            for label, referee in referees.items()
-            for order in stored.orders_of(referee.info)
-        ]
-        outcomes = {j.match: (j.status, j.reason) for j in run.judgements()}
-        tasks = _tasks(planned, outcomes, referees, items, prepared.job.retry_refusals)
-        done = count(len(planned) - sum(len(task.matches) for task in tasks))
-        progress("Comparing", next(done), len(planned))
-        file = run.begin(prepared.factory.rubric)
-
-        def deliver(judgements: list[PairJudgement]) -> None:
-            for judgement in judgements:
-                file.add(judgement)
-                outcomes[judgement.match] = judgement.status, judgement.reason
-                progress("Comparing", next(done), len(planned))
-
-        with closing(file), ledger_in(run.folder, prepared.job.max_cost, run.info.judges) as ledger:
-            try:
-                for turn in in_turns(prepared.graders):
-                    labels = {grader.label for grader in turn}
-                    if own := [task for task in tasks if task.referee.grader.label in labels]:
-                        _work(own, run, ledger, deliver)
-            except (Stopped, OverBudget, KeyboardInterrupt) as cause:
-                stopped = cause
-        write_table(run.table(), run.folder / stored.TABLE_FILE)
-    found = [outcomes.get(match, (PENDING, "")) for match in planned]
-    reasons = {status: why for (status, why), _ in Counter(found).most_common()[::-1] if why}
-    statuses = Counter(status for status, _ in found)
-    return JudgedPairs(run.folder, dict(statuses), reasons, dict(ledger.by_judge), stopped)
-
-
-def _prepare(
-    data: DataSource, progress: Progress, protocol: str | None, options: Mapping[str, Any]
-) -> Prepared:
-    if odd := options.keys() - set(_OPTIONS):
-        raise InputError(f"Comparing has no option {min(odd)}. It has {', '.join(_OPTIONS)}.")
-    if protocol not in (None, PAIRWISE, *PROTOCOLS):
-        raise InputError(f"--protocol is {PAIRWISE}, {' or '.join(PROTOCOLS)}; not {protocol!r}.")
-    job = Job(data, protocol=protocol, **options)
-    if protocol == PAIRWISE:  # any rubric serves, whichever protocol the judge's preset names
-        job = replace(
-            job, protocol=load_rubric(job.rubric).spec.protocols[0] if job.rubric else None
-        )
-    prepared = prepare(job, progress)
-    name = f"{PAIRWISE if protocol == PAIRWISE else 'compare'}-{prepared.folder.name}"
-    return prepared if job.out else replace(prepared, folder=prepared.folder.with_name(name))
-
-
-def _referee(grader: Grader, protocol: str | None) -> Referee:
-    if isinstance(grader, RubricGrader) and protocol not in PROTOCOLS:
-        if protocol or grader.judge.settings.protocol != "checklist":
-            return SideBySide(grader)
-        log.warning(
-            f"{grader.label} is set to the checklist, for models too small to compare images. It "
-            "scores each result alone and the higher score wins. To show it both results, add "
-            "--protocol pairwise."
-        )
-    return ByScores(grader)
-
-
-def _chosen(prepared: Prepared, systems: Sequence[str]) -> dict[ItemKey, CheckedItem]:
-    """By input and system, in the order of work."""
-    systems = [systems] if isinstance(systems, str) else systems
-    require_known("system", systems, sorted({checked.item.system for checked in prepared.items}))
-    items = {
-        (checked.item.input, checked.item.system): checked
-        for checked in prepared.in_work_order()
-        if not systems or checked.item.system in systems
-    }
-    if not any(stored.pairs_of(key for key, checked in items.items() if checked.status == "ok")):
+def plan_pairs(job: Job, progress: Progress) -> Plan[PlannedPair]:
+    """A record for each two systems of an input, judge, order and repeat."""
+    prepared = _prepare(job, progress)
+    if any(checked.item.system == TIE for checked in prepared.items):
+        raise InputError(f"A system is called {TIE!r}, as a draw is. Rename it.")
+    usable = [checked.item.input for checked in prepared.items if checked.status == "ok"]
+    if len(set(usable)) == len(usable) and not job.shard:
         raise InputError(
             "No input has usable results from two systems, so there is nothing to compare. "
             "Give each system's result for an input the same `input`."
         )
-    if any(system == stored.TIE for _, system in items):
-        raise InputError(f"A system is called {stored.TIE!r}, as a drawn match is. Rename it.")
-    return items
+    planned: list[PlannedPair] = []
+    for _, group in groupby(prepared.in_work_order(), key=lambda checked: checked.item.input):
+        items = list(group)
+        for grader in prepared.graders:
+            for repeat in range(job.repeats):
+                planned += _pairs_of(items, grader, repeat)
+    return Plan(prepared, planned, _PairRecorder)
 
 
-def _continued(
-    prepared: Prepared,
-    referees: Mapping[str, Referee],
-    items: Mapping[ItemKey, CheckedItem],
-) -> ComparisonRun:
-    """This job's judges and items, with the folder's own. Changed settings are refused."""
-    folder = prepared.folder
-    info = prepared.info.model_copy(update={"judges": {n: r.info for n, r in referees.items()}})
-    entries = {key: entry_of(items[key]) for key in sorted(items)}
-    if stored.is_comparison(folder):
-        earlier = stored.open_comparison(folder)
-        statuses: dict[str, set[str]] = defaultdict(set)
-        for judgement in earlier.history():
-            statuses[judgement.judge].add(judgement.status)
-        info = continued(folder, info.model_copy(update=dict(earlier.info)), info, statuses)
-        if info.judges.keys() - referees.keys():
-            entries = {k: e.filled_from(earlier.items.get(k, e)) for k, e in entries.items()}
-        entries = {**earlier.items, **entries}
-        log.warning(f"Resuming {folder}.")
-    settings = info.model_dump(exclude={"format", "version"})
-    return ComparisonRun(folder, stored.ComparisonInfo(**settings), entries)
+def _prepare(job: Job, progress: Progress) -> Prepared:
+    protocol = job.protocol
+    if protocol not in (None, PAIRWISE, *PROTOCOLS):
+        raise InputError(f"--protocol is {PAIRWISE}, {' or '.join(PROTOCOLS)}; not {protocol!r}.")
+    if protocol == PAIRWISE:  # any rubric serves, whichever protocol the judge's preset names
+        default = load_rubric(job.rubric).spec.protocols[0] if job.rubric else None
+        job = replace(job, protocol=default)
+    prepared = prepare(
+        job,
+        progress,
+        ComparisonRun,
+        prefix=f"{PAIRWISE if protocol == PAIRWISE else 'compare'}-",
+        adapt=lambda grader: _for_pairs(grader, protocol),
+    )
+    items = sorted(prepared.items, key=lambda checked: (checked.item.input, checked.item.system))
+    return replace(prepared, items=items)
 
 
-def _tasks(
-    planned: Sequence[PairKey],
-    outcomes: Mapping[PairKey, tuple[str, str]],
-    referees: Mapping[str, Referee],
-    items: Mapping[ItemKey, CheckedItem],
-    retry_refusals: bool,
-) -> list[_Task]:
-    fresh: list[_Task] = []
-    again: list[_Task] = []
-    for (input_, a, b, label), own in groupby(planned, key=lambda match: match[:4]):
-        referee, pair = referees[label], (items[input_, a], items[input_, b])
-        usable = _unusable(pair, referee.info).get("status", "ok")
-        recorded = {match: outcomes.get(match, (PENDING,))[0] for match in own}
-        if matches := [m for m, s in recorded.items() if not is_settled(s, usable, retry_refusals)]:
-            (again if matches[0] in outcomes else fresh).append(_Task(referee, pair, matches))
-    # New work first: pairs that fail every time must not keep the rest from being reached.
-    return fresh + again
+def _for_pairs(grader: Grader, protocol: str | None) -> Grader:
+    """A judge sees both results, unless it is to score each alone."""
+    if not isinstance(grader, RubricGrader) or protocol in PROTOCOLS:
+        return grader
+    if protocol or grader.judge.settings.protocol != "checklist":
+        return SideBySideGrader.of(grader)
+    log.warning(
+        f"{grader.label} is set to the checklist, for models too small to compare images. It "
+        "scores each result alone and the higher score wins. To show it both results, add "
+        "--protocol pairwise."
+    )
+    return grader
 
 
-def _unusable(pair: ItemPair, judge: JudgeInfo) -> dict[str, Any]:
-    """The status and reason of a pair that must not reach a judge."""
-    for checked in pair:
+def _pairs_of(items: Sequence[CheckedItem], grader: Grader, repeat: int) -> Iterator[PlannedPair]:
+    """`items` are one input's, in the order of their systems."""
+    alone = [Task(grader, checked_for(grader, checked), repeat) for checked in items]
+    contents = {checked.item.system: entry_of(checked).content(grader.info) for checked in items}
+    for both in combinations(alone, 2):
+        a, b = (task.checked for task in both)
+        systems = a.item.system, b.item.system
+        unusable = check_pair(a, b, grader.info)
+        for order in orders_of(grader.info):
+            tasks: Sequence[Task] = both
+            if unusable or order:
+                shown = unusable or (as_one(a, b) if order == "ab" else as_one(b, a))
+                tasks = (Task(grader, shown, repeat),)
+            key = PairKey(a.item.input, *systems, grader.label, order, repeat)
+            yield PlannedPair(key, pair_content(key, contents), tasks)
+
+
+def check_pair(a: CheckedItem, b: CheckedItem, judge: JudgeInfo) -> CheckedItem | None:
+    """For a pair that must not reach a judge, an item with the status and the reason."""
+    for checked in (a, b):
         if checked.status != "ok":
-            return {"status": checked.status, "reason": f"{checked.item.system}: {checked.reason}"}
-    a, b = pair
+            return replace(checked, reason=f"{checked.item.system}: {checked.reason}")
     differing = [name for name in judge.texts if a.item.fields[name] != b.item.fields[name]]
     # Side by side, one set of references is shown for both. Alone, each may have its own masks.
     seen = tuple if judge.protocol == PAIRWISE else len
     references = [role for role in judge.images if role != RESULT]
     differing += [role for role in references if seen(a.images[role]) != seen(b.images[role])]
+    if not differing:
+        return None
     reason = f"the two systems were not given the same {' and '.join(differing)}"
-    return {"status": "bad_input", "reason": reason} if differing else {}
+    return replace(a, status="bad_input", reason=reason)
 
 
-def _work(
-    tasks: Sequence[_Task],
-    run: ComparisonRun,
-    ledger: Ledger,
-    deliver: Callable[[list[PairJudgement]], None],
-) -> None:
-    halt = threading.Event()
-    referees = {task.referee.grader.label: task.referee for task in tasks}
-    deciders: dict[str, Decide] = {}
+class _PairRecorder:
+    """Both orders of a pair are recorded together, so that a stop leaves none half done."""
 
-    def judge(task: _Task) -> list[PairJudgement]:
-        unusable, decide = _unusable(task.pair, task.referee.info), deciders[task.matches[0].judge]
-        return [
-            PairJudgement(
-                **match._asdict(),
-                content=run.contents[match],
-                **(unusable or decide(task.pair, match.order)),
-            )
-            for match in task.matches
-        ]
+    def __init__(self, remaining: Sequence[PlannedPair]) -> None:
+        together: dict[PairKey, list[PlannedPair]] = defaultdict(list)
+        for pair in remaining:
+            together[pair.key._replace(order="")].append(pair)
+        self._waiting: dict[Task, list[list[PlannedPair]]] = defaultdict(list)
+        for orders in together.values():
+            for task in _tasks_in(orders):
+                self._waiting[task].append(orders)
+        self._finished: dict[Task, Judgement] = {}
 
-    with ExitStack() as stack:
-        cache = stack.enter_context(closing(DiskReplies(cache_folder())))
-        for label, referee in referees.items():
-            stack.callback(referee.grader.close)
-            own = [task.pair for task in tasks if task.referee is referee]
-            usable = [pair for pair in own if not _unusable(pair, referee.info)]
-            deciders[label] = referee.connect(usable, cache, ledger, halt)
-        workers = sum(referee.grader.concurrency for referee in referees.values())
-        run_all(judge, tasks, deliver, min(len(tasks), workers), halt)
+    def __call__(self, task: Task, judgement: Judgement) -> Iterator[PairJudgement]:
+        self._finished[task] = judgement
+        for orders in list(self._waiting[task]):
+            if all(needed in self._finished for needed in _tasks_in(orders)):
+                yield from (_record(pair, self._finished) for pair in orders)
+                self._release(orders)
+
+    def _release(self, orders: list[PlannedPair]) -> None:
+        for task in _tasks_in(orders):
+            self._waiting[task].remove(orders)
+            # An item's calls are recorded once, with the first pair that needs them.
+            judgement = self._finished.pop(task)
+            if self._waiting[task]:
+                self._finished[task] = judgement.model_copy(update={"calls": ()})
+
+
+def _tasks_in(orders: Sequence[PlannedPair]) -> list[Task]:
+    return [task for pair in orders for task in pair.tasks]
+
+
+def _record(pair: PlannedPair, finished: Mapping[Task, Judgement]) -> PairJudgement:
+    judgements = [finished[task] for task in pair.tasks]
+    failed = next((judgement for judgement in judgements if judgement.status != "ok"), None)
+    return PairJudgement(
+        **pair.key._asdict(),
+        content=pair.content,
+        status=failed.status if failed else "ok",
+        reason=failed.reason if failed else "",
+        preferences={} if failed else dict(_preferences(pair, judgements)),
+        unscored={name: why for each in judgements for name, why in each.unscored.items()},
+        calls=tuple(call for judgement in judgements for call in judgement.calls),
+    )
+
+
+def _preferences(
+    pair: PlannedPair, judgements: Sequence[Judgement]
+) -> Iterator[tuple[str, Preference]]:
+    for name, scale in pair.tasks[0].grader.info.dimensions.items():
+        if any(name not in judgement.scores for judgement in judgements):
+            continue
+        scores = [judgement.scores[name] for judgement in judgements]
+        if pair.key.order:
+            lead = scores[0].score if pair.key.order == "ab" else -scores[0].score
+            rationale = scores[0].rationale
+        else:
+            a, b = (score.score for score in scores)
+            lead = a - b if scale.higher_is_better else b - a
+            rationale = f"Scored alone: {a:.6g} for system_a, {b:.6g} for system_b."
+        winner: Winner = "a" if lead > 0 else "b" if lead < 0 else TIE
+        yield name, Preference(winner=winner, rationale=rationale)

@@ -1,54 +1,59 @@
-"""Doing a job's remaining work, and writing each record as it finishes."""
+"""The one loop: do the tasks that remain, and write each record as it finishes."""
 
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import closing
 from itertools import count
 
 from judgekit.aliases import Progress
-from judgekit.calls.cache import DiskReplies, Replies
+from judgekit.calls.cache import DiskReplies
 from judgekit.calls.ledger import Ledger, OverBudget, ledger_in
 from judgekit.config import cache_folder
 from judgekit.errors import Stopped
-from judgekit.io.lines import Appender
-from judgekit.runs.records import Judgement, Record
-from judgekit.runs.writing import begin, earlier_run, locked
+from judgekit.runs.records import Judgement
+from judgekit.runs.writing import begin, earlier_job, locked
 from judgekit.scoring.executors.batch import require_batches, run_batches
 from judgekit.scoring.executors.batch_jobs import leave_batches
+from judgekit.scoring.executors.local import LocalExecutor
 from judgekit.scoring.executors.ray import run_on_ray
-from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import Grader, in_turns, judgement_on
-from judgekit.scoring.job import Job, Prepared, prepare
-from judgekit.scoring.resume import Remaining, Task, remaining_work
-from judgekit.scoring.summary import Summary, summarise
-
-Deliver = Callable[[tuple[Task, Judgement]], None]
+from judgekit.scoring.graders.base import in_turns
+from judgekit.scoring.job import Prepared
+from judgekit.scoring.resume import remaining_work
+from judgekit.scoring.tasks import Deliver, Plan, PlannedT, Task, tasks_of
 
 
-def run_job(job: Job, progress: Progress = lambda stage, done, total: None) -> Summary:
-    """Score what is not scored yet. What stopped the run early is in the summary, not raised."""
-    prepared = prepare(job, progress)
+def run_plan(plan: Plan[PlannedT], progress: Progress) -> BaseException | None:
+    """Make the records that the folder lacks. What stopped it early is returned, not raised."""
+    prepared = plan.prepared
+    job, folder, folder_type = prepared.job, prepared.folder, prepared.folder_type
     if job.batch:
         require_batches(prepared.graders)
-    stopped: BaseException | None = None
-    earlier_run(prepared.folder)  # so that no lock file is left in a folder of other files
-    with locked(prepared.folder):
+    earlier_job(folder, folder_type)  # so that no lock file is left in a folder of other files
+    with locked(folder):
         if not job.batch:
-            leave_batches(prepared.folder, job.labels)
-        remaining = remaining_work(prepared)
-        records = begin(prepared.folder, remaining.info, prepared.factory.rubric, remaining.entries)
+            leave_batches(folder, job.labels)
+        remaining = remaining_work(plan)
+        records_of, done = plan.recorder(remaining.planned), count(remaining.done)
+        progress("Judging", next(done), len(plan.planned))
+        rubric = prepared.factory.rubric
         with (
-            closing(records),
-            ledger_in(prepared.folder, job.max_cost, remaining.info.judges) as ledger,
+            closing(begin(folder, folder_type, remaining.info, rubric, remaining.entries)) as file,
+            ledger_in(folder, job.max_cost, remaining.info.judges) as ledger,
         ):
+
+            def deliver(task: Task, judgement: Judgement) -> None:
+                for record in records_of(task, judgement):
+                    file.add(record)
+                    progress("Judging", next(done), len(plan.planned))
+
             try:
-                _work(prepared, remaining.tasks, ledger, _recorder(records, remaining, progress))
+                execute(prepared, tasks_of(remaining.planned), ledger, deliver)
             except (Stopped, OverBudget, KeyboardInterrupt) as cause:
-                stopped = cause
-        return summarise(prepared.folder, stopped)
+                return cause
+    return None
 
 
-def _work(prepared: Prepared, tasks: Sequence[Task], ledger: Ledger, deliver: Deliver) -> None:
+def execute(prepared: Prepared, tasks: Sequence[Task], ledger: Ledger, deliver: Deliver) -> None:
+    """Do the tasks where the job says: on Ray, in a provider's batch jobs, or here."""
     if prepared.job.ray:
         run_on_ray(prepared, tasks, ledger, deliver)
         return
@@ -56,42 +61,6 @@ def _work(prepared: Prepared, tasks: Sequence[Task], ledger: Ledger, deliver: De
         if prepared.job.batch:
             run_batches(prepared, tasks, cache, ledger, deliver)
             return
-        for group in in_turns(prepared.graders):
-            _run_live(group, tasks, cache, ledger, deliver)
-
-
-def _recorder(records: Appender, remaining: Remaining, progress: Progress) -> Deliver:
-    done, total = count(remaining.done), remaining.done + len(remaining.tasks)
-    progress("Scoring", next(done), total)
-
-    def deliver(finished: tuple[Task, Judgement]) -> None:
-        task, judgement = finished
-        records.add(Record(**task.key._asdict(), content=task.content, **vars(judgement)))
-        progress("Scoring", next(done), total)
-
-    return deliver
-
-
-def _run_live(
-    graders: Sequence[Grader],
-    tasks: Sequence[Task],
-    cache: Replies,
-    ledger: Ledger,
-    deliver: Deliver,
-) -> None:
-    halt, labels = threading.Event(), {grader.label for grader in graders}
-    own = [task for task in tasks if task.grader.label in labels]
-    with ExitStack() as stack:
-        grades = {
-            grader.label: stack.enter_context(closing(grader)).connect(
-                [task.checked for task in own if task.grader is grader], cache, ledger, halt
-            )
-            for grader in graders
-        }
-        run_all(
-            lambda task: (task, judgement_on(task.checked, task.repeat, grades[task.grader.label])),
-            own,
-            deliver,
-            workers=min(len(own), sum(grader.concurrency for grader in graders)),
-            halt=halt,
-        )
+        for graders in in_turns(prepared.graders):
+            with closing(LocalExecutor(graders, cache, ledger)) as executor:
+                executor.run(tasks, deliver)

@@ -1,9 +1,7 @@
 """A judge that stays loaded and scores batches with no run folder, as a training loop needs."""
 
-import threading
 from collections.abc import Mapping, Sequence
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from judgekit.aliases import StrPath
 from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
@@ -14,11 +12,12 @@ from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
-from judgekit.runs.records import Judgement, Record, RecordKey
-from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import GradeItem, judgement_on
+from judgekit.runs.records import Judgement
+from judgekit.scoring.executors.local import LocalExecutor
 from judgekit.scoring.graders.factory import GraderFactory
 from judgekit.scoring.job import entry_of
+from judgekit.scoring.options import ScorerSettings
+from judgekit.scoring.tasks import PlannedScore, Task
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +26,12 @@ if TYPE_CHECKING:
 class Scorer:
     """One judge under one rubric. Use it from one thread at a time.
 
-    `settings` are those of a `[judges.NAME]` section, such as `base_url` or `protocol`. With
-    `cache=False` nothing is written to disk, which suits images that never come again.
+    Args:
+        judge: A preset such as "qwen-vl", "BACKEND:MODEL" or a name from judgekit.toml.
+        rubric: A bundled rubric's name, a rubric's folder or a loaded rubric. Metrics need none.
+        cache: With False nothing is written to disk, which suits images that never come again.
+        config: The settings file, by default ./judgekit.toml.
+        **settings: Those of a `[judges.NAME]` section, such as `base_url` or `protocol`.
     """
 
     def __init__(
@@ -38,22 +41,24 @@ class Scorer:
         *,
         cache: bool = True,
         config: Config | StrPath | None = None,
-        **settings: Any,
+        **settings: Unpack[ScorerSettings],
     ) -> None:
         factory = GraderFactory(
             load_rubric(rubric) if rubric else None, load_config(config), settings
         )
         self._grader = factory.grader(judge, open_ended=True)
         self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
-        self._halt = threading.Event()
-        self._grade: GradeItem | None = None
+        self._executor = LocalExecutor([self._grader], self._cache, Ledger())
 
     def score(self, data: DataSource | None = None, /, **columns: Sequence[Any]) -> "pd.DataFrame":
         """One row for each item and dimension, in the items' order.
 
-        Give rows (`[{"person": p, "garment": g, "result": r}]`), or lists of equal length
-        (`person=[...], garment=[...], result=[...]`). An image is a path, a PIL image or an array.
-        An item that fails has no score, and its `status` and `rationale` say why.
+        An image is a path, a PIL image or an array. An item that fails has no score, and its
+        `status` and `rationale` say why.
+
+        Args:
+            data: Rows, as in `[{"person": p, "garment": g, "result": r}]`, or what `score` takes.
+            **columns: In place of rows, lists of equal length: `person=[...], result=[...]`.
         """
         from judgekit.runs.table import score_frame, score_rows
 
@@ -62,46 +67,30 @@ class Scorer:
         items = check_items(dataset.items, grader.needs)
         rows = {}
         for checked, judgement in zip(items, self.judgements(items), strict=True):
-            key = RecordKey(checked.item.input, checked.item.system, grader.label, 0)
-            rows[key] = score_rows(
-                Record(**key._asdict(), content="", **vars(judgement)), grader.info
-            )
+            record = PlannedScore(grader, checked).record(judgement)
+            rows[record.key] = score_rows(record, grader.info)
         entries = {(entry.input, entry.system): entry for entry in map(entry_of, items)}
         return score_frame(rows, entries, {grader.label: grader.info}, run="")
 
     def judgements(self, items: Sequence[CheckedItem], repeat: int = 0) -> list[Judgement]:
         """For judgekit's own tools, which have checked their items and want every detail."""
-        grade = self._grade or self._grader.connect(items, self._cache, Ledger(), self._halt)
-        self._grade = grade
-        found: dict[int, Judgement] = {}
-        self._halt.clear()
-        run_all(
-            lambda index: {index: judgement_on(items[index], repeat, grade)},
-            range(len(items)),
-            found.update,
-            min(len(items), self._grader.concurrency),
-            self._halt,
-        )
-        return [found[index] for index in range(len(items))]
+        tasks = [Task(self._grader, checked, repeat) for checked in items]
+        made: dict[Task, Judgement] = {}
+        self._executor.run(tasks, made.__setitem__)
+        return [made[task] for task in tasks]
 
     verdicts = judgements
     """The name under which it was first released."""
 
     def close(self) -> None:
         """Unload the model, or stop the server. A later `score` starts it again."""
-        self._grade = None
-        self._grader.close()
+        self._executor.close()
         self._cache.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *error: object) -> None:
         self.close()
 
 
@@ -117,9 +106,9 @@ def _rows(data: DataSource | None, columns: Mapping[str, Sequence[Any]]) -> Data
         for name, values in columns.items()
     }
     if None in lengths.values() or len(set(lengths.values())) > 1:
-        found = ", ".join(
+        sizes = ", ".join(
             f"{name} has {n}" if n is not None else f"{name} is no list"
             for name, n in lengths.items()
         )
-        raise InputError(f"Each column must be a list with one entry an item, but {found}.")
+        raise InputError(f"Each column must be a list with one entry an item, but {sizes}.")
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

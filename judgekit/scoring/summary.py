@@ -1,28 +1,41 @@
 """Where a run stands: coverage, means and cost, for the closing table."""
 
 import re
+import shlex
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.runs import Run, open_run
 from judgekit.runs.records import RecordKey, ScaleInfo
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
-from judgekit.schema import ItemKey
+from judgekit.schema import ANY_DIMENSION, ItemKey, Standing
 from judgekit.stats.base import Estimate
 from judgekit.stats.simple import mean_estimate
+from judgekit.text import count, tally
+
+METRIC_PROTOCOL = "metric"
+_READOUTS = {
+    "probabilities": "token probabilities",
+    "sampled": "the answer as written",
+    "mixed": "both",
+    "computed": "a formula",
+}
 
 
 class _Outcome(NamedTuple):
-    status: str
+    status: Standing
     reason: str
     scores: Mapping[str, float]
     served: tuple[str, ...]
     readouts: tuple[str, ...]
+    not_assessed: tuple[tuple[str, str], ...] = ()
+    """Dimensions that the judge left out, each with its reason."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +44,16 @@ class SystemSummary:
     items: int
     scored: int
     """Items with a score from at least one repeat."""
-    unscored: Mapping[str, int]
+    unscored: Mapping[Standing, int]
     """Judgements without a score, by status; `pending` for those not made yet."""
     means: Mapping[str, Estimate]
+    not_assessed: Mapping[str, int]
+    """By dimension, the judgements that have other scores but not this one."""
+
+    @property
+    def gaps(self) -> str:
+        left_out = {f"{name} not_assessed": n for name, n in self.not_assessed.items()}
+        return ", ".join(filter(None, [tally(self.unscored), tally(left_out)]))
 
 
 @dataclass(frozen=True)
@@ -48,18 +68,77 @@ class JudgeSummary:
     """The standard deviation between repeats of an item, pooled over the items."""
     served_models: tuple[str, ...]
     readouts: Mapping[str, int]
-    reasons: Mapping[str, str]
+    reasons: Mapping[Standing, str]
     """For each status that occurs, its commonest reason."""
     billed: bool
     spend: Spend
 
+    def table(self) -> Table:
+        gaps = any(row.gaps for row in self.systems)
+        header = ["system", "scored", *map(self._title, self.dimensions)]
+        rows: list[list[Cell]] = []
+        for row in self.systems:
+            means = (EstimateCell(row.means.get(name), digits=2) for name in self.dimensions)
+            rows.append([row.system, f"{row.scored}/{row.items}", *means])
+            if gaps:
+                rows[-1].append(row.gaps)
+        if gaps:
+            header.append("not scored")
+        title = f"{self.label}: {self.rubric}, {self.protocol}" if self.rubric else self.label
+        return Table("means", title, header, rows, self._footnote(), {"judge": self.label})
 
-@dataclass(frozen=True)
-class Summary:
+    def notes(self) -> list[str]:
+        notes = cause_notes(self.reasons)
+        if self.spread:
+            spreads = ", ".join(f"{name} {sd:.2f}" for name, sd in self.spread.items())
+            notes.append(f"SD between repeats: {spreads}.")
+        if self.protocol != METRIC_PROTOCOL:
+            notes.append(self.spend.in_words(self.billed))
+        return [f"{self.label}: {note}" for note in notes]
+
+    def _title(self, dimension: str) -> str:
+        """A rubric's scale is known from its anchors. A metric's direction has to be said."""
+        if self.rubric:
+            return dimension
+        arrow = "↑" if self.dimensions[dimension].higher_is_better else "↓"
+        return f"{self.model if dimension == ANY_DIMENSION else dimension} {arrow}"
+
+    def _footnote(self) -> str:
+        if not self.readouts:
+            return ""
+        read = ", ".join(f"{_READOUTS[name]} ({n:,})" for name, n in self.readouts.items())
+        return (
+            "Means of the scored items, with 95% intervals where there are 5 or more. "
+            f"Scores read from: {read}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Result):
     folder: Path
     judges: tuple[JudgeSummary, ...]
-    stopped: BaseException | None
+    scored: int
+    """Items with a score, added up over the judges."""
+    rationales: Mapping[str, tuple[str, ...]]
+    """Where the run has one item: by judge, what was said of it."""
+    stopped: BaseException | None = field(metadata=NOT_IN_JSON)
     """What ended the job early."""
+
+    def explanation(self) -> Mapping[str, tuple[str, ...]]:
+        return self.rationales
+
+    def tables(self) -> list[Table]:
+        return [judge.table() for judge in self.judges]
+
+    def pointers(self) -> Mapping[str, str]:
+        folder = shlex.quote(str(self.folder))
+        steps = {
+            "Run folder": str(self.folder),
+            "Every score": f"judgekit export {folder} --to scores.csv",
+        }
+        if len(self.judges[0].systems) > 1:
+            steps["Fair ranking"] = f"judgekit rank {folder}"
+        return steps
 
     @property
     def complete(self) -> bool:
@@ -106,12 +185,51 @@ def summarise(folder: Path, stopped: BaseException | None) -> Summary:
                 {name: score.score for name, score in record.scores.items()},
                 tuple(record.served_models),
                 tuple(score.readout for score in record.scores.values()),
+                tuple(record.unscored.items()),
             )
-    judges = (
+    judges = tuple(
         _judge(run, label, list(contents), outcomes, spent.get(label, Spend()))
         for label in run.judges
     )
-    return Summary(folder, tuple(judges), stopped)
+    scored = [sum(row.scored for row in judge.systems) for judge in judges]
+    coverage = (
+        f"{judge.label} scored {number:,} of {count(len(contents), 'item')}."
+        for judge, number in zip(judges, scored, strict=True)
+    )
+    return Summary(
+        conclusion=" ".join(coverage),
+        notes=tuple(note for judge in judges for note in judge.notes()),
+        folder=folder,
+        judges=judges,
+        scored=sum(scored),
+        rationales=dict(_rationales(run)) if len(contents) == 1 else {},
+        stopped=stopped,
+    )
+
+
+def commonest_reasons(outcomes: Iterable[tuple[Standing, str]]) -> dict[Standing, str]:
+    """For each status that comes with a reason, the commonest one."""
+    reasons: dict[Standing, str] = {}
+    for (status, reason), _ in Counter(outcomes).most_common():
+        if reason:
+            reasons.setdefault(status, reason)
+    return reasons
+
+
+def cause_notes(reasons: Mapping[Standing, str]) -> list[str]:
+    return [f"Commonest cause of {status}: {reason}" for status, reason in reasons.items()]
+
+
+def _rationales(run: Run) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for record in {record.key: record for record in run.records()}.values():
+        lines = [f"{name} {s.score:.2f}: {s.rationale}" for name, s in record.scores.items()]
+        lines += (
+            f"Defect: {defect.tag} ({defect.region}, {defect.severity}). {defect.note}"
+            for defect in record.defects or ()
+        )
+        lines += (f"Strength: {strength}" for strength in record.strengths)
+        repeat = f", repeat {record.repeat + 1}" if record.repeat else ""
+        yield f"{record.judge}{repeat}", tuple(lines)
 
 
 def _judge(
@@ -128,9 +246,10 @@ def _judge(
         by_system[system].append(
             [outcomes.get(RecordKey(name, system, label, n), pending) for n in range(info.repeats)]
         )
-    repeats = [item for own in by_system.values() for item in own]
+    repeats = [item for system in by_system.values() for item in system]
     every = [outcome for item in repeats for outcome in item]
-    failures = Counter((o.status, o.reason) for o in every if o.reason and o.status != "no_result")
+    causes = [(o.status, o.reason) for o in every if o.status != "no_result"]
+    causes += (("not_assessed", reason) for o in every for _, reason in o.not_assessed)
     dimensions = tuple(info.dimensions)
     return JudgeSummary(
         label,
@@ -138,11 +257,11 @@ def _judge(
         info.protocol,
         info.rubric,
         info.dimensions,
-        tuple(_system(system, own, dimensions) for system, own in sorted(by_system.items())),
+        tuple(_system(name, by_system[name], dimensions) for name in sorted(by_system)),
         _spread(repeats, dimensions),
         tuple(sorted({model for outcome in every for model in outcome.served})),
         Counter(readout for outcome in every for readout in outcome.readouts),
-        {status: reason for (status, reason), _ in reversed(failures.most_common())},
+        commonest_reasons(causes),
         info.billed,
         spend,
     )
@@ -155,8 +274,9 @@ def _system(system: str, items: list[list[_Outcome]], dimensions: tuple[str, ...
         if (scores := _scores(items, name))
     }
     scored = sum(any(outcome.scores for outcome in item) for item in items)
-    unscored = Counter(o.status for item in items for o in item if o.status != "ok")
-    return SystemSummary(system, len(items), scored, unscored, means)
+    unscored = Counter[Standing](o.status for item in items for o in item if o.status != "ok")
+    not_assessed = Counter(name for item in items for o in item for name, _ in o.not_assessed)
+    return SystemSummary(system, len(items), scored, unscored, means, not_assessed)
 
 
 def _spread(items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> dict[str, float]:

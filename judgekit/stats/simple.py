@@ -1,7 +1,8 @@
 """The interval of one mean over independent values.
 
-It is all the statistics that `score` needs, and uses the standard library alone: loading numpy and
-SciPy for it would be a fifth of a cached run of 300 items.
+It is all the statistics that `score` needs, and uses the standard library alone. Importing
+`scipy.special` for `stdtrit`, with the numpy under it, was measured at 0.6 s of CPU, where a whole
+cached run of 300 items takes 2 s and loads neither.
 """
 
 import math

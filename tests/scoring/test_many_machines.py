@@ -1,6 +1,7 @@
 """Shards, and a real local Ray cluster."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from judgekit.errors import Stopped
 from judgekit.rubric import load_rubric
 from judgekit.scoring.executors.ray import _placement
 from judgekit.scoring.graders.rubric import rubric_grader
-from tests.tryon import ROOT, assert_correct, by_result, make_tryon, scores_of
+from tests.tryon import ROOT, assert_correct, by_result, make_tryon, paint, scores_of
 
 ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net"]
 
@@ -89,3 +90,23 @@ def test_shards_are_not_hidden_inside_a_whole_run(score, server):
     result = score("--shard", "1/2")
     assert (result.exit_code, server.count) == (2, 2)
     assert "without --shard" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [(("--sample", 2), "--sample (3 and 2)"), (("--sample", 3, "--seed", 1), "--seed (0 and 1)")],
+)
+def test_shards_of_different_samples_are_refused(score, flags, said):
+    score("--shard", "0/2", "--sample", 3), score("--shard", "1/2", *flags)
+    with pytest.raises(judgekit.InputError, match=re.escape(said)):
+        judgekit.open_run("run")
+
+
+def test_shards_may_come_from_copies_of_the_data_but_not_from_other_data(score, tryon, tmp_path):
+    copy = shutil.copytree(tryon, tmp_path / "copy")
+    score("--shard", "0/2"), score("--shard", "1/2", data=copy)
+    assert len(scores_of()) == 6
+    paint(copy / "beta/0.png", size=(200, 200))
+    score("--shard", "1/2", data=copy)
+    with pytest.raises(judgekit.InputError, match=r"the same data \(.*data and .*copy\)"):
+        judgekit.open_run("run")

@@ -6,10 +6,12 @@ import pytest
 
 from judgekit.analysis.compare.compute import compare
 from judgekit.errors import InputError
+from judgekit.runs.comparisons import open_comparison
 from judgekit.runs.writing import locked
-from judgekit.scoring.pairwise import judge_pairs
+from judgekit.scoring.api import dry_run, judge_pairs
+from judgekit.scoring.executors import batch
 from tests.standins import Answer, Fault, fill
-from tests.tryon import make_tryon, paint
+from tests.tryon import by_result, make_tryon, paint
 
 JUDGE = "compatible:stand-in"
 
@@ -192,3 +194,85 @@ def test_a_folder_is_guarded(run, cli, server, tryon):
         compare("c")
     info.unlink()
     assert "is not a comparison" in run().stderr
+
+
+def test_a_dry_run_counts_the_calls_that_judging_then_makes(run, server, tryon):
+    run("--sample", 1)
+    preview = json.loads(run("--dry-run", "--json").stdout)
+    [judge] = preview["judges"]
+    assert (preview["done"], judge["calls"], judge["protocol"], server.count) == (
+        2,
+        4,
+        "pairwise",
+        2,
+    )
+    assert "The second result:" in run("--dry-run").stdout
+    run()
+    assert server.count == 6
+    url = server.url_for("compatible")
+    [cached] = dry_run(tryon, judge=JUDGE, rubric="vton_v1", base_url=url, compare=True).judges
+    assert (cached.calls, cached.cache_hits) == (0, 6)
+
+
+def test_repeats_are_separate_calls_and_go_by_majority(run, server, tryon):
+    server.respond = preferring(tryon, "alpha", "beta")
+    run()
+    server.respond = preferring(tryon, "beta", "alpha")
+    [pair] = overall(run("--repeats", 3, "--json"))["pairs"]
+    assert (server.count, pair["system"], pair["wins"], pair["n"]) == (18, "beta", 3, 3)
+    assert table().groupby("repeat")["winner"].agg(set).tolist() == [{"alpha"}, {"beta"}, {"beta"}]
+
+
+def test_shards_together_equal_the_whole_comparison(run, server, tmp_path):
+    data = make_tryon(tmp_path / "many", inputs=6, systems=("alpha", "beta", "gamma"))
+    server.respond = preferring(data, "beta", "gamma", "alpha")
+    first = run("--shard", "0/9", data=data)
+    assert first.stdout == "" and "judgekit compare c" in first.stderr
+    assert {run("--shard", f"{n}/9", data=data).exit_code for n in range(1, 8)} == {0}
+    assert "c has only 8 of 9 shards." in open_comparison("c").notes
+    run("--shard", "8/9", data=data)
+    assert server.count == 36 and "holds shards" in run(data=data).stderr
+    url = server.url_for("compatible")
+    whole = judge_pairs(data, judge=JUDGE, rubric="vton_v1", base_url=url).folder
+    assert compare("c", draws=100).contests == compare(whole, draws=100).contests
+
+
+@pytest.mark.parametrize(("protocol", "rows"), [("pairwise", 18), ("direct", 9)])
+def test_a_batch_gives_the_comparison_that_live_calls_give(
+    server, tmp_path, monkeypatch, protocol, rows
+):
+    monkeypatch.setattr(batch, "POLL_SECONDS", 0.01)
+    data = make_tryon(tmp_path / "many", systems=("alpha", "beta", "gamma"))
+    server.respond = (
+        by_result if protocol == "direct" else preferring(data, "gamma", "beta", "alpha")
+    )
+    options = {"judge": "openai:gpt-6-luna", "rubric": "vton_v1", "protocol": protocol}
+    options["base_url"] = server.url_for("openai")
+    server.hold_batches = True
+    waiting = judge_pairs(data, out="c", batch=True, **options)
+    assert set(waiting.statuses) == {"pending"}
+    with pytest.raises(InputError, match="Add --batch"):
+        judge_pairs(data, out="c", **options)
+    server.hold_batches = False
+    collected = judge_pairs(data, out="c", batch=True, wait=True, **options)
+    assert collected.complete and collected.spend["openai:gpt-6-luna"].calls == rows
+    monkeypatch.setenv("JUDGEKIT_CACHE", "another")
+    judge_pairs(data, out="live", **options)
+    assert Path("c/comparisons.csv").read_text() == Path("live/comparisons.csv").read_text()
+
+
+def test_a_stop_between_the_orders_records_neither(run, server, tryon):
+    server.respond = lambda call: (
+        Fault(401) if call.number == 3 else answering(lambda *_: "tie")(call)
+    )
+    assert run("--concurrency", 1).exit_code == 1
+    assert table().query("dimension == 'fit'")["order"].tolist() == ["ab", "ba"]
+
+
+def test_results_scored_alone_are_scored_once_for_all_their_pairs(server, tmp_path):
+    data = make_tryon(tmp_path / "many", inputs=2, systems=("alpha", "beta", "gamma", "delta"))
+    judged = judge_pairs(
+        data, judge=JUDGE, rubric="vton_v1", base_url=server.url, protocol="direct"
+    )
+    records = list(open_comparison(judged.folder).records())
+    assert (len(records), server.count, sum(len(r.calls) for r in records)) == (12, 8, 8)

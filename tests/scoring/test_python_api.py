@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 from PIL import Image
 
 import judgekit
+from judgekit.config import JudgeSettings
 from judgekit.io.tables import read_table
+from judgekit.scoring.job import Job
+from judgekit.scoring.options import RunOptions, ScorerSettings
 from tests.standins import Fault
 from tests.tryon import assert_correct, by_result
 
@@ -106,3 +110,21 @@ def test_help_loads_nothing_heavy():
     code += "sys.exit(' '.join(heavy) or 0)"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_cached_run_loads_nothing_heavy(score, server, tryon):
+    score()
+    judge = ["--judge", "compatible:stand-in", "--base-url", server.url_for("compatible")]
+    arguments = ["score", str(tryon), *judge, "--rubric", "vton_v1", "--out", "again"]
+    code = f"import sys\nfrom judgekit.cli import app\napp({arguments}, standalone_mode=False)\n"
+    code += "heavy = {'numpy', 'pandas', 'scipy', 'openai', 'torch'} & set(sys.modules)\n"
+    code += "sys.exit(' '.join(heavy) or 0)"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stderr, server.count) == (0, "", 6)
+    assert "scored 6 of 6 items" in result.stdout
+
+
+def test_the_declared_keywords_are_those_that_are_taken():
+    job = {field.name for field in fields(Job)} - {"data", "judge", "rubric", "systems"}
+    assert RunOptions.__annotations__.keys() == job
+    assert ScorerSettings.__annotations__.keys() == JudgeSettings.model_fields.keys()

@@ -13,7 +13,6 @@ from judgekit.errors import InputError
 from judgekit.io.tables import TextTable
 from judgekit.runs.comparisons import TIE, is_comparison, open_comparison
 from judgekit.schema import DEFAULT_DIMENSION, PROSE
-from judgekit.text import count
 
 _TEXT = ("input", *COMPARISON, "judge", "rater", "dimension", "status", "served_model", *VARIANT)
 _POINTS = {"a": 1.0, "b": 0.0, TIE: 0.5, "": np.nan}
@@ -45,12 +44,7 @@ def comparison_table(folder: Path, notes: list[str]) -> TextTable:
         )
     comparison = open_comparison(folder)
     frame = comparison.table()
-    notes += comparison.damage
-    if unmade := frame.attrs["unmade"]:
-        notes.append(
-            f"{folder} is unfinished, with {count(unmade, 'judgement')} still to make. "
-            "Run its compare command again."
-        )
+    notes += comparison.notes
     if frame.empty:
         raise InputError(f"{folder} holds no judgement of an input with two systems.")
     return open_table(frame.drop(columns="rationale"), None)

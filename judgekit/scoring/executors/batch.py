@@ -17,12 +17,12 @@ from judgekit.calls.channels import LiveChannel
 from judgekit.calls.ledger import Ledger, OverBudget
 from judgekit.errors import InputError
 from judgekit.judges.base import Batches, Choice, ItemFailed, Reply, Request
-from judgekit.runs.records import Judgement
+from judgekit.runs.comparisons import PAIRWISE
 from judgekit.scoring.executors.batch_jobs import Jobs
 from judgekit.scoring.graders.base import Grader, judgement_on
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.job import Prepared
-from judgekit.scoring.resume import Task
+from judgekit.scoring.tasks import Deliver, Task
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 30.0
@@ -35,7 +35,7 @@ def require_batches(graders: Sequence[Grader]) -> list[RubricGrader]:
             raise InputError(
                 f"{grader.label} has no batch API; openai, anthropic and gemini do. Drop --batch."
             )
-        if grader.protocol != "direct":
+        if grader.protocol not in ("direct", PAIRWISE):
             raise InputError(
                 f"--batch needs a protocol of one round, and {grader.protocol} has two. "
                 "Use --protocol direct, or drop --batch."
@@ -64,39 +64,37 @@ def run_batches(
     tasks: Sequence[Task],
     cache: Replies,
     ledger: Ledger,
-    deliver: Callable[[tuple[Task, Judgement]], None],
+    deliver: Deliver,
 ) -> None:
     """Collect finished jobs and submit new ones, until only waiting is left."""
     with ExitStack() as stack:
         jobs, grades, asked = {}, {}, set[str]()
         for grader in require_batches(prepared.graders):
             stack.enter_context(closing(grader))
-            live = LiveChannel(
-                grader.judge, grader.workload(prepared.items), ledger, threading.Event()
-            )
-            jobs[grader.label] = own = stack.enter_context(closing(Jobs(prepared.folder, live)))
-            grades[grader.label] = grader.through(
-                Caller(grader.judge, cache, _BatchChannel(own, asked))
-            )
+            items = [task.checked for task in tasks if task.grader is grader]
+            live = LiveChannel(grader.judge, grader.workload(items), ledger, threading.Event())
+            jobs[grader.label] = stack.enter_context(closing(Jobs(prepared.folder, live)))
+            channel = _BatchChannel(jobs[grader.label], asked)
+            grades[grader.label] = grader.through(Caller(grader.judge, cache, channel))
 
         def attempt(task: Task) -> tuple[bool, set[str]]:
             asked.clear()
             with suppress(Pending):
-                deliver((task, judgement_on(task.checked, task.repeat, grades[task.grader.label])))
+                deliver(task, judgement_on(task.shown(), task.repeat, grades[task.grader.label]))
                 return True, asked
             return False, asked
 
-        for own in jobs.values():
-            own.collect()
+        for queue in jobs.values():
+            queue.collect()
         while True:
             tasks, over_budget = _advance(tasks, attempt, list(jobs.values()))
-            running = [own for own in jobs.values() if own.running]
+            running = [queue for queue in jobs.values() if queue.running]
             if not running or not _await_any(running, prepared.job.wait):
                 break
     if running:
         log.warning(
-            f"{sum(own.running for own in running)} batch jobs are with the provider, for up to 24 "
-            "hours. Run the same command again to collect them, or add --wait."
+            f"{sum(queue.running for queue in running)} batch jobs are with the provider, for up "
+            "to 24 hours. Run the same command again to collect them, or add --wait."
         )
     elif over_budget:
         raise OverBudget
@@ -109,25 +107,25 @@ def _advance(
 
     `attempt` says whether a task is finished, and which rows it asked for.
     """
-    for own in jobs:
-        own.reopen()
+    for queue in jobs:
+        queue.reopen()
     left, used, needed = [], set[str](), set[str]()
     for task in tasks:
         finished, asked = attempt(task)
         (used if finished else needed).update(asked)
         if not finished:
             left.append(task)
-    for own in jobs:
+    for queue in jobs:
         # A row that failed may now be sent again. An unreadable one stays until its re-ask is
         # back, and so do those of items that this job leaves out.
-        own.collected.forget(used - needed)
-        own.submit()
-    return left, any(own.over_budget for own in jobs)
+        queue.collected.forget(used - needed)
+        queue.submit()
+    return left, any(queue.over_budget for queue in jobs)
 
 
 def _await_any(running: list[Jobs], wait: bool) -> bool:
     """Whether a job has come back."""
-    while not sum(own.collect() for own in running):
+    while not sum(queue.collect() for queue in running):
         if not wait:
             return False
         time.sleep(POLL_SECONDS)

@@ -17,7 +17,7 @@ from judgekit.config import cache_folder
 from judgekit.errors import InputError, Stopped
 from judgekit.io.files import write_atomic
 from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
-from judgekit.runs.reading import read_versioned
+from judgekit.runs.folder import read_versioned
 from judgekit.runs.records import Stored
 from judgekit.runs.spend import Entry
 from judgekit.scoring.executors.batch_rows import BatchRow, Collected
@@ -88,7 +88,7 @@ class Jobs:
         return len(self._files)
 
     def reopen(self) -> None:
-        """Collected jobs have given back what they held."""
+        """Try the cap again, since collected jobs have released the budget reserved for them."""
         self.over_budget = False
 
     def queue(self, key: str, request: Request) -> None:

@@ -2,8 +2,7 @@
 
 import logging
 import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,14 +12,16 @@ from judgekit.calls.ledger import Ledger
 from judgekit.config import cache_folder
 from judgekit.datasets.items import CheckedItem
 from judgekit.errors import JudgekitError, Stopped, missing_extra
+from judgekit.runs.comparisons import PAIRWISE
 from judgekit.runs.records import JudgeInfo, Judgement
 from judgekit.runs.spend import Entry
-from judgekit.scoring.executors.threads import run_all
-from judgekit.scoring.graders.base import GradeItem, Grader, judgement_on
+from judgekit.scoring.executors.local import LocalExecutor
+from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.factory import GraderFactory
 from judgekit.scoring.graders.rubric import RubricGrader
+from judgekit.scoring.graders.side_by_side import SideBySideGrader
 from judgekit.scoring.job import Prepared
-from judgekit.scoring.resume import Task
+from judgekit.scoring.tasks import Deliver, Task
 
 CPUS_PER_LOCAL_MODEL = 4
 SERVER_CLIENTS = 2
@@ -45,10 +46,9 @@ class _Worker:
     def __init__(
         self, factory: GraderFactory, label: str, expected: JudgeInfo, chunks: list[Any]
     ) -> None:
-        self._roster, self._label, self._expected, self._chunks = factory, label, expected, chunks
+        self._factory, self._label, self._expected, self._chunks = factory, label, expected, chunks
         self._spent: list[Entry] = []
-        self._halt = threading.Event()
-        self._connected: tuple[GradeItem, int] | None = None
+        self._connected: tuple[Grader, LocalExecutor] | None = None
         self._stopped = ""
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
@@ -58,23 +58,20 @@ class _Worker:
         judgements: list[tuple[int, Judgement]] = []
         try:
             if not self._stopped:
-                grade, threads = self._connect([checked for _, checked, _ in work])
-                run_all(
-                    lambda one: (one[0], judgement_on(one[1], one[2], grade)),
-                    work,
-                    judgements.append,
-                    threads,
-                    self._halt,
-                )
+                grader, executor = self._connect()
+                numbers = {Task(grader, item, repeat): n for n, item, repeat in work}
+                executor.run(list(numbers), lambda t, made: judgements.append((numbers[t], made)))
         except JudgekitError as error:
             # As data: raised, Ray would wrap it in a traceback and drop the finished judgements.
             self._stopped = str(error)
         spent, self._spent[:] = self._spent[:], []
         return {"graded": [_Graded(judgements, spent, self._stopped)]}
 
-    def _connect(self, items: Sequence[CheckedItem]) -> tuple[GradeItem, int]:
+    def _connect(self) -> tuple[Grader, LocalExecutor]:
         if self._connected is None:
-            grader = self._roster.grader(self._label, open_ended=True)
+            grader = self._factory.grader(self._label, open_ended=True)
+            if self._expected.protocol == PAIRWISE and isinstance(grader, RubricGrader):
+                grader = SideBySideGrader.of(grader)
             if grader.info != self._expected:
                 raise Stopped(
                     f"{self._label} is {grader.info.backend}:{grader.info.model} on a worker, "
@@ -82,8 +79,7 @@ class _Worker:
                     "machine the same judgekit and environment."
                 )
             ledger = Ledger(keep=self._spent.append)
-            grade = grader.connect(items, DiskReplies(cache_folder()), ledger, self._halt)
-            self._connected = grade, grader.concurrency
+            self._connected = grader, LocalExecutor([grader], DiskReplies(cache_folder()), ledger)
         return self._connected
 
 
@@ -91,20 +87,20 @@ def run_on_ray(
     prepared: Prepared,
     tasks: Sequence[Task],
     ledger: Ledger,
-    deliver: Callable[[tuple[Task, Judgement]], None],
+    deliver: Deliver,
 ) -> None:
     if not tasks:
         return
     with _cluster(prepared.job.ray) as ray:
         for grader in prepared.graders:
-            own = [task for task in tasks if task.grader is grader]
-            left = dict(enumerate(own))
-            for graded in _graded(ray, prepared, grader, own) if own else ():
+            assigned = [task for task in tasks if task.grader is grader]
+            left = dict(enumerate(assigned))
+            for graded in _graded(ray, prepared, grader, assigned) if assigned else ():
                 for entry in graded.spent:
                     ledger.add(entry)
                 for number, judgement in graded.judgements:
                     if task := left.pop(number, None):
-                        deliver((task, judgement))
+                        deliver(task, judgement)
                 if graded.stopped:
                     raise Stopped(graded.stopped)
 
@@ -119,7 +115,7 @@ def _graded(
         threads //= workers
         factory = replace(factory, settings={**factory.settings, "concurrency": threads})
     size = threads * ROUNDS_PER_CHUNK
-    work = [(number, task.checked, task.repeat) for number, task in enumerate(tasks)]
+    work = [(number, task.shown(), task.repeat) for number, task in enumerate(tasks)]
     chunks = [ray.put(work[start : start + size]) for start in range(0, len(work), size)]
     numbers = ray.data.from_items(
         [{"id": n} for n in range(len(chunks))], override_num_blocks=len(chunks)

@@ -73,10 +73,12 @@ class RubricGrader:
     def _chooses(self) -> bool:
         return isinstance(self.judge.backend, Chooses)
 
-    def dialogue(self, checked: CheckedItem) -> Dialogue[Judgement]:
+    def blinded(self, checked: CheckedItem) -> BlindItem:
         texts = {name: checked.item.fields[name] for name in self.needs.texts}
-        case = BlindItem(checked.images, texts, self.judge.settings.image_size, self._chooses)
-        return PROTOCOLS[self.protocol](self.rubric, case)
+        return BlindItem(checked.images, texts, self.judge.settings.image_size, self._chooses)
+
+    def dialogue(self, checked: CheckedItem) -> Dialogue[Judgement]:
+        return PROTOCOLS[self.protocol](self.rubric, self.blinded(checked))
 
     def workload(self, items: Sequence[CheckedItem]) -> Workload:
         """The largest request that these items make. A broken template fails here, unpaid."""

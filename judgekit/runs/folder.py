@@ -1,0 +1,159 @@
+"""What runs and comparisons share: settings, items, appended records, spend and shards."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Generic, Self, TypeVar
+
+from judgekit.aliases import StrPath
+from judgekit.errors import InputError
+from judgekit.io.lines import ModelT, read_lines
+from judgekit.rubric import Rubric, load_rubric
+from judgekit.runs.records import FolderInfo, ItemEntry, JudgeInfo, Stored
+from judgekit.runs.spend import SPEND_FILE, Entry, Spend, totals
+from judgekit.schema import ItemKey
+
+ITEMS_FILE = "items.jsonl"
+RUBRICS_FOLDER = "rubrics"
+
+RecordT = TypeVar("RecordT", bound=Stored)
+
+
+class JobFolder(Generic[RecordT]):
+    """The folder that a job writes, finished or not. It may be made of shards."""
+
+    kind: ClassVar[str]
+    command: ClassVar[str]
+    """The command that writes it."""
+    info_file: ClassVar[str]
+    info_type: ClassVar[type[FolderInfo]]
+    records_file: ClassVar[str]
+    record_type: type[RecordT]
+
+    def __init__(self, folder: Path, info: FolderInfo, parts: Sequence[Path]) -> None:
+        self.folder = folder
+        self.info = info
+        self.parts = parts
+        """The folders that hold its files: its own, or its shards'."""
+        self.damage: dict[str, None] = {}
+        """A note for each line that could not be read."""
+
+    @classmethod
+    def parts_in(cls, folder: Path) -> list[Path]:
+        if (folder / cls.info_file).is_file():
+            return [folder]
+        return sorted(path.parent for path in folder.glob(f"shard-*-of-*/{cls.info_file}"))
+
+    @classmethod
+    def open(cls, path: StrPath) -> Self:
+        folder = Path(path)
+        parts = cls.parts_in(folder)
+        if not parts:
+            raise InputError(
+                f"{folder} is not a {cls.kind}: it has no {cls.info_file}. Give a folder that "
+                f"`judgekit {cls.command}` wrote, by default one under ./runs/."
+            )
+        newest = cls.info_type.model_fields["version"].default
+        infos = [
+            read_versioned(part / cls.info_file, cls.info_type, newest, cls.kind) for part in parts
+        ]
+        for part, info in zip(parts[1:], infos[1:], strict=True):
+            if difference := _shard_difference(infos[0], info):
+                raise InputError(
+                    f"In {folder}, {parts[0].name} and {part.name} were not made with the same "
+                    f"{difference}. Run every shard with one command, move the odd ones out, or "
+                    "name the shards' folders one by one."
+                )
+        return cls(folder, infos[0], parts)
+
+    @property
+    def judges(self) -> Mapping[str, JudgeInfo]:
+        return self.info.judges
+
+    @cached_property
+    def items(self) -> Mapping[ItemKey, ItemEntry]:
+        """By input and system, in the data's order."""
+        return {(entry.input, entry.system): entry for entry in self.read_items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """What whoever reads the folder should know."""
+        made, planned = self._progress()
+        notes = list(self.damage)
+        if made < planned:
+            notes.append(
+                f"{self.folder} is unfinished: {planned - made:,} of {planned:,} "
+                f"judgements have not been made. Run its {self.command} command again."
+            )
+        shard = self.info.shard
+        if shard and self.parts != [self.folder] and len(self.parts) < shard.count:
+            notes.append(f"{self.folder} has only {len(self.parts)} of {shard.count} shards.")
+        return notes
+
+    def spending(self) -> Mapping[str, Spend]:
+        """By judge, over all resumes. Replies from the cache are not in it."""
+        return totals(self._lines(SPEND_FILE, Entry))
+
+    def rubric(self, judge: str) -> Rubric:
+        """The rubric as it was when that judge used it."""
+        return load_rubric(self.parts[0] / RUBRICS_FOLDER / self.judges[judge].rubric)
+
+    def read_items(self) -> Iterator[ItemEntry]:
+        return self._lines(ITEMS_FILE, ItemEntry)
+
+    def history(self) -> Iterator[RecordT]:
+        """Every record in the order written, outdated ones too."""
+        return self._lines(self.records_file, self.record_type)
+
+    def _progress(self) -> tuple[int, int]:
+        """How many judgements are made, and how many a finished folder has."""
+        raise NotImplementedError
+
+    def _lines(self, name: str, model: type[ModelT]) -> Iterator[ModelT]:
+        for part in self.parts:
+            yield from read_lines(part / name, model, self.damage.setdefault)
+
+
+def _shard_difference(a: FolderInfo, b: FolderInfo) -> str:
+    """What keeps two shards from being parts of one job; empty if nothing does."""
+    if (a.shard and a.shard.count) != (b.shard and b.shard.count):
+        return "number of shards"
+    if _judging(a) != _judging(b):
+        return "judges and settings"
+    if a.sample != b.sample:
+        return f"--sample ({a.sample or 'none'} and {b.sample or 'none'})"
+    if a.sample and a.seed != b.seed:
+        return f"--seed ({a.seed} and {b.seed})"
+    # Each machine may keep its copy of the data elsewhere, so the path is only a fallback.
+    same_data = a.selection == b.selection if a.selection and b.selection else a.data == b.data
+    if same_data:
+        return ""
+    if a.data == b.data:
+        return "data (the items or their results differ)"
+    return f"data ({a.data or 'rows in memory'} and {b.data or 'rows in memory'})"
+
+
+def _judging(info: FolderInfo) -> str:
+    """Each machine may have its own server, so the address does not count."""
+    judges = info.model_dump(mode="json")["judges"]
+    for judge in judges.values():
+        judge["identity"].pop("url", None)
+    return json.dumps(judges, sort_keys=True)
+
+
+def read_versioned(path: Path, model: type[ModelT], newest: int, kind: str) -> ModelT:
+    """A JSON file of judgekit's own. One of a later release is refused."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] > newest:
+            raise InputError(
+                f"{path.parent} has {kind} format {stored['version']}, and this judgekit reads up "
+                f"to {newest}. Upgrade judgekit."
+            )
+        return model.model_validate(stored)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged, or is not judgekit's. Restore it, or give a new --out folder: "
+            "cached replies are not paid for again."
+        ) from None
