@@ -34,8 +34,11 @@ class Sample:
         self.person, self.how = self.study.person, {"draws": draws, "seed": seed}
         self.resamples = Bootstrap.draw(self.person[self.input], **self.how)
 
-    def _estimates(self, found):
-        return {name: [self.resamples.estimate(draws)] for name, draws in found.items()}
+    def _estimates(self, resampled):
+        return {name: [self.resamples.estimate(draws)] for name, draws in resampled.items()}
+
+    def _reach(self, gaps):
+        return means.margin_reach(gaps, means.typical_step(self.mos))
 
     def srocc(self):
         x, other, y = self.judge.ravel(), self.other.ravel(), self.mos.ravel()
@@ -66,14 +69,16 @@ class Sample:
 
     def margins(self):
         gaps = self.mos[:, FIRST] - self.mos[:, SECOND]
-        return {"15 margins together": means.simultaneous_means(gaps, self.person, **self.how)}
+        margins = means.simultaneous_means(gaps, self.person, reach=self._reach(gaps), **self.how)
+        return {"15 margins together": margins}
 
     def assisted_margins(self):
         """People rate a random half of the inputs, whichever person they show."""
         gaps, guess = (table[:, FIRST] - table[:, SECOND] for table in (self.mos, self.judge))
         gaps[np.random.default_rng(self.how["seed"]).permutation(len(gaps))[::2]] = np.nan
-        found = means.assisted_means(gaps, guess, self.person, **self.how)
-        return {"15 PPI++ margins together": found}
+        weight, reach = means.judge_weight(gaps, guess), self._reach(gaps)
+        margins = means.assisted_means(gaps, guess, self.person, weight, reach=reach, **self.how)
+        return {"15 PPI++ margins together": margins}
 
     def other_ranking(self):
         wins = (np.sign(self.mos[:, :1] - self.mos[:, 2:3]) + 1) / 2
@@ -91,15 +96,15 @@ EVERYTHING = ("srocc", "other_agreement", "margins", "assisted_margins", "other_
 def coverage(parts, people, runs, draws, population=100_000):
     """For each statistic, the percentage of studies in which its intervals hold the truth."""
     whole = Sample(population, seed=10**9, draws=1)
-    truth = {name: found for part in parts for name, found in getattr(whole, part)().items()}
+    truth = {name: by_name for part in parts for name, by_name in getattr(whole, part)().items()}
     held = Counter()
     for seed in range(runs):
         sample = Sample(people, seed, draws)
-        found = {name: each for part in parts for name, each in getattr(sample, part)().items()}
-        for name, estimates in found.items():
+        by_name = {name: each for part in parts for name, each in getattr(sample, part)().items()}
+        for name, estimates in by_name.items():
             pairs = zip(estimates, truth[name], strict=True)
             held[name] += all(e.low - 1e-9 <= t.value <= e.high + 1e-9 for e, t in pairs)
-        if margins := found.get("15 margins together"):
+        if margins := by_name.get("15 margins together"):
             by_pair = dict(zip(zip(FIRST, SECOND, strict=True), margins, strict=True))
             ranges = np.array(means.rank_ranges(len(QUALITY), by_pair))
             rank = stats.rankdata(-whole.mos.mean(axis=0))

@@ -1,31 +1,37 @@
-"""Means and paired margins under one scorer. `rank` and `audit` both rest on these."""
+"""Means and margins under one scorer, from one estimator. `rank` and `audit` both rest on these."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from judgekit.analysis.loading.scoreset import Ratings, ScoreColumn, ScoreSet
+from judgekit.analysis import missing
+from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
+from judgekit.analysis.missing import Pairs, Presence, reverse, sides
 from judgekit.stats import means
-from judgekit.stats.arrays import Floats, Ints
-from judgekit.stats.base import TIE_DECIMALS, Estimate
-from judgekit.text import count, listing
-
-FEW_RATERS = 5
-"""Below this, a result is shown for each rater and is said to hold for those raters."""
+from judgekit.stats.arrays import Floats, Ints, Mask
+from judgekit.stats.base import ALPHA, TIE_DECIMALS, Estimate
 
 
 @dataclass(frozen=True)
 class PairedMargin:
-    """By how much the first of two systems is the better, on the inputs that both have."""
+    """By how much the first of two systems is the better."""
 
     n: int
+    """The inputs that both have."""
     clusters: int
-    estimate: Estimate | None
     sd: float | None
     """Of the paired differences, enlarged by as much as clustering costs."""
+    estimate: Estimate | None
+    worst_case: Estimate | None
+    """The interval widened to hold when either system's missing results count as worst.
+
+    Every decision is taken on this. With nothing missing it is the estimate itself.
+    """
+    missing: tuple[int, int]
+    """For each of the two, the inputs that only the other has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,122 +41,222 @@ class ScoreGrid:
     measure: ScoreColumn
     table: Floats
     cluster: Ints
+    scores: Presence
+    results: Presence
     draws: int
     seed: int
     predicted: Floats | None = None
     """The judges' guess at the same table, where they may sharpen a random sample of ratings."""
+    alpha: float = ALPHA
 
     @property
     def method(self) -> Literal["mean", "ppi++"]:
         return "mean" if self.predicted is None else "ppi++"
 
-    def means(self, systems: Sequence[int], *, shared: bool) -> list[Estimate | None]:
-        """On the scorer's own scale. With `shared`, over the inputs that all the systems have."""
+    def among(self, systems: list[int]) -> "ScoreGrid":
+        """Without the scores of any other system."""
+        kept = np.isin(np.arange(self.table.shape[1]), systems)
+        return replace(self, table=np.where(kept, self.table, np.nan))
 
-        def columns(table: Floats) -> Floats:
-            part = table[:, list(systems)]
-            return np.where(np.isnan(part).any(axis=1, keepdims=True) & shared, np.nan, part)
+    def on_slice(self, inputs: Mask, slices: int) -> "ScoreGrid":
+        """On some inputs, with intervals that hold together over so many slices."""
+        return replace(
+            self,
+            table=np.where(inputs[:, None], self.table, np.nan),
+            scores=self.scores.on(inputs),
+            results=self.results.on(inputs),
+            predicted=None,
+            alpha=self.alpha / slices,
+        )
 
-        guess = None if self.predicted is None else columns(self.predicted)
-        estimates = self._estimate(columns(self.table), guess, balanced=True)
-        return [each and self._on_own_scale(each) for each in estimates]
+    @cached_property
+    def compared(self) -> Floats:
+        """The table without inputs that only one system has, which say nothing of who is better.
 
-    def _on_own_scale(self, mean: Estimate) -> Estimate:
-        mean, ends = mean if self.measure.higher_is_better else -mean, self.measure.bounds
-        if mean.low is None or mean.high is None or len(set(ends)) < 2:
-            return mean
-        low, high = max(mean.low, min(ends)), min(mean.high, max(ends))
-        return Estimate(mean.value, min(low, mean.value), max(high, mean.value))
+        A system that shares no input keeps its own.
+        """
+        seen = np.isfinite(self.table)
+        shared = seen & (seen.sum(axis=1, keepdims=True) > 1)
+        return np.where(shared | ~shared.any(axis=0), self.table, np.nan)
 
-    def differences(self, pairs: Sequence[tuple[int, int]]) -> Floats:
+    @cached_property
+    def levels(self) -> Floats:
+        """Each system's mean. The order, the means shown and every margin come from these."""
+        return self.levels_of(self.compared)
+
+    def levels_of(self, table: Floats) -> Floats:
+        if self.predicted is not None:
+            unrated = self.predicted[np.isnan(self.table).all(axis=1)]
+            luck = self.predicted - np.nan_to_num(means.column_means(unrated))
+            table = table - self._weight * luck
+        return means.adjusted_means(table)
+
+    @cached_property
+    def worst(self) -> float:
+        return missing.worst_score(self.measure)
+
+    def means(self, systems: list[int]) -> list[Estimate | None]:
+        """On the scorer's own scale, with intervals that hold together."""
+        if not systems:
+            return []
+        table, ends = self.compared[:, systems], missing.scale_of(self.measure)
+        reach = means.typical_size(table - np.nanmedian(table, axis=0), self._step)
+        guess = None if self.predicted is None else self.predicted[:, systems]
+        plain = self._estimate(table, guess, reach, balanced=True)
+        if missing.is_pass_or_fail(self.measure) and guess is None:
+            plain = _with_wilson(plain, table, self.cluster, *ends)
+        estimates = []
+        for estimate, level in zip(plain, self.levels[systems], strict=True):
+            mean = _centred_on(estimate, level)
+            if mean and len(ends) > 1:
+                mean = mean.within(ends[0], ends[-1])
+            estimates.append(-mean if mean and not self.measure.higher_is_better else mean)
+        return estimates
+
+    def differences(self, pairs: Pairs) -> Floats:
         """Inputs by pairs: by how much the first system of a pair is the better."""
         return _differences(self.table, pairs)
 
-    def margins(self, pairs: Sequence[tuple[int, int]]) -> list[PairedMargin]:
-        """With intervals that hold together."""
-        gaps = self.differences(pairs)
-        guess = None if self.predicted is None else _differences(self.predicted, pairs)
+    def margins(self, pairs: Pairs) -> list[PairedMargin]:
+        """Differences of `levels`, with intervals that hold together."""
+        if not pairs:
+            return []
+        gaps, (first, second) = self.differences(pairs), sides(pairs)
+        leads = self.levels[first] - self.levels[second]
+        leads[leads.round(TIE_DECIMALS) == 0] = 0
+        estimates = list(map(_centred_on, self._paired(gaps, pairs), leads))
+        lacks, lowest = self._worst_leads(pairs)
+        opponent_lacks, opponent_lowest = self._worst_leads(reverse(pairs))
         sizes = np.isfinite(gaps).sum(axis=0).tolist()
         clusters = means.cluster_counts(gaps, self.cluster).tolist()
-        sds = [sd or None for sd in means.effective_sd(gaps, self.cluster).tolist()]
-        return list(map(PairedMargin, sizes, clusters, self._estimate(gaps, guess), sds))
+        sds = means.effective_sd(gaps, self.cluster).tolist()
+        margins = []
+        for at, estimate in enumerate(estimates):
+            ends = [end for end in (lowest[at], -opponent_lowest[at]) if np.isfinite(end)]
+            margins.append(
+                PairedMargin(
+                    n=sizes[at],
+                    clusters=clusters[at],
+                    sd=sds[at] or None,
+                    estimate=estimate,
+                    worst_case=estimate and estimate.covering(*ends),
+                    missing=(lacks[at], opponent_lacks[at]),
+                )
+            )
+        return margins
+
+    def margins_with_failures(self, pairs: Pairs) -> list[Estimate | None]:
+        """With the worst score for every result that was never made, on both sides of a pair."""
+        gaps = self.differences(pairs)
+        for sign, turned in ((1, pairs), (-1, reverse(pairs))):
+            ours, theirs = sides(turned)
+            failed = self.scores.lacking(turned) & ~self.results.has[:, ours]
+            gaps = np.where(failed, sign * (self.worst - self.table[:, theirs]), gaps)
+        return self._paired(gaps, pairs)
+
+    def _worst_leads(self, pairs: Pairs) -> tuple[list[int], Floats]:
+        """How many inputs the first system lacks, and its least lead if they count as worst.
+
+        The lead is NaN where it lacks none.
+        """
+        lacking, theirs = self.scores.lacking(pairs), self.table[:, sides(pairs)[1]]
+        # People may have been shown only the inputs on which every system made something.
+        counted = self.scores.share_lacking(pairs)
+        hidden = np.maximum(self.results.share_lacking(pairs) - counted, 0)
+        lacks = np.maximum(lacking.sum(axis=0), self.results.lacking(pairs).sum(axis=0))
+        if not lacks.any():
+            return lacks.tolist(), np.full(len(pairs), np.nan)
+        filled = self._paired(
+            np.where(lacking, self.worst - theirs, self.differences(pairs)), pairs
+        )
+        low = np.array([each.low if each else None for each in filled], dtype=float)
+        weight = hidden / (1 - counted + (counted == 1))
+        low = (1 - weight) * low + weight * (self.worst - means.column_means(theirs))
+        return lacks.tolist(), np.where(lacks > 0, low, np.nan)
+
+    @cached_property
+    def _step(self) -> float:
+        return means.typical_step(self.measure.values)
+
+    @cached_property
+    def _weight(self) -> float:
+        """What the judges' guess counts for. It is chosen for the margins, which decide."""
+        if self.predicted is None:
+            return 0.0
+        rated = np.flatnonzero(np.isfinite(self.table).any(axis=0)).tolist()
+        if len(rated) < 2:
+            return means.judge_weight(self.table, self.predicted)
+        pairs = list(combinations(rated, 2))
+        gaps = self.differences(pairs)
+        rows = self._usable_rows(gaps)
+        return means.judge_weight(gaps[rows], _differences(self.predicted, pairs)[rows])
+
+    def _usable_rows(self, table: Floats) -> Mask:
+        """A rated input that lacks these systems is out altogether: it is not unrated."""
+        return np.asarray(np.isfinite(table).any(axis=1) | np.isnan(self.table).all(axis=1))
+
+    def _paired(self, gaps: Floats, pairs: Pairs) -> list[Estimate | None]:
+        guess = None if self.predicted is None else _differences(self.predicted, pairs)
+        return self._estimate(gaps, guess, means.margin_reach(gaps, self._step))
 
     def _estimate(
-        self, table: Floats, guess: Floats | None, balanced: bool = False
+        self, table: Floats, guess: Floats | None, reach: Floats, balanced: bool = False
     ) -> list[Estimate | None]:
         rows = np.isfinite(table).any(axis=1)
         if not rows.any():
             return [None] * table.shape[1]
-        how = {"draws": self.draws, "seed": self.seed}
         if guess is None:
             return means.simultaneous_means(
-                table[rows], self.cluster[rows], balanced=balanced, **how
+                table[rows],
+                self.cluster[rows],
+                reach=reach,
+                balanced=balanced,
+                alpha=self.alpha,
+                draws=self.draws,
+                seed=self.seed,
             )
-        # A rated input that lacks one of these systems is out altogether: it is not unrated.
-        rows |= np.isnan(self.table).all(axis=1)
-        return means.assisted_means(table[rows], guess[rows], self.cluster[rows], **how)
+        rows = self._usable_rows(table)
+        return means.assisted_means(
+            table[rows],
+            guess[rows],
+            self.cluster[rows],
+            self._weight,
+            reach=reach,
+            draws=self.draws,
+            seed=self.seed,
+        )
 
 
-def _differences(table: Floats, pairs: Sequence[tuple[int, int]]) -> Floats:
-    first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+def _differences(table: Floats, pairs: Pairs) -> Floats:
+    first, second = sides(pairs)
     return (table[:, first] - table[:, second]).round(TIE_DECIMALS)
 
 
+def _centred_on(direct: Estimate | None, value: float) -> Estimate | None:
+    """An adjusted value, with an interval that also covers the unadjusted one's.
+
+    So other systems' scores can never decide what the systems' own inputs leave open.
+    """
+    if direct is None or (value and abs(value - direct.value) < 10**-TIE_DECIMALS):
+        return direct
+    moved = replace(direct.moved(float(value) - direct.value), value=float(value))
+    return moved.covering(direct.low, direct.high)
+
+
+def _with_wilson(
+    estimates: list[Estimate | None], table: Floats, cluster: Ints, fail: float, passed: float
+) -> list[Estimate | None]:
+    """A rate near an end of its scale is less sure towards the middle."""
+    widened = []
+    rates = means.rates((table - fail) / (passed - fail), cluster)
+    for estimate, rate in zip(estimates, rates, strict=True):
+        shares = [end for end in (rate.low, rate.high) if end is not None] if rate else []
+        ends = [fail + share * (passed - fail) for share in shares]
+        widened.append(estimate and estimate.covering(*ends))
+    return widened
+
+
 def grid_of(data: ScoreSet, measure: ScoreColumn, *, draws: int, seed: int) -> ScoreGrid:
-    return ScoreGrid(measure, data.grid(measure.oriented), data.input_cluster, draws, seed)
-
-
-def grid_of_people(
-    data: ScoreSet, ratings: Ratings, notes: list[str], *, draws: int, seed: int
-) -> ScoreGrid:
-    """The MOS, helped by the judges where that is valid. Says which it is in `notes`."""
-    mos, table = ratings.mos, data.grid(ratings.mos.oriented)
-    judges = [each for each in data.judged(mos.dimension) if each.varies]
-    predicted = None
-    if judges:
-        standard = [(j.oriented - np.nanmean(j.oriented)) / np.nanstd(j.values) for j in judges]
-        predicted = data.grid(means.column_means(np.array(standard)))
-    rated = np.isfinite(table).any(axis=1)
-    rest = _unrated(predicted, rated)
-    enough = len(np.unique(data.input_cluster[rated])) >= means.FEWEST_RATED
-    helped = ratings.random and enough and rest > 1
-    share = f"People rated {rated.sum():,} of {count(rated.sum() + rest, 'input')}"
-    if helped:
-        notes.append(
-            f"{share}, drawn at random. The judges' scores of the rest narrow the intervals "
-            "(PPI++); any bias of theirs cancels."
-        )
-    elif rest and not ratings.random:
-        notes.append(
-            f"{share}, and their result holds for those. If they were drawn at random, "
-            "--random-sample lets the judges' scores of the rest narrow the intervals."
-        )
-    elif rest > 1:
-        needed = count(means.FEWEST_RATED, data.unit)
-        notes.append(f"{share}. The judges can narrow the intervals once {needed} are rated.")
-    if 0 < len(ratings.raters) < FEW_RATERS:
-        notes.append(
-            f"There {'is' if len(ratings.raters) == 1 else 'are'} only "
-            f"{count(len(ratings.raters), 'rater')} ({listing(ratings.raters)}): the result holds "
-            "for those raters, and other people may differ."
-        )
-    return ScoreGrid(mos, table, data.input_cluster, draws, seed, predicted if helped else None)
-
-
-def _unrated(predicted: Floats | None, rated: NDArray[Any]) -> int:
-    return 0 if predicted is None else int((np.isfinite(predicted).any(axis=1) & ~rated).sum())
-
-
-def each_rater(data: ScoreSet, ratings: Ratings) -> list[ScoreColumn]:
-    """A measure for each rater, where there are so few that each one matters."""
-    if not 1 < len(ratings.raters) < FEW_RATERS:
-        return []
-    measures = []
-    for rater, rows in ratings.each.groupby("rater"):
-        values = np.full(len(data.items), np.nan)
-        values[rows["item"].to_numpy()] = rows["score"].to_numpy()
-        name = str(rater) if str(rater).lower().startswith("rater") else f"rater {rater}"
-        measures.append(
-            ScoreColumn(name, ratings.mos.dimension, values, ratings.mos.higher_is_better)
-        )
-    return measures
+    table = data.grid(measure.oriented)
+    scores, results = missing.presence_of_scores(data, measure), missing.presence_of_results(data)
+    return ScoreGrid(measure, table, data.input_cluster, scores, results, draws, seed)

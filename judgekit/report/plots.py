@@ -87,7 +87,7 @@ def ranking_plot(ranking: Ranking) -> Plot:
     sentences = {
         "Simultaneous 95% intervals.": any(bounded),
         "No bar: too few inputs for an interval.": not all(bounded),
-        "Each mean is over that system's own inputs.": not ranking.shared,
+        "Means are adjusted for the inputs that a system lacks.": not ranking.shared,
         "Filled circle: could be first.": any(row.mark == "strong" for row in rows),
         _CIRCULAR: any(row.mark == "circular" for row in rows),
     }

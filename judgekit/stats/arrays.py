@@ -5,14 +5,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse import csgraph
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 
 def codes(labels: NDArray[Any]) -> Ints:
     """Each label's place among the sorted distinct labels."""
     return np.unique(labels, return_inverse=True)[1]
+
+
+def at_least(values: Floats, threshold: float) -> Mask:
+    """`values >= threshold`, for values that may have been stored in single precision.
+
+    There 0.7 is 0.69999999, and a mean of three 0.7s falls short even in double precision.
+    """
+    return values >= threshold - abs(threshold) * float(np.finfo(np.float32).eps)
+
+
+def connected(present: Mask) -> list[list[int]]:
+    """Sets of columns that shared rows connect, directly or through other columns."""
+    shared = sparse.csr_array(present.astype(float))
+    total, label = csgraph.connected_components(shared.T @ shared)
+    return [np.flatnonzero(label == each).tolist() for each in range(total)]
 
 
 def summing(group: Ints, groups: int | None = None) -> sparse.csr_array:

@@ -6,6 +6,8 @@ ALPHA = 0.05
 DRAWS = 2000
 FEWEST_CLUSTERS = 5
 """Below this there is no interval."""
+FEWEST_DECISIVE = 7
+"""Below this not even a clean sweep shows a lead."""
 ROUGH_CLUSTERS = 20
 """Below this an interval is rough."""
 TIE_DECIMALS = 9
@@ -33,6 +35,25 @@ class Estimate:
         if self.low is None or self.high is None:
             return Estimate(0.0 - self.value)
         return Estimate(0.0 - self.value, 0.0 - self.high, 0.0 - self.low)
+
+    def moved(self, by: float) -> "Estimate":
+        if self.low is None or self.high is None:
+            return Estimate(self.value + by)
+        return Estimate(self.value + by, self.low + by, self.high + by)
+
+    def covering(self, *ends: float | None) -> "Estimate":
+        """Widened to take in `ends`. An estimate with no interval gets none."""
+        if self.low is None or self.high is None:
+            return self
+        known = [self.low, self.high, *(end for end in ends if end is not None)]
+        return Estimate(self.value, float(min(known)), float(max(known)))
+
+    def within(self, low: float, high: float) -> "Estimate":
+        """With the interval cut to the ends of a scale."""
+        if self.low is None or self.high is None:
+            return self
+        low, high = max(self.low, low), min(self.high, high)
+        return Estimate(self.value, min(low, self.value), max(high, self.value))
 
     def above(self, bound: float = 0.0) -> bool:
         """Whether the whole interval is above `bound`."""

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from judgekit.stats.arrays import Floats, Ints, codes, summing
+from judgekit.stats.arrays import Floats, Ints, codes, connected, summing
 from judgekit.stats.base import (
     ALPHA,
     DRAWS,
@@ -23,6 +23,8 @@ FEWEST_RATED = ROUGH_CLUSTERS
 """Rated clusters needed before a judge's help is taken."""
 _LEAST_VARIANCE = 0.1
 """A resample's variance, as a share of the sample's. Mostly tied pairs can resample to none."""
+_NOTHING = 1e-12
+"""An error or a width below this is rounding error."""
 
 
 def column_means(table: Floats) -> Floats:
@@ -54,7 +56,7 @@ def effective_sd(table: Floats, cluster: Ints) -> Floats:
 
 def _estimates(value: Floats, half_width: Floats, clusters: Ints) -> list[Estimate | None]:
     def one(mean: float, half: float, size: int) -> Estimate | None:
-        if size >= FEWEST_CLUSTERS:
+        if size >= FEWEST_CLUSTERS and half > _NOTHING:
             return Estimate.around(mean, half)
         return Estimate(float(mean)) if size else None
 
@@ -66,32 +68,78 @@ def _t_quantile(degrees: Ints, level: float = 1 - ALPHA / 2) -> Floats:
     return np.asarray(special.stdtrit(np.maximum(degrees, 1), level))
 
 
+def typical_step(values: Floats) -> float:
+    """The mean distance between two scores that differ: 1 for pass or fail, 0 if none differ."""
+    levels, count = np.unique(values[np.isfinite(values)].round(TIE_DECIMALS), return_counts=True)
+    if len(levels) < 2:
+        return 0.0
+    share = count / count.sum()
+    below = share.cumsum()[:-1]
+    return float(2 * np.diff(levels) @ (below * (1 - below)) / (1 - share @ share))
+
+
+def typical_size(table: Floats, step: float) -> Floats:
+    """Each column's mean size where it is not zero, or `step` if it always is."""
+    sizes = np.abs(table)
+    typical = column_means(np.where(sizes > _NOTHING, sizes, np.nan))
+    return np.where(np.isnan(typical), step, typical)
+
+
+def margin_reach(differences: Floats, step: float) -> Floats:
+    """How far from a margin an unseen input may lie: as far the other way, or one typical gap."""
+    reversal = 2 * np.abs(column_means(differences))
+    return np.asarray(np.fmax(reversal, typical_size(differences, step)))
+
+
+def _unseen_share(clusters: Ints, alpha: float) -> Floats:
+    """How common a kind of input can be, and still be missing from so many clusters.
+
+    That is Wilson's bound, as in `rates`, or the exact one where the columns share `alpha`.
+    """
+    size, square = np.maximum(clusters, 1), _t_quantile(clusters - 1) ** 2
+    return np.maximum(square / (size + square), 1 - (alpha / 2 / len(size)) ** (1 / size))
+
+
 def simultaneous_means(
-    table: Floats, cluster: Ints, *, balanced: bool = False, draws: int = DRAWS, seed: int = 0
+    table: Floats,
+    cluster: Ints,
+    *,
+    reach: Floats | None = None,
+    balanced: bool = False,
+    alpha: float = ALPHA,
+    draws: int = DRAWS,
+    seed: int = 0,
 ) -> list[Estimate | None]:
     """Column means whose intervals all hold together, by the studentised bootstrap of max |t|.
+
+    A bootstrap knows nothing of inputs that the sample missed, so values that barely vary would
+    look certain. No interval is narrower than such inputs could make it by lying `reach` from the
+    mean. By default that applies only to a constant column, where they might be zero.
 
     With `balanced`, the columns share a quantile of their own |t| rather than one critical value,
     so that a system that nearly always scores the floor does not widen every other's interval.
     """
     cluster = codes(cluster)
-    clusters = cluster_counts(table, cluster)
+    value, clusters = column_means(table), cluster_counts(table, cluster)
     errors = mean_errors(table, cluster)
     se = np.linalg.norm(errors, axis=0)
-    tested = (clusters >= FEWEST_CLUSTERS) & (se > 1e-12)
-    critical = _t_quantile(clusters - 1)
+    tested = (clusters >= FEWEST_CLUSTERS) & (se > _NOTHING)
+    critical = _t_quantile(clusters - 1, 1 - alpha / 2)
     if tested.any():
         seen = np.isfinite(table[:, tested])
         share = summing(cluster) @ (seen / seen.sum(axis=0))
         resamples = Bootstrap.draw(cluster, draws=draws, seed=seed)
         t = _resampled_t(errors[:, tested] / se[tested], share, resamples)
         if balanced:
-            place = np.quantile(t.argsort().argsort().max(axis=0), 1 - ALPHA, method="higher")
+            place = np.quantile(t.argsort().argsort().max(axis=0), 1 - alpha, method="higher")
             joint = np.sort(t)[:, place]
         else:
-            joint = np.quantile(t.max(axis=0), 1 - ALPHA)
+            joint = np.quantile(t.max(axis=0), 1 - alpha)
         critical[tested] = np.maximum(critical[tested], joint)
-    return _estimates(column_means(table), critical * se, clusters)
+    if reach is None:
+        reach = np.where(tested, 0, np.abs(value))
+    half = np.maximum(critical * se, reach * _unseen_share(clusters, alpha))
+    return _estimates(value, half, clusters)
 
 
 def _resampled_t(errors: Floats, share: Floats, resamples: Bootstrap) -> Floats:
@@ -107,52 +155,61 @@ def _resampled_t(errors: Floats, share: Floats, resamples: Bootstrap) -> Floats:
 
 
 def assisted_means(
-    human: Floats, judge: Floats, cluster: Ints, *, draws: int = DRAWS, seed: int = 0
+    human: Floats,
+    judge: Floats,
+    cluster: Ints,
+    weight: float,
+    *,
+    reach: Floats | float = 0,
+    alpha: float = ALPHA,
+    draws: int = DRAWS,
+    seed: int = 0,
 ) -> list[Estimate | None]:
     """PPI++ (Angelopoulos, Duchi and Zrnic, 2023) for each column, with simultaneous intervals.
 
-    `human` has values on a random sample of the rows, and `judge` on most rows. The judge only
-    sharpens the human mean: its bias cancels, and a useless one is given no weight. Errors are
-    summed within clusters, so a person may have both rated and unrated inputs.
+    `human` has values on a random sample of the rows, and `judge` on all of them. The judge only
+    sharpens the human mean: its bias cancels at any `weight`. Errors are summed within clusters,
+    so a person may have both rated and unrated inputs. `reach` is as in `simultaneous_means`.
     """
     cluster = codes(cluster)
-    rated = np.isfinite(human)
-    # A rating must not be dropped because the judge failed on it, or the sample stops being random.
-    on_rated = np.where(np.isfinite(judge), judge, np.nan_to_num(column_means(judge)))
-    on_rated = np.where(rated, on_rated, np.nan)
-    on_rest = np.where(rated.any(axis=1, keepdims=True), np.nan, judge)
-    clusters = cluster_counts(human, cluster)
-    helped = (clusters >= FEWEST_RATED) & (cluster_counts(on_rest, cluster) > 1)
-    weight = np.where(helped, _judge_weight(human, on_rated, on_rest), 0)
-
-    residual = human - weight * on_rated
+    clusters, on_rest = cluster_counts(human, cluster), _on_unrated(human, judge)
+    residual = human - weight * judge
     value = column_means(residual) + weight * np.nan_to_num(column_means(on_rest))
     errors = mean_errors(residual, cluster, fitted=2) + weight * mean_errors(on_rest, cluster)
     se = np.linalg.norm(errors, axis=0)
-    tested = (clusters >= FEWEST_CLUSTERS) & (se > 1e-12)
-    level = _joint_level(errors[:, tested] / se[tested], draws, seed)
-    return _estimates(value, _t_quantile(clusters - 2, level) * se, clusters)
+    tested = (clusters >= FEWEST_CLUSTERS) & (se > _NOTHING)
+    level = _joint_level(errors[:, tested] / se[tested], alpha, draws, seed)
+    half = np.maximum(_t_quantile(clusters - 2, level) * se, reach * _unseen_share(clusters, alpha))
+    return _estimates(value, half, clusters)
 
 
-def _judge_weight(human: Floats, on_rated: Floats, on_rest: Floats) -> Floats:
-    """The weight that makes the interval narrowest. It may pass 1, since the scales differ."""
+def _on_unrated(human: Floats, judge: Floats) -> Floats:
+    return np.where(np.isfinite(human).any(axis=1, keepdims=True), np.nan, judge)
+
+
+def judge_weight(human: Floats, judge: Floats) -> float:
+    """The one weight that makes the columns' intervals narrowest; 0 for a useless judge.
+
+    With one weight, a difference of two means is the mean of the differences. It may pass 1,
+    since the scales differ.
+    """
+    on_rated, on_rest = np.where(np.isfinite(human), judge, np.nan), _on_unrated(human, judge)
     n, rest = np.isfinite(human).sum(axis=0), np.isfinite(on_rest).sum(axis=0)
     products = (human - column_means(human)) * (on_rated - column_means(on_rated))
-    covariance = ratio(np.nansum(products, axis=0), n - 1)
     every = np.fmax(on_rated, on_rest)
     variance = ratio(np.nansum((every - column_means(every)) ** 2, axis=0), n + rest - 1)
-    weight = ratio(covariance * rest, (n + rest) * variance.round(20))
-    return np.maximum(np.nan_to_num(weight), 0)
+    spread = np.nansum(np.maximum(n - 1, 0) * variance * ratio(n + rest, rest))
+    return max(float(np.nansum(products) / spread), 0.0) if spread > _NOTHING else 0.0
 
 
-def _joint_level(errors: Floats, draws: int, seed: int) -> float:
+def _joint_level(errors: Floats, alpha: float, draws: int, seed: int) -> float:
     """The quantile at which correlated normal estimates all hold together."""
     if errors.shape[1] < 2:
-        return 1 - ALPHA / 2
+        return 1 - alpha / 2
     root = np.linalg.qr(errors, mode="r")
     normal = np.random.default_rng(seed).standard_normal((draws, len(root))) @ root
-    level = special.ndtr(np.quantile(np.abs(normal).max(axis=1), 1 - ALPHA))
-    return max(float(level), 1 - ALPHA / 2)
+    level = special.ndtr(np.quantile(np.abs(normal).max(axis=1), 1 - alpha))
+    return max(float(level), 1 - alpha / 2)
 
 
 def rates(table: Floats, cluster: Ints) -> list[Estimate | None]:
@@ -183,13 +240,26 @@ def rank_ranges(systems: int, margins: Mapping[tuple[int, int], Estimate]) -> li
     return [(1 + int(beats[:, s].sum()), systems - int(beats[s].sum())) for s in range(systems)]
 
 
-def strengths(table: Floats) -> Floats:
-    """Column effects that best fit the paired differences, whichever inputs each pair shares."""
-    seen, values = np.isfinite(table).astype(float), np.nan_to_num(table)
-    shared, totals = seen.T @ seen, values.T @ seen
-    laplacian = np.diag(shared.sum(axis=1)) - shared
-    fitted = np.linalg.lstsq(laplacian, (totals - totals.T).sum(axis=1))[0]
-    return np.asarray(fitted.round(TIE_DECIMALS))
+def adjusted_means(table: Floats) -> Floats:
+    """Column means, corrected for how hard the rows are that each column lacks.
+
+    These are the least-squares means of `value = row + column` (Yates, 1934), over the rows of
+    each set of connected columns. A column that has all those rows keeps its plain mean, and two
+    columns with the same rows differ by their mean paired difference.
+    """
+    table = table[np.isfinite(table).any(axis=1)]
+    seen, adjusted = np.isfinite(table), column_means(table)
+    for columns in connected(seen):
+        rows = seen[:, columns].any(axis=1)
+        part, has = table[rows][:, columns], seen[rows][:, columns].astype(float)
+        if has.all():
+            continue
+        laplacian = np.diag(has.sum(axis=0)) - has.T @ (has / has.sum(axis=1, keepdims=True))
+        above_row = np.nansum(part - column_means(part.T)[:, None], axis=0)
+        # A constant added to the matrix fixes the effects' sum at zero.
+        effect = np.linalg.solve(laplacian + 1, above_row)
+        adjusted[columns] = effect + column_means((part - effect).T).mean()
+    return adjusted
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -6,7 +6,7 @@ from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
 from scipy import stats
 
 from judgekit.stats import means, power
-from judgekit.stats.base import Estimate
+from judgekit.stats.base import FEWEST_DECISIVE, Estimate
 
 
 def test_one_column_is_close_to_a_t_interval_and_more_columns_widen_it():
@@ -31,7 +31,11 @@ def test_gaps_cost_only_their_own_column():
     full, few, empty, still = means.simultaneous_means(table, np.arange(30))
     assert full.low < table[:, 0].mean() < full.high
     assert (few.value, few.low) == (pytest.approx(table[:4, 1].mean()), None)
-    assert (empty, still) == (None, Estimate(0, 0, 0))
+    assert (empty, still) == (None, Estimate(0))
+
+
+def assisted(human, judge):
+    return means.assisted_means(human, judge, np.arange(1000), means.judge_weight(human, judge))
 
 
 def rated_subset(seed, noise, rated=150):
@@ -44,7 +48,7 @@ def rated_subset(seed, noise, rated=150):
 @given(st.integers(0, 999), st.floats(0.3, 3))
 def test_ppi_equals_ppi_python(seed, noise):
     human, judge = rated_subset(seed, noise)
-    (ours,) = means.assisted_means(human, judge, np.arange(1000))
+    (ours,) = assisted(human, judge)
     data = human[:150, 0], judge[:150, 0], judge[150:, 0]
     low, high = np.ravel(ppi_mean_ci(*data, alpha=0.05))
     assert ours.value == pytest.approx(ppi_mean_pointestimate(*data).item(), abs=0.003)
@@ -54,16 +58,16 @@ def test_ppi_equals_ppi_python(seed, noise):
 
 def test_ppi_ignores_a_judges_scale_and_bias():
     human, judge = rated_subset(0, 0.5)
-    (plain,) = means.assisted_means(human, judge, np.arange(1000))
-    (shifted,) = means.assisted_means(human, 7 + judge / 100, np.arange(1000))
+    (plain,) = assisted(human, judge)
+    (shifted,) = assisted(human, 7 + judge / 100)
     assert (shifted.value, shifted.low) == pytest.approx((plain.value, plain.low))
 
 
-@pytest.mark.parametrize(("rated", "factor"), [(19, 1), (150, 0), (150, -1), (150, np.nan)])
-def test_ppi_is_the_human_mean_with_few_ratings_or_no_useful_judge(rated, factor):
+@pytest.mark.parametrize(("rated", "factor"), [(150, 0), (150, -1)])
+def test_ppi_is_the_human_mean_with_no_useful_judge(rated, factor):
     human, judge = rated_subset(0, 0.5, rated)
-    (found,) = means.assisted_means(human, judge * factor, np.arange(1000))
-    assert found.value == pytest.approx(np.nanmean(human))
+    (mean,) = assisted(human, judge * factor)
+    assert mean.value == pytest.approx(np.nanmean(human))
 
 
 def test_a_perfect_rate_still_has_an_interval():
@@ -79,10 +83,30 @@ def test_rank_ranges_count_only_clear_margins():
     assert found == [(1, 2), (1, 2), (3, 3)]
 
 
-def test_strengths_are_not_flattered_by_skipping_hard_inputs():
-    table = np.arange(10.0)[:, None] + [0, -1]
-    table[:6, 1] = np.nan
-    assert -np.diff(means.strengths(table)) == pytest.approx(1)
+def test_adjusted_means_are_those_of_a_two_way_least_squares_fit():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(30, 1)) + rng.normal(size=(30, 4))
+    table[:, 1:][rng.random((30, 3)) < 0.4] = np.nan
+    row, column = np.nonzero(np.isfinite(table))
+    design = np.hstack([np.eye(30)[row], np.eye(4)[column]])
+    effects = np.linalg.lstsq(design, table[row, column])[0]
+    adjusted = means.adjusted_means(table)
+    assert adjusted == pytest.approx(effects[:30].mean() + effects[30:])
+    assert adjusted[0] == pytest.approx(table[:, 0].mean())
+
+
+def test_the_typical_step_is_the_mean_gap_between_scores_that_differ():
+    scores = np.array([1, 1, 2, 5, 5, 5.0])
+    gaps = np.abs(scores - scores[:, None])
+    assert means.typical_step(scores) == pytest.approx(gaps[gaps > 0].mean())
+
+
+@pytest.mark.parametrize("size", range(5, 10))
+def test_a_constant_lead_is_decided_exactly_when_a_clean_sweep_is(size):
+    gaps = np.full((size, 1), 0.3)
+    (lead,) = means.simultaneous_means(gaps, np.arange(size), reach=means.margin_reach(gaps, 1))
+    (wins,) = means.rates(np.ones((size, 1)), np.arange(size))
+    assert lead.above() == wins.above(0.5) == (size >= FEWEST_DECISIVE)
 
 
 def test_power_arithmetic():

@@ -11,7 +11,8 @@ from judgekit.analysis.audit.published import PublishedMargin, published_margins
 from judgekit.analysis.audit.result import Lead, LeadSource
 from judgekit.analysis.audit.verdicts import EvidenceKind, standing, verdict_of
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet, panel_of
-from judgekit.analysis.margins import ScoreGrid, each_rater, grid_of, grid_of_people
+from judgekit.analysis.margins import ScoreGrid, grid_of
+from judgekit.analysis.people import each_rater, grid_of_people
 from judgekit.circularity import Link, closest, lineage_for, link
 from judgekit.config import Config
 from judgekit.schema import ScorerId

@@ -8,14 +8,14 @@ from typing import Literal
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
-from judgekit.text import count
+from judgekit.text import count, listing
 
 _GAPS = ("No result", "Judge failed", "Bad input", "Not known")
 COULD_LEAD, CIRCULAR = "*", "†"
 _CIRCULAR_NOTE = f" {CIRCULAR} Circular: the system was tuned against this judge or a relative."
 _RAGGED_NOTE = (
-    " Some means are over each system's own inputs; first place comes from the inputs that each "
-    "pair shares."
+    " Where a system lacks some inputs, its mean is adjusted for how hard they are, going by the "
+    "inputs that each pair shares."
 )
 
 
@@ -45,21 +45,37 @@ class Standing:
     worst_rank: int | None = None
     win_rate: Estimate | None = None
     rank_if_missing_is_worst: int | None = None
+    plain_mean: float | None = None
+    """Of all its own scores, with no adjustment. It cannot be compared between systems."""
 
 
 @dataclass(frozen=True)
 class Margin:
-    """By how much system A is better than B, on the inputs that both have."""
+    """By how much system A is better than B: the difference of their means."""
 
     system_a: str
     system_b: str
     n: int
+    """The inputs that both have."""
     clusters: int
     margin: Estimate
     win_rate: Estimate | None
     better: str | None
     equivalent: bool | None
     """`None` unless a bound for equivalence was given."""
+    worst_case: Estimate
+    """The margin's interval, widened to hold when either system's missing results count as worst.
+
+    `better` and `equivalent` are decided on this.
+    """
+    missing_a: int
+    """The inputs that B has and A lacks."""
+    missing_b: int
+
+    @property
+    def rests_on_missing(self) -> bool:
+        """Whether a lead is clear on the scores that exist, but not in the worst case."""
+        return not self.better and (self.margin.above() or self.margin.below())
 
 
 @dataclass(frozen=True)
@@ -74,7 +90,7 @@ class Ranking:
     method: Literal["mean", "ppi++"]
     inputs: int
     shared: bool
-    """Whether the means are over the inputs that all systems have, or over each one's own."""
+    """Whether every system has all these inputs. If not, some means are adjusted."""
     rough: bool
     usable_at: float | None
     equivalent_within: float | None
@@ -83,6 +99,12 @@ class Ranking:
     order_survives_missing: bool | None
     reason: str | None
     """Why there are no ranks, or no intervals."""
+    worst_score: float
+    """What a missing result counts as in the worst case."""
+    worst_is_stated: bool
+    """Whether that is the known end of the scale, or assumed."""
+    sparse_design: bool
+    """Whether each input has only some of the systems, so that not every gap is a failure."""
     digits: int = field(default=3, metadata=NOT_IN_JSON)
 
     @property
@@ -92,6 +114,11 @@ class Ranking:
     @property
     def ranked(self) -> list[Standing]:
         return [each for each in self.standings if each.rank]
+
+    @property
+    def firsts(self) -> list[str]:
+        """The system with the best mean, or those that share it."""
+        return [each.system for each in self.standings if each.rank == 1]
 
     def standing(self, system: str) -> Standing | None:
         return next((each for each in self.standings if each.system == system), None)
@@ -173,10 +200,11 @@ class RankResult(Result):
         )
 
     def _footnote(self, ranking: Ranking) -> str:
-        text = f"Means over the {count(ranking.inputs, 'input')} that all these systems have"
-        text = text if ranking.shared else "Means over each system's own inputs"
-        text += ", narrowed by the judges (PPI++). " if ranking.method == "ppi++" else ". "
-        text += f"Intervals and ranks hold together at 95%, resampling by {self.cluster}. "
+        who = "all these systems have" if ranking.shared else "are compared"
+        text = f"Means over the {count(ranking.inputs, 'input')} that {who}"
+        text += ", narrowed by the judges (PPI++)." if ranking.method == "ppi++" else "."
+        text += "" if ranking.shared else _RAGGED_NOTE
+        text += f" Intervals and ranks hold together at 95%, resampling by {self.cluster}. "
         text += "Wins: against another system on the same input, a tie counting a half."
         if ranking.usable_at is not None:
             text += f" Usable: {ranking.usable_at:g} or better; no result counts as unusable."
@@ -227,7 +255,7 @@ class RankResult(Result):
         for ranking in [same[0], *raters, *same[1:]]:
             pair = ranking.pair(a, b)
             circular = any(s.circular for s in ranking.standings if s.system in (a, b))
-            first = next((each.system for each in ranking.ranked), None)
+            first = listing(ranking.firsts) or None
             name = ranking.scorer + circular_mark(circular)
             rows.append([name, ranking.lead(a, b), _finding(pair) if pair else None, first])
         marked = any(str(row[0]).endswith(CIRCULAR) for row in rows)
@@ -282,4 +310,6 @@ def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
 def _finding(margin: Margin) -> str:
     if margin.equivalent:
         return "equivalent" + (f", {margin.better} slightly better" if margin.better else "")
+    if margin.rests_on_missing:
+        return "rests on missing results"
     return f"{margin.better} is better" if margin.better else "cannot tell"

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.missing import assumed_worst
 from judgekit.analysis.rank.result import Ranking, RankResult, leading
 from judgekit.output.results import EstimateCell
 from judgekit.stats.base import ROUGH_CLUSTERS
-from judgekit.text import listing, verb
+from judgekit.text import count, listing, verb
 
 
 def conclude(result: RankResult) -> str:
@@ -19,22 +20,27 @@ def conclude(result: RankResult) -> str:
     where = f"On {lead.dimension}" + (
         f" in group {lead.group}" if any(each.group > 1 for each in result.rankings) else ""
     )
-    firsts: dict[str, list[str]] = {}
-    for ranking in (lead, *others):
-        firsts.setdefault(ranking.ranked[0].system, []).append(ranking.scorer)
-    if len(firsts) > 1:
-        views = listing(f"{system} by {listing(who, 3)}" for system, who in firsts.items())
-        return f"{where}, the judges disagree on which system is first: {views}."
-    first = lead.ranked[0].system
-    text = f"{where}, by {lead.scorer}, {_first_place(lead)}"
+    agreed = [name for name in lead.firsts if all(name in each.firsts for each in others)]
+    if not agreed:
+        return f"{where}, the judges disagree on which system is first: {_views([lead, *others])}."
+    first = agreed[0]
+    text = f"{where}, by {lead.scorer}, {_first_place(lead, first)}"
     if others:
         text += f"; {listing(each.scorer for each in others)} also {verb(others, 'puts', 'put')} "
         text += f"{first} first"
-    if circular := [each.scorer for each in (lead, *others) if each.ranked[0].circular]:
+    places = {r.scorer: s for r in (lead, *others) for s in r.ranked if s.system == first}
+    if circular := [scorer for scorer, standing in places.items() if standing.circular]:
         text += f"; but {listing(circular)} {verb(circular, 'is', 'are')} circular for {first}"
-    if lead.ranked[0].rank_if_missing_is_worst != 1:
+    if places[lead.scorer].rank_if_missing_is_worst != 1 and not lead.sparse_design:
         text += f"; {first} is not first if missing items count as worst"
     return text + "."
+
+
+def _views(rankings: Sequence[Ranking]) -> str:
+    scorers: dict[str, list[str]] = {}
+    for ranking in rankings:
+        scorers.setdefault(listing(ranking.firsts, joint="or"), []).append(ranking.scorer)
+    return listing(f"{system} by {listing(who, 3)}" for system, who in scorers.items())
 
 
 def _without_ranks(ranking: Ranking) -> str:
@@ -45,22 +51,30 @@ def _without_ranks(ranking: Ranking) -> str:
     return f"{where}, no system can be called better: {ranking.reason}."
 
 
-def _first_place(ranking: Ranking) -> str:
-    first, *rest = (each.system for each in ranking.ranked)
+def _first_place(ranking: Ranking, first: str) -> str:
+    rest = [each.system for each in ranking.ranked if each.system != first]
     pairs = {name: ranking.pair(first, name) for name in rest}
     tied = [name for name, pair in pairs.items() if pair and pair.equivalent]
-    open_ = [
-        n for n, pair in pairs.items() if n not in tied and not (pair and pair.better == first)
-    ]
-    if open_:
-        return (
-            f"{first} comes first but cannot be told from {listing(open_)}: its lead over "
-            f"{open_[0]} is {ranking.lead(first, open_[0]).in_words()}"
-        )
+    beaten = [name for name, pair in pairs.items() if pair and pair.better == first]
+    if undecided := [name for name in rest if name not in (*tied, *beaten)]:
+        place = "shares first place and" if len(ranking.firsts) > 1 else "comes first but"
+        why = _open_lead(ranking, first, undecided[0])
+        return f"{first} {place} cannot be told from {listing(undecided)}: {why}"
     if tied:
         within = ranking.equivalent_within
         return f"{first} is tied for first with {listing(tied)}, to within {within:g}"
     return f"{first} is the best, ahead of {rest[0]} by {ranking.lead(first, rest[0]).in_words()}"
+
+
+def _open_lead(ranking: Ranking, first: str, other: str) -> str:
+    pair = ranking.pair(first, other)
+    if not pair:
+        return f"it shares no input with {other}"
+    text = f"its lead over {other} is {ranking.lead(first, other).in_words()}"
+    if pair.rests_on_missing:
+        lacks = pair.missing_a if pair.system_a == first else pair.missing_b
+        text += f", and does not survive counting its {count(lacks, 'missing result')} as worst"
+    return text
 
 
 def caveats(rankings: Sequence[Ranking], data: ScoreSet) -> list[str]:
@@ -84,17 +98,28 @@ def _remarks(ranking: Ranking, unit: str) -> Iterator[str]:
         return
     if not ranking.shared:
         yield (
-            "few inputs have a score for every system, so each mean is over the system's own "
-            "inputs, and the order comes from margins on the inputs that each pair shares"
+            "some systems lack inputs that others have, so a mean of a system's own inputs would "
+            "mislead, and each is adjusted for how hard the others found those inputs"
         )
     if unscored := [each.system for each in ranking.standings if not each.mean]:
         yield f"{listing(unscored)} {verb(unscored, 'has', 'have')} no score and no rank"
     if ranking.rough:
         yield f"intervals from fewer than {ROUGH_CLUSTERS} {unit}s are rough"
-    if any(each.coverage.scored < each.coverage.inputs for each in ranking.ranked):
-        fate = "survives" if ranking.order_survives_missing else "does not survive"
-        yield f"the order on {ranking.dimension} {fate} counting missing items as worst"
+    yield from _on_missing(ranking)
     rates = {each.usable.value for each in ranking.ranked if each.usable}
     if rates in ({0}, {1}):
         which = "every" if rates == {1} else "no"
         yield f"{which} result is usable at {ranking.usable_at:g}; check that this suits the scale"
+
+
+def _on_missing(ranking: Ranking) -> Iterator[str]:
+    if ranking.sparse_design:
+        yield "no input has every system, so a gap with no stated cause is not counted as a failure"
+    elif any(each.coverage.scored < each.coverage.inputs for each in ranking.ranked):
+        fate = "survives" if ranking.order_survives_missing else "does not survive"
+        yield f"the order on {ranking.dimension} {fate} counting missing items as worst"
+    if fragile := [pair for pair in ranking.margins if pair.rests_on_missing]:
+        names = listing((f"{pair.system_a} against {pair.system_b}" for pair in fragile), 4)
+        yield f"on {ranking.dimension}, missing results leave {names} undecided"
+    if not ranking.worst_is_stated and any(m.missing_a or m.missing_b for m in ranking.margins):
+        yield assumed_worst(ranking.worst_score)

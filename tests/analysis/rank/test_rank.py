@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,6 +74,65 @@ def test_ragged_coverage_is_ranked_from_pairs(table):
     assert order(result.rankings[0]) == "bca" and not result.rankings[0].shared
     assert any("own inputs" in note for note in result.notes)
     assert "inputs that each pair shares" in render(result, "markdown", tables=["paper"])
+
+
+def test_a_sparse_third_system_does_not_turn_the_order_of_two_complete_ones(table):
+    easy = [4, 5] * 10
+    result = run(table(a=easy + [1, 2] * 10, b=[4] * 40, c=[2, 3] * 10 + [None] * 20))
+    b, a, c = result.rankings[0].standings
+    assert "b is the best, ahead of a by +1.00" in result.conclusion
+    assert (b.mean.value, a.mean.value, c.mean.value, c.plain_mean) == (4, 3, 1.75, 2.5)
+    assert [row[0] for row in result.tables()[-1].rows if row[1].strong] == ["b"]
+
+
+def test_a_third_system_cannot_decide_what_a_pairs_own_inputs_leave_open(table):
+    a, b = 4 + NOISE, [*(4 - NOISE[:20])] + [None] * 20
+    pair = run(table(a=a, b=b, c=[4] * 20 + [0] * 20)).rankings[0].pair("a", "b")
+    assert pair.margin.value > 0.5 and pair.better is None
+
+
+def test_judges_help_moves_the_order_and_the_margins_together():
+    buyer = Path(__file__).parents[3] / "examples/buyer"
+    people = run(buyer / "scores.csv", buyer / "ratings.csv").rankings[0]
+    first, second, _ = people.standings
+    lead = people.lead(first.system, second.system).estimate.value
+    assert people.method == "ppi++" and lead > 0
+    assert lead == pytest.approx(first.mean.value - second.mean.value)
+
+
+def test_a_lead_that_rests_on_missing_results_is_not_shown(table):
+    def pair(missing):
+        scores = table(a=[*(4.5 + NOISE[missing:])] + [None] * missing, b=3.5 - NOISE)
+        return run(scores.assign(scale_min=1, scale_max=5)).rankings[0].pair("a", "b")
+
+    assert (pair(2).better, pair(2).missing_a) == ("a", 2)
+    assert pair(30).rests_on_missing and pair(30).worst_case.low < -1
+
+
+def test_gaps_by_design_are_no_failures(table):
+    def third(start, level):
+        return [None if at % 3 == start else level + NOISE[at] * level for at in range(40)]
+
+    result = run(table(a=third(0, 1), b=third(1, 3), c=third(2, 2)))
+    assert "b is the best" in result.conclusion and "not counted as a failure" in " ".join(
+        result.notes
+    )
+
+
+def test_no_interval_has_zero_width(table):
+    passes = [0, 1, 1, 1, 1] * 4
+    ranking = run(table(a=passes, b=passes, c=[1] * 20), equivalent_within=0.001).rankings[0]
+    tie, perfect = ranking.pair("a", "b"), ranking.standing("c").mean
+    assert not tie.equivalent and tie.margin.high == pytest.approx(0.2, abs=0.03)
+    assert perfect.high == 1 and perfect.low == pytest.approx(0.8, abs=0.03)
+    many = table(a=passes * 50, b=passes * 50)
+    assert run(many, equivalent_within=0.01).rankings[0].pair("a", "b").equivalent
+
+
+@pytest.mark.parametrize("score", [np.float32(0.7), float(np.float32(0.7)), sum([0.7] * 3) / 3])
+def test_a_score_at_the_threshold_is_usable_however_it_was_stored(table, score):
+    ranking = run(table(a=[score] * 10, b=[0.6999] * 10), usable_at=0.7).rankings[0]
+    assert [each.usable.value for each in ranking.standings] == [1, 0]
 
 
 def test_no_result_is_unusable_and_a_judges_failure_is_not(table):

@@ -1,0 +1,116 @@
+"""Which results count against their system, so that a lead must survive the worst case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
+from judgekit.stats.arrays import Floats, Mask
+from judgekit.stats.bootstrap import ratio
+
+Pairs = Sequence[tuple[int, int]]
+_NO_SIGN_OF_A_RESULT = ("", "no_result", "empty")
+_AS_MANY = 0.75
+"""In a sparse design, a system lacks at least this share of what its opponent lacks."""
+_UNSTATED_DEPTH = 4
+"""In SDs below the mean: where a scale is taken to end when its end is not stated."""
+
+
+def sides(pairs: Pairs) -> tuple[list[int], list[int]]:
+    return [a for a, _ in pairs], [b for _, b in pairs]
+
+
+def reverse(pairs: Pairs) -> Pairs:
+    return [(b, a) for a, b in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class Presence:
+    """Two tables of inputs by systems."""
+
+    has: Mask
+    unlisted: Mask
+    """Where a value is missing and nothing says why."""
+
+    def lacking(self, pairs: Pairs) -> Mask:
+        """Inputs by pairs: where the second system of a pair has a value and the first has none."""
+        first, second = sides(pairs)
+        lacking = self.has[:, second] & ~self.has[:, first]
+        return lacking & ~(self.unlisted[:, first] & self.by_design(pairs))
+
+    def by_design(self, pairs: Pairs) -> Mask:
+        """For each pair, whether its unlisted results were never meant to be there.
+
+        Some studies give each input only a few of the systems. Then no input has them all, and
+        of two systems each lacks about as many inputs as the other.
+        """
+        first, second = sides(pairs)
+        ours = (self.has[:, second] & self.unlisted[:, first]).sum(axis=0)
+        theirs = (self.has[:, first] & self.unlisted[:, second]).sum(axis=0)
+        sparse = self.unlisted[:, self.has.any(axis=0)].any(axis=1).all()
+        return np.asarray(sparse & (ours > 0) & (theirs >= _AS_MANY * ours))
+
+    def share_lacking(self, pairs: Pairs) -> Floats:
+        """For each pair, the share of the second system's inputs that the first lacks."""
+        total = self.has[:, sides(pairs)[1]].sum(axis=0)
+        return np.nan_to_num(ratio(self.lacking(pairs).sum(axis=0), total))
+
+    def on(self, inputs: Mask) -> "Presence":
+        return Presence(self.has & inputs[:, None], self.unlisted)
+
+
+def presence_of_scores(data: ScoreSet, column: ScoreColumn) -> Presence:
+    _, why = data.gaps(column, range(len(data.systems)))
+    return Presence(why == "", np.isin(why, ("absent", "empty")))
+
+
+def presence_of_results(data: ScoreSet) -> Presence:
+    """A result exists if anyone scored it or tried to."""
+    made, failed = np.zeros((2, len(data.items)), dtype=bool)
+    for column in (*data.measures, *(each.mos for each in data.ratings.values())):
+        made |= column.seen
+        if column.gaps is not None:
+            made |= ~np.isin(column.gaps, _NO_SIGN_OF_A_RESULT)
+            failed |= column.gaps == "no_result"
+    return Presence(data.grid(made, False), data.grid(~made & ~failed, True))
+
+
+def scale_of(column: ScoreColumn) -> tuple[float, ...]:
+    """The ends of a scale, turned so that higher is better: as stated, or those of pass or fail."""
+    ends = set(column.bounds)
+    if is_pass_or_fail(column):
+        ends |= set(column.values[column.seen].tolist())
+    return tuple(sorted(column.sign * end for end in ends))
+
+
+def is_pass_or_fail(column: ScoreColumn) -> bool:
+    levels = set(np.unique(column.values[column.seen]).tolist()) | set(column.bounds)
+    return len(levels) == 2 and (0 in levels or len(set(column.bounds)) == 2)
+
+
+def stated_worst(column: ScoreColumn) -> float | None:
+    """The bad end of the scale, turned so that higher is better, if it is known."""
+    ends = [end for end in scale_of(column) if end <= np.nanmin(column.oriented, initial=np.inf)]
+    return min(ends, default=None)
+
+
+def worst_score(column: ScoreColumn) -> float:
+    """What a missing result counts as, turned so that higher is better.
+
+    The worst score that was seen will not do: a system could raise it by hiding its failures.
+    """
+    if (end := stated_worst(column)) is not None:
+        return end
+    scores = column.oriented[column.seen]
+    if not len(scores):
+        return 0.0
+    return float(min(scores.min(), scores.mean() - _UNSTATED_DEPTH * scores.std()))
+
+
+def assumed_worst(score: float) -> str:
+    """A clause for where the scale is not stated."""
+    return (
+        f"no scale is stated, so the worst score is taken to be {score:.3g}, at least "
+        f"{_UNSTATED_DEPTH} SDs from the mean; columns scale_min and scale_max would state it"
+    )

@@ -1,0 +1,185 @@
+"""One group of systems under one scorer: their order, means, margins and coverage."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.margins import PairedMargin, ScoreGrid
+from judgekit.analysis.missing import stated_worst
+from judgekit.analysis.rank.result import Coverage, Margin, Ranking, Standing
+from judgekit.stats import means
+from judgekit.stats.arrays import Floats, at_least, connected
+from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, TIE_DECIMALS, Estimate
+from judgekit.text import count
+
+
+def _places(levels: Floats) -> list[int]:
+    """Each level's rank. Equal ones share the better rank."""
+    return [1 + int(((levels - ours).round(TIE_DECIMALS) > 0).sum()) for ours in levels]
+
+
+@dataclass
+class Ranker:
+    data: ScoreSet
+    view: ScoreGrid
+    group: list[int]
+    number: int
+
+    def __post_init__(self) -> None:
+        seen = np.isfinite(self.view.table)
+        self.scored = [system for system in self.group if seen[:, system].any()]
+        self.table = self.view.table[:, self.scored]
+        self.asked, self.gaps = self.data.gaps(self.view.measure, self.group)
+
+    def _obstacle(self) -> str | None:
+        if len(self.scored) < 2:
+            return f"it has scores for {count(len(self.scored), 'system')}"
+        if len(connected(np.isfinite(self.table))) > 1:
+            return "its scores of different systems are on different inputs"
+        if np.nanmin(self.table) == np.nanmax(self.table):
+            return "it gave every item the same score"
+        return None
+
+    def ranking(self, usable_at: float | None, equivalent_within: float | None) -> Ranking:
+        measure, reason = self.view.measure, self._obstacle()
+        standings = self._standings(usable_at)
+        pairs = [] if reason else list(combinations(self.scored, 2))
+        margins = self._margins(pairs, equivalent_within) if pairs else {}
+        if pairs:
+            standings |= self._with_ranks(standings, margins)
+        if pairs and not any(each.margin.low is not None for each in margins.values()):
+            needed = count(FEWEST_CLUSTERS, self.data.unit)
+            reason = f"no two systems share the {needed} that an interval needs"
+        seen = np.isfinite(self.view.compared[:, self.scored])
+        rows = seen.any(axis=1)
+        clusters = len(np.unique(self.view.cluster[rows]))
+        ordered = sorted(standings.values(), key=lambda each: each.rank or math.inf)
+        return Ranking(
+            scorer=measure.scorer,
+            dimension=measure.dimension,
+            group=self.number,
+            higher_is_better=measure.higher_is_better,
+            method=self.view.method,
+            inputs=int(rows.sum()),
+            shared=bool(rows.any() and seen[rows].all()),
+            rough=min([clusters, *(each.clusters for each in margins.values())]) < ROUGH_CLUSTERS,
+            usable_at=usable_at,
+            equivalent_within=equivalent_within,
+            standings=tuple(ordered),
+            margins=tuple(margins.values()),
+            order_survives_missing=_survives(ordered) if pairs else None,
+            reason=reason,
+            worst_score=measure.sign * self.view.worst,
+            worst_is_stated=stated_worst(measure) is not None,
+            sparse_design=bool(pairs and self.view.scores.by_design(pairs).any()),
+            digits=measure.digits,
+        )
+
+    def _standings(self, usable_at: float | None) -> dict[int, Standing]:
+        averages = dict(zip(self.scored, self.view.means(self.scored), strict=True))
+        plain = self.view.measure.sign * means.column_means(self.view.table)
+        scorer, standings = self.view.measure.scorer, {}
+        for system, usable in zip(self.group, self._usable(usable_at), strict=True):
+            name = self.data.systems[system]
+            standings[system] = Standing(
+                system=name,
+                mean=averages.get(system),
+                usable=usable,
+                coverage=self._coverage(system),
+                circular=scorer in self.data.scorers and self.data.link(scorer, name).circular,
+                plain_mean=float(plain[system]) if system in averages else None,
+            )
+        return standings
+
+    def _with_ranks(
+        self, standings: dict[int, Standing], margins: dict[tuple[int, int], Margin]
+    ) -> dict[int, Standing]:
+        place = {system: at for at, system in enumerate(self.scored)}
+        decisive = {(place[a], place[b]): m.worst_case for (a, b), m in margins.items()}
+        ranges = means.rank_ranges(len(place), decisive)
+        places, if_worst = _places(self.view.levels[self.scored]), self._places_if_worst()
+        wins = self._win_rates()
+        return {
+            system: replace(
+                standings[system],
+                rank=places[at],
+                best_rank=ranges[at][0],
+                worst_rank=ranges[at][1],
+                win_rate=wins[at],
+                rank_if_missing_is_worst=if_worst[at],
+            )
+            for system, at in place.items()
+        }
+
+    def _coverage(self, system: int) -> Coverage:
+        gaps = self.gaps[self.asked, self.group.index(system)]
+        scored = int(np.isfinite(self.view.table[:, system]).sum())
+        kinds = [int((gaps == kind).sum()) for kind in ("no_result", "judge_failed", "bad_input")]
+        no_result, judge_failed, bad_input = kinds
+        unexplained = len(gaps) - scored - sum(kinds)
+        return Coverage(len(gaps), scored, no_result, judge_failed, bad_input, unexplained)
+
+    def _usable(self, threshold: float | None) -> list[Estimate | None]:
+        """A system that made nothing made nothing usable. A judge's failure says nothing of it."""
+        if threshold is None:
+            return [None] * len(self.group)
+        table = self.view.table[:, self.group]
+        usable = at_least(table, self.view.measure.sign * threshold)
+        passed = np.where(np.isnan(table), np.nan, usable)
+        passed[(self.gaps == "no_result") & self.asked[:, None]] = 0
+        return means.rates(passed, self.view.cluster)
+
+    def _margins(
+        self, pairs: list[tuple[int, int]], within: float | None
+    ) -> dict[tuple[int, int], Margin]:
+        wins = means.rates((np.sign(self.view.differences(pairs)) + 1) / 2, self.view.cluster)
+        margins = {}
+        for (a, b), paired, rate in zip(pairs, self.view.margins(pairs), wins, strict=True):
+            names = self.data.systems[a], self.data.systems[b]
+            if margin := _margin(*names, paired, rate, within):
+                margins[a, b] = margin
+        return margins
+
+    def _win_rates(self) -> list[Estimate | None]:
+        """How often each system beats another on the same input, a tie counting a half."""
+        shares = []
+        for at in range(self.table.shape[1]):
+            gaps = self.table[:, at] - np.delete(self.table, at, axis=1).T
+            shares.append(means.column_means((np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2))
+        return means.rates(np.column_stack(shares), self.view.cluster)
+
+    def _places_if_worst(self) -> list[int]:
+        table = self.view.table.copy()
+        cells = np.ix_(self.asked, np.array(self.scored))
+        table[cells] = np.nan_to_num(table[cells], nan=self.view.worst)
+        return _places(self.view.levels_of(table)[self.scored])
+
+
+def _margin(
+    a: str, b: str, paired: PairedMargin, wins: Estimate | None, within: float | None
+) -> Margin | None:
+    decisive = paired.worst_case
+    if not paired.estimate or not decisive:
+        return None
+    return Margin(
+        system_a=a,
+        system_b=b,
+        n=paired.n,
+        clusters=paired.clusters,
+        margin=paired.estimate,
+        win_rate=wins,
+        better=a if decisive.above() else b if decisive.below() else None,
+        equivalent=None if within is None else decisive.above(-within) and decisive.below(within),
+        worst_case=decisive,
+        missing_a=paired.missing[0],
+        missing_b=paired.missing[1],
+    )
+
+
+def _survives(standings: list[Standing]) -> bool:
+    """Whether no two systems change places when missing items count as worst."""
+    ranks = sorted((s.rank, s.rank_if_missing_is_worst or 0) for s in standings if s.rank)
+    return [after for _, after in ranks] == sorted(after for _, after in ranks)
