@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from judgekit.errors import JudgekitError
+from judgekit.errors import JudgekitError, Stopped
 from judgekit.version import __version__
 
 COMMANDS = {
@@ -64,6 +64,9 @@ class _Commands(TyperGroup):
 
             tell(f"Error: {error}", style="red")
             raise typer.Exit(error.exit_code) from None
+        except MemoryError:
+            typer.echo("Error: Out of memory. Give fewer or smaller files at a time.", err=True)
+            raise typer.Exit(Stopped.exit_code) from None
         finally:
             log.removeHandler(notes)
 

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, RESULT, Item, Needs
+from judgekit.datasets.naming import NameReader
 from judgekit.datasets.results import (
     CATEGORIES,
     SETTINGS,
@@ -135,10 +136,12 @@ def layout_items(
     layout: Layout, root: Path, needs: Needs, choice: str | None, folders: Sequence[Path]
 ) -> tuple[list[Item], list[str]]:
     """The items, and notes on how they were found."""
-    systems = find_systems(root, folders)
-    label, pairs = _choose_pairs(layout, root, choice, systems)
+    chosen = choice and _named_list(layout, root, choice)
+    systems = _under_usual_names(layout, find_systems(root, folders))
+    label, pairs = _choose_pairs(layout, root, chosen, systems)
     setting = _setting(pairs) if layout.benchmark else ""
-    notes = [f"{layout.kind}: {len(pairs)} {setting}{' ' * bool(setting)}inputs from {label}."]
+    inputs = f"{setting} inputs".strip()
+    notes = [f"{layout.kind}: {len(pairs)} {inputs} from {label}."]
     given = _given_images(pairs, setting, root, needs)
     counts = Counter(pair.name for pair in pairs)
     names = [
@@ -148,10 +151,35 @@ def layout_items(
     items = []
     for system, results in systems.items():
         files = results.match(pairs, setting)
-        notes += _account_for(results, files, pairs, label)
+        notes += _account_for(results, files, pairs, label, setting)
         for name, images, slices, file in zip(names, given, fields, files, strict=True):
             items.append(Item(name, system, {**images, RESULT: (file,) if file else ()}, slices))
     return items, list(dict.fromkeys(notes))
+
+
+def _under_usual_names(layout: Layout, systems: dict[str, ResultFolder]) -> dict[str, ResultFolder]:
+    """Names with more in them are read only in a folder that has no usual ones. Beside those,
+    they are likelier to be masks or grids than results."""
+    listed = [pair for pairs in layout.lists.values() for pair in pairs]
+    people = {*layout.people, *(pair.person_name for pair in listed)}
+    garments = {*layout.garments, *(pair.garment_name for pair in listed)}
+    usual = people | {name for pair in listed for name in pair.full_names()}
+    reader = NameReader(people, garments)
+    return {
+        system: results
+        if any(name in usual or _halves(name, people, garments) for name in results.files)
+        else results.under_usual_names(reader)
+        for system, results in systems.items()
+    }
+
+
+def _halves(name: str, people: Container[str], garments: Container[str]) -> list[tuple[str, str]]:
+    """The ways in which a name is a person's and a garment's, and nothing else."""
+    cuts = (joint.span() for joint in re.finditer("_+|-", name))
+    halves = ((name[:start], name[end:]) for start, end in cuts)
+    return [
+        (person, garment) for person, garment in halves if person in people and garment in garments
+    ]
 
 
 def _given_images(
@@ -176,11 +204,20 @@ def _given_images(
 
 
 def _account_for(
-    results: ResultFolder, files: list[Path | None], pairs: Sequence[LayoutInput], label: str
+    results: ResultFolder,
+    files: list[Path | None],
+    pairs: Sequence[LayoutInput],
+    label: str,
+    setting: str,
 ) -> Iterator[str]:
     used = set(files)
     unused = [file for each in results.files.values() for file in each if file not in used]
     if unused and pairs and not any(files):
+        if setting and (other := results.setting_of(unused[0])) not in (None, setting):
+            raise InputError(
+                f"{unused[0]} is in a folder named for the {other} setting, and the inputs from "
+                f"{label} are {setting}. Use --pairs {other}, or give the {setting} results."
+            )
         raise InputError(
             f"No file in {results.folder} (such as {unused[0].name}) belongs to a pair from "
             f"{label}. Choose the list they were made from with --pairs, or name them like "
@@ -193,14 +230,11 @@ def _account_for(
 
 
 def _choose_pairs(
-    layout: Layout, root: Path, choice: str | None, systems: dict[str, ResultFolder]
+    layout: Layout, root: Path, chosen: str | None, systems: dict[str, ResultFolder]
 ) -> tuple[str, list[LayoutInput]]:
-    if choice:
-        name = _named_list(layout, root, choice)
-    elif not layout.lists and not layout.benchmark:
+    if not layout.lists and not layout.benchmark:
         return "the files' names", _pairs_from_names(layout, root, systems)
-    else:
-        name = _evident_list(layout, root, systems)
+    name = chosen or _evident_list(layout, root, systems)
     label = "each person's own garment" if name == _OWN_GARMENTS else name
     return label, layout.lists[name]
 
@@ -264,9 +298,7 @@ def _pairs_from_names(
         elif name in people and len(garments) == 1:
             found.update((each, *garments) for each in people)  # type: ignore[misc]
         else:
-            cuts = (m.span() for m in re.finditer("_+|-", name))
-            halves = ((name[:start], name[end:]) for start, end in cuts)
-            found.update((a, b) for a, b in halves if a in people and b in garments)
+            found.update(_halves(name, people, garments))
     if not found:
         raise InputError(
             f"The names of the results in {root} do not say which person and garment they show. "

@@ -4,15 +4,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from judgekit.datasets.items import ONLY_SYSTEM
+from judgekit.datasets.naming import NameReader
 from judgekit.errors import InputError
 from judgekit.io.cells import tidy
 
 CATEGORIES = ("upper_body", "lower_body", "dresses")
 SETTINGS = ("paired", "unpaired")
+_SETTING = re.compile(r"(?<![a-z])(un[-_ ]?)?pair(?:ed)?(?![a-z])", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r"[^.].*\.(jpe?g|jfif|png|webp|avif|hei[cf]|tiff?|bmp|gif)", re.IGNORECASE)
 
 Index = dict[str, list[Path]]
@@ -46,6 +48,10 @@ class LayoutInput:
         short = [f"{_number(person)}_{garment}", f"{_number(person)}_{_number(garment)}"]
         return list(dict.fromkeys(names + short))
 
+    def names(self) -> list[str]:
+        """Every usual name of its result."""
+        return list(dict.fromkeys([*self.full_names(), self.person_name]))
+
 
 def _number(name: str) -> str:
     return name.partition("_")[0]
@@ -56,8 +62,8 @@ def stem(name: str) -> str:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    found = (each for each in folder.iterdir() if not each.name.startswith((".", "__")))
-    return sorted(each for each in found if each.is_dir())
+    visible = (each for each in folder.iterdir() if not each.name.startswith((".", "__")))
+    return sorted(each for each in visible if each.is_dir())
 
 
 def image_files(folder: Path, *, deep: bool = True) -> Iterator[Path]:
@@ -67,10 +73,11 @@ def image_files(folder: Path, *, deep: bool = True) -> Iterator[Path]:
         yield from (base / name for name in sorted(files) if _IMAGE_FILE.fullmatch(name))
 
 
-def index_images(folder: Path, *, deep: bool = True) -> Index:
+def index_images(*folders: Path, deep: bool = True) -> Index:
     index: Index = {}
-    for path in image_files(folder, deep=deep):
-        index.setdefault(stem(path.name), []).append(path)
+    for folder in folders:
+        for path in image_files(folder, deep=deep):
+            index.setdefault(stem(path.name), []).append(path)
     return index
 
 
@@ -86,43 +93,94 @@ class ResultFolder:
 
     folder: Path
     files: Index
+    above: tuple[str, ...] = ()
+    """The folders that lead to it, without those that lead to the data as well."""
+
+    def under_usual_names(self, reader: NameReader) -> "ResultFolder":
+        """With each file that names a person and a garment indexed as `PERSON_GARMENT`."""
+        files: Index = {}
+        for name, paths in self.files.items():
+            readings = ["_".join(pair) for pair in reader.readings(name)]
+            if len(readings) > 1:
+                raise InputError(
+                    f"{paths[0]} could be the result for {readings[0]} or for {readings[1]}. "
+                    "Name results PERSON_GARMENT, or list them in a manifest."
+                )
+            files.setdefault(readings[0] if readings else name, []).extend(paths)
+        return replace(self, files=files)
 
     def match(self, pairs: Sequence[LayoutInput], setting: str = "") -> list[Path | None]:
         """Each pair's file. `setting` keeps out files in a folder named for the other one."""
         # A name that two pairs could have belongs to neither.
-        claims = Counter((p.category, name) for p in set(pairs) for name in _names(p))
-        other = {each for each in SETTINGS if setting and each != setting}
+        claims = Counter((p.category, name) for p in set(pairs) for name in p.names())
         categories = {pair.category for pair in pairs}
         matched: list[Path | None] = []
         for pair in pairs:
-            elsewhere = other | (set(CATEGORIES) - {pair.category} if pair.category else set())
             files: list[Path] = []
-            for name in filter(self.files.__contains__, _names(pair)):
-                found = [f for f in self.files[name] if not elsewhere & self._labels(f)]
-                rivals = (
-                    {pair.category} if all(pair.category in f.parts for f in found) else categories
-                )
-                if found and sum(claims[each, name] for each in rivals) > 1:
+            for name in filter(self.files.__contains__, pair.names()):
+                fitting = [file for file in self.files[name] if self._fits(file, pair, setting)]
+                in_category = all(pair.category in file.parts for file in fitting)
+                rivals = {pair.category} if in_category else categories
+                if fitting and sum(claims[each, name] for each in rivals) > 1:
                     raise InputError(
-                        f"{found[0]} fits more than one line of the pairs list, so its garment is "
-                        f"unknown. Name results PERSON_GARMENT, as in {_names(pair)[0]}.png."
+                        f"{fitting[0]} fits more than one line of the pairs list, so its garment "
+                        f"is unknown. Name results PERSON_GARMENT, as in {pair.names()[0]}.png."
                     )
-                files += found
+                files += fitting
             matched.append(only(files, f"the result for {pair.name}") if files else None)
         return matched
 
-    def _labels(self, file: Path) -> set[str]:
-        """The folders from the system's own down to the file, and the words in their names."""
-        folders = [name.lower() for name in file.parts[len(self.folder.parts) - 1 : -1]]
-        return {word for name in folders for word in (name, *re.split("[^a-z]+", name))}
+    def setting_of(self, file: Path) -> str | None:
+        """The setting that the nearest folder above the file is named for, if any is."""
+        folders = [*self.above, *self._inside(file)]
+        return next(filter(None, map(_setting_in, reversed(folders))), None)
+
+    def _fits(self, file: Path, pair: LayoutInput, setting: str) -> bool:
+        folders = [name.lower() for name in self._inside(file)]
+        words = {word for name in folders for word in (name, *re.split("[^a-z]+", name))}
+        if pair.category and words & set(CATEGORIES) - {pair.category}:
+            return False
+        if stem(file.name) != pair.person_name and not any(map(_setting_in, folders)):
+            return True  # its name says which garment, which outweighs a folder further up
+        return not setting or self.setting_of(file) in (None, setting)
+
+    def _inside(self, file: Path) -> tuple[str, ...]:
+        """The folders from the system's own down to the file."""
+        return file.parts[len(self.folder.parts) - 1 : -1]
 
 
-def _names(pair: LayoutInput) -> list[str]:
-    return list(dict.fromkeys([*pair.full_names(), pair.person_name]))
+def _setting_in(name: str) -> str | None:
+    """`paired` or `unpaired` for a name such as `pair` or `mine_un-paired`; None for both."""
+    said = {"unpaired" if word[1] else "paired" for word in _SETTING.finditer(name)}
+    return said.pop() if len(said) == 1 else None
+
+
+def _is_part(folder: Path) -> bool:
+    """Whether it holds one category or setting of a system's results, and is no system itself."""
+    return folder.name.lower() in CATEGORIES or bool(_SETTING.fullmatch(folder.name))
 
 
 def find_systems(root: Path, given: Sequence[Path]) -> dict[str, ResultFolder]:
     """The given folders, else those in `results/`."""
+    # Folders of one system's categories are taken together.
+    parts: dict[Path, list[Path]] = {}
+    for folder in _result_folders(root, given):
+        whole = folder.parent if folder.name.lower() in CATEGORIES else folder
+        parts.setdefault(whole, []).append(folder)
+    names = [tidy((whole.parent if _is_part(whole) else whole).name) for whole in parts]
+    systems = {}
+    for name, (whole, folders) in zip(names, parts.items(), strict=True):
+        if names.count(name) > 1:
+            name = f"{whole.parent.name}/{whole.name}"
+        if name in systems:
+            raise InputError(f"Two results folders would both be the system {name}. Rename one.")
+        above = tuple(f.name for f in reversed(whole.parents) if not root.is_relative_to(f))
+        name = ONLY_SYSTEM if whole == root / "results" else name
+        systems[name] = ResultFolder(whole, index_images(*folders), above)
+    return systems
+
+
+def _result_folders(root: Path, given: Sequence[Path]) -> list[Path]:
     tops = [Path(os.path.abspath(each)) for each in given]  # noqa: PTH100 (keeps links' names)
     if not tops and not (root / "results").is_dir():
         raise InputError(
@@ -133,17 +191,7 @@ def find_systems(root: Path, given: Sequence[Path]) -> dict[str, ResultFolder]:
     for top in tops or [root / "results"]:
         if not top.is_dir():
             raise InputError(f"{top} is not a folder. --results takes one folder for each system.")
-        inner = [f for f in subfolders(top) if f.name not in (*CATEGORIES, *SETTINGS)]
+        inner = [folder for folder in subfolders(top) if not _is_part(folder)]
         holds_systems = inner and not (given and any(image_files(top, deep=False)))
         folders += inner if holds_systems else [top]
-    folders = list(dict.fromkeys(folders))
-    names = [tidy((f.parent if f.name in SETTINGS else f).name) for f in folders]
-    systems = {}
-    for name, folder in zip(names, folders, strict=True):
-        if names.count(name) > 1:
-            name = f"{folder.parent.name}/{folder.name}"
-        if name in systems:
-            raise InputError(f"Two results folders would both be the system {name}. Rename one.")
-        name = ONLY_SYSTEM if folder == root / "results" else name
-        systems[name] = ResultFolder(folder, index_images(folder))
-    return systems
+    return list(dict.fromkeys(folders))

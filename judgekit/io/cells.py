@@ -9,6 +9,7 @@ from datetime import datetime, time
 from typing import Any
 
 from judgekit.errors import InputError
+from judgekit.io import limits
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -67,7 +68,7 @@ def unescape_formula(text: str) -> str:
 
 
 def parse_number(text: str) -> float:
-    """NaN for a missing value. Raises ValueError for anything else that is not a finite number."""
+    """NaN for a missing value. A ValueError says what is wrong with any other text."""
     if not _NUMBER.fullmatch(text):
         if text.lower() in MISSING:
             return math.nan
@@ -75,22 +76,24 @@ def parse_number(text: str) -> float:
         if not _NUMBER.fullmatch(text):
             grouped = _GROUPED.fullmatch(text)
             if not grouped:
-                raise ValueError(text)
+                raise ValueError("is not a number")
             text = text.replace(grouped[1], "")
     number = float(text.replace(",", "."))
-    if math.isinf(number):
-        raise ValueError(text)
+    if abs(number) > limits.NUMBER:
+        raise ValueError(f"is over the limit of {limits.NUMBER:g} for a number")
     return number
 
 
 def ambiguous_number(texts: Collection[str], decimal_comma: bool) -> str | None:
-    """In a column with commas, a value like `1,234` that the other values do not settle.
+    """A value like `1,234` or `1.200` that could hold thousands, unless the others settle it.
 
     `decimal_comma` says that the file's separator already points to a decimal comma.
     """
     unclear = [text for text in texts if _COULD_BE_THOUSANDS.fullmatch(text)]
     clear = set(texts).difference(unclear)
-    decimals = {found[1] for text in clear if (found := re.search(r"([.,])\d+$", text))}
+    decimals = {end[1] for text in clear if (end := re.search(r"([.,])\d+$", text))}
+    if not any("," in text for text in texts) and not any(map(str.isdecimal, clear)):
+        return None  # written with three decimals throughout
     if not decimals and decimal_comma:
         decimals = {","}
     return next((text for text in unclear if decimals != {text[-4]}), None)

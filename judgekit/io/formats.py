@@ -16,7 +16,7 @@ from judgekit.io import limits
 from judgekit.io.cells import cell_text, fold, one_spelling, unescape_formula
 from judgekit.io.files import decode, read_bytes, too_deep
 from judgekit.io.grids import HEAD_ROWS, Sheet, check_shape, extent, known_names, read_grid
-from judgekit.io.parquet import holds_bytes, open_parquet
+from judgekit.io.parquet import check_unpacked_size, holds_bytes, open_parquet
 from judgekit.io.workbooks import read_workbook
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet")
@@ -61,7 +61,9 @@ def read_parquet(path: Path) -> Sheet:
     with open_parquet(path) as file:
         check_shape(str(path), file.metadata.num_rows, len(file.schema_arrow))
         titles = [field.name for field in file.schema_arrow if not holds_bytes(field.type)]
-        table = file.read([title for title in titles if not title.startswith("__index_level_")])
+        titles = [title for title in titles if not title.startswith("__index_level_")]
+        check_unpacked_size(path, file, titles)
+        table = file.read(titles)
         return as_text(Sheet(table.to_pydict(), range(1, file.metadata.num_rows + 1)))
 
 

@@ -101,6 +101,8 @@ class _Body:
         self.short: list[int] = []
 
     def add(self, rows: list[list[str]], first: int) -> None:
+        if not any(rows):
+            return
         numbers: Iterable[int] = range(first, first + len(rows))
         if set(map(len, rows)) != {len(self.names)}:
             rows = list(map(self._fit, rows, numbers))

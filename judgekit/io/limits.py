@@ -3,9 +3,11 @@
 IMAGE_PIXELS = 80_000_000
 IMAGE_BYTES = 128 * 2**20
 TABLE_BYTES = 2**30
-"""Of a text table, or of a workbook once unpacked. Parquet is streamed and has no such limit."""
+"""Of a text table, or of a workbook or Parquet file once unpacked. Embedded images do not count."""
 TABLE_ROWS = 10_000_000
 TABLE_COLUMNS = 20_000
+NUMBER = 1e30
+"""Of a score's size. Variances and their squares stay finite below it."""
 CELL_CHARACTERS = 4_000_000
 DOCUMENT_BYTES = 4 * 2**20
 """Of a TOML file, a template or another text that people write."""

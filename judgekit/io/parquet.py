@@ -1,21 +1,27 @@
 """Opening Parquet files, as tables or for their images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from judgekit.errors import InputError
+from judgekit.io import limits
+
+_CELL_BYTES = 8
+"""The least that a cell takes in memory."""
 
 
 @contextmanager
-def open_parquet(path: Path) -> Iterator[Any]:
+def open_parquet(path: Path, **options: Any) -> Iterator[Any]:
     """A Parquet file set up for streaming. Damage found while reading it is an InputError."""
     import pyarrow
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
+        with pyarrow.parquet.ParquetFile(
+            path, pre_buffer=False, buffer_size=2**20, **options
+        ) as file:
             yield file
     except (OSError, pyarrow.ArrowException) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from None
@@ -30,3 +36,38 @@ def holds_bytes(arrow_type: Any) -> bool:
     if hasattr(arrow_type, "value_type"):
         return holds_bytes(arrow_type.value_type)
     return "binary" in str(arrow_type)
+
+
+def check_unpacked_size(path: Path, file: Any, titles: Sequence[str]) -> None:
+    """Parquet stores a repeated value once, so a small file can hold more than fits in memory."""
+    size = 0
+    for part in _unpacked_sizes(path, file, titles):
+        size += part
+        if size > limits.TABLE_BYTES:
+            raise InputError(
+                f"{path} unpacks to over the limit of {limits.TABLE_BYTES >> 20:,} MB. "
+                "Leave out columns that are not needed, or split the table."
+            )
+
+
+def _unpacked_sizes(path: Path, file: Any, titles: Sequence[str]) -> Iterator[int]:
+    """First what the footer tells, at no cost; then the text, counted without unpacking it."""
+    import pyarrow.compute as compute
+
+    texts = set()
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            name = column.path_in_schema
+            if name in titles or name.partition(".")[0] in titles:
+                yield max(_CELL_BYTES * column.num_values, column.total_uncompressed_size)
+                if (
+                    name in titles
+                    and column.has_dictionary_page
+                    and column.physical_type == "BYTE_ARRAY"
+                ):
+                    texts.add(name)
+    with open_parquet(path, read_dictionary=sorted(texts)) as packed:
+        for batch in packed.iter_batches(columns=sorted(texts)) if texts else ():
+            for cells in batch.columns:
+                lengths = compute.binary_length(cells.dictionary).take(cells.indices)
+                yield compute.sum(lengths).as_py() or 0

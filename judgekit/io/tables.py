@@ -66,14 +66,14 @@ class TextTable:
         for text in cells[~plain].unique().tolist():
             try:
                 unusual[text] = parse_number(text)
-            except ValueError:
-                fix = "is not a number. Correct it, or leave the cell empty if there is none."
+            except ValueError as error:
+                fix = f"{error}. Correct it, or leave the cell empty if there is none."
                 raise self._bad_cell(column, text, fix) from None
-        if any("," in text for text in unusual) and (
-            text := ambiguous_number(cells.unique().tolist(), self.decimal_comma)
-        ):
+        commas = self.decimal_comma or any("," in text for text in unusual)
+        if commas and (text := ambiguous_number(cells.unique().tolist(), self.decimal_comma)):
             decimal, whole = text.replace(",", "."), text[:-4] + text[-3:]
-            fix = f"could mean {decimal} or {whole}. Write the column with decimal points only."
+            fix = f"could mean {decimal} or {whole}. Write numbers with no thousands marks, and "
+            fix += "decimal commas." if self.decimal_comma else "decimal points."
             raise self._bad_cell(column, text, fix)
         if unusual:
             values[~plain] = cells[~plain].map(unusual).astype("float64")

@@ -64,7 +64,9 @@ def _rows(values: Any, formulas: Any, name: str) -> Iterator[list[str]]:
                     f"{name}, cell {source.coordinate}: the formula has no saved value. "
                     "Open the file in a spreadsheet program and save it."
                 )
-        yield list(map(_shown, cells))
+        # Formatting alone can make a row thousands of cells wide.
+        row = list(map(_shown, cells))
+        yield row[: extent(row)]
 
 
 def _padded(rows: Iterator[list[str]]) -> Iterator[list[str]]:
@@ -72,7 +74,7 @@ def _padded(rows: Iterator[list[str]]) -> Iterator[list[str]]:
     head = list(islice(rows, HEAD_ROWS))
     width = max(map(len, head))
     for part in (head, rows):
-        yield from (row + [""] * (width - len(row)) for row in part)
+        yield from (row and row + [""] * (width - len(row)) for row in part)
 
 
 def _shown(cell: Any) -> str:

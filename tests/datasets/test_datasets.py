@@ -1,4 +1,3 @@
-import io
 import json
 import pickle
 import random
@@ -14,44 +13,19 @@ from PIL import Image
 
 from judgekit.datasets import check
 from judgekit.datasets.check import check_items
-from judgekit.datasets.items import Needs, Role
+from judgekit.datasets.items import Needs
 from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
 from judgekit.media import shards
 from judgekit.media.images import open_image, source_at
+from tests.datasets.files import NEEDS, images, png, triples, write
 
-NEEDS = Needs({"person": Role(), "garment": Role(1, 2)})
 HEADER = "input,system,person,garment,result"
-
-
-def png(shade):
-    out = io.BytesIO()
-    Image.new("RGB", (8, 8), (shade, 0, 0)).save(out, "PNG")
-    return out.getvalue()
-
-
-def write(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def images(names):
-    for name in names.split():
-        write(name, png(1))
 
 
 def manifest(*lines, needs=NEEDS, **options):
     write("d/manifest.csv", "\n".join(lines))
     return load_dataset("d", needs, **options)
-
-
-def triples(dataset):
-    """System, then the stems of person, garments and result."""
-    roles = ("person", "garment", "result")
-    return [
-        " ".join([item.system, *(path.stem for role in roles for path in item.images[role])])
-        for item in dataset.items
-    ]
 
 
 def test_statuses_and_reasons(monkeypatch):
@@ -187,79 +161,6 @@ def test_parquet_shards_are_read_once_in_any_order(monkeypatch):
     assert len(reads) == 2 * 3 * 3
     second = checked[0].images["garment"][1]
     assert open_image(source_at(second.locator)) == second == open_image(png(201))
-
-
-def test_folders_with_matching_names():
-    images("person/1.jpg person/2.jpg garment/1.png garment/2/top.jpg garment/2/hat.jpg")
-    images("results/a/1.png results/a/2.jpg results/b/1.png results/b/grid.png runs/x/sheet.png")
-    write("ratings.csv", "input,rater")
-    dataset = load_dataset(".", NEEDS)
-    assert triples(dataset) == ["a 1 1 1", "a 2 hat top 2", "b 1 1 1", "b 2 hat top"]
-    assert [item.input for item in dataset.items] == ["1", "2"] * 2
-    assert any("grid.png" in note for note in dataset.notes)
-
-
-def test_folders_with_results_named_for_both():
-    images("person/1.jpg person/2.jpg garment/1.jpg garment/2.jpg results/1_2.png results/1_1.png")
-    assert triples(load_dataset(".", NEEDS)) == ["system 1 1 1_1", "system 1 2 1_2"]
-
-
-@pytest.fixture
-def viton():
-    images("test/image/01_00.jpg test/image/02_00.jpg test/cloth/01_00.jpg test/cloth/02_00.jpg")
-    write("test_pairs.txt", "01_00.jpg 02_00.jpg\r\n02_00.jpg 01_00.jpg\r\n")
-    write("train_pairs.txt", "09_00.jpg 08_00.jpg\n")
-
-
-def test_names_that_hold_the_garment_choose_the_list(viton):
-    images("results/a/01_02_00.jpg results/b/02_00_01_00.png")
-    dataset = load_dataset(".", NEEDS)
-    assert triples(dataset) == [
-        "a 01_00 02_00 01_02_00",
-        "a 02_00 01_00",
-        "b 01_00 02_00",
-        "b 02_00 01_00 02_00_01_00",
-    ]
-    assert dataset.notes[0] == "VITON-HD: 2 unpaired inputs from test_pairs.txt."
-
-
-def test_results_named_by_person_never_meet_a_guessed_garment(viton):
-    images("out/a/01_00.png")
-    options = {"results": [Path("out/a")]}
-    with pytest.raises(InputError, match=r"person alone.*--pairs test_pairs\.txt.*--pairs paired"):
-        load_dataset(".", NEEDS, **options)
-    assert (
-        triples(load_dataset(".", NEEDS, pairs="unpaired", **options))[0] == "a 01_00 02_00 01_00"
-    )
-    assert triples(load_dataset("test_pairs.txt", NEEDS, **options))[0] == "a 01_00 02_00 01_00"
-    paired = load_dataset(".", NEEDS, pairs="paired", **options)
-    assert triples(paired)[0] == "a 01_00 01_00 01_00"
-    assert paired.items[0].images["reference"] == paired.items[0].images["person"]
-    write("twice.txt", "01_00.jpg 01_00.jpg\n01_00.jpg 02_00.jpg")
-    with pytest.raises(InputError, match="more than one line"):
-        load_dataset(".", NEEDS, pairs="twice.txt", **options)
-
-
-def test_a_folder_named_for_the_other_setting_is_not_used(viton):
-    images("results/a_paired/01_00.png")
-    with pytest.raises(InputError, match="No file in"):
-        load_dataset(".", NEEDS, pairs="unpaired")
-
-
-def test_dress_code():
-    for category, (a, b) in {"upper_body": "12", "dresses": "34"}.items():
-        images(" ".join(f"{category}/images/{n}_{k}.jpg" for n in (a, b) for k in "01"))
-        write(f"{category}/test_pairs_paired.txt", f"{a}_0.jpg\t{a}_1.jpg\n")
-        write(f"{category}/test_pairs_unpaired.txt", f"{a}_0.jpg\t{b}_1.jpg\n")
-        images(f"results/s/paired/{category}/{a}_0.jpg results/s/unpaired/{category}/{a}_0.jpg")
-    with pytest.raises(InputError, match="person alone"):
-        load_dataset(".", NEEDS)
-    dataset = load_dataset(".", NEEDS, pairs="unpaired")
-    assert triples(dataset) == ["s 1_0 2_1 1_0", "s 3_0 4_1 3_0"]
-    assert [item.fields["category"] for item in dataset.items] == ["upper_body", "dresses"]
-    assert all("unpaired" in item.images["result"][0].parts for item in dataset.items)
-    with pytest.raises(InputError, match="--pairs paired"):
-        load_dataset(".", Needs({"reference": Role()}), pairs="unpaired")
 
 
 def test_an_empty_folder_says_what_is_expected():

@@ -260,3 +260,40 @@ def test_any_bytes_give_a_table_or_a_message(content, name):
         assert name in str(error)
     else:
         assert table.frame.shape == (len(table.rows), len(table.cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.200", "900"], "could mean 1.200 or 1200"),
+        (["1.200", "900", "0.5"], [1.2, 900, 0.5]),
+        (["3.125", "4.250"], [3.125, 4.25]),
+        (["1e300", "2"], "'1e300'.* over the limit"),
+    ],
+)
+def test_numbers_between_semicolons(cells, expected):
+    table = read("input;score\n" + "".join(f"a;{cell}\n" for cell in cells))
+    if isinstance(expected, list):
+        assert table.numbers("score").tolist() == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            table.numbers("score")
+
+
+def test_formatted_empty_cells_are_no_part_of_a_workbook():
+    book = openpyxl.Workbook()
+    for row in (["input", "score"], ["a", 4]):
+        book.active.append(row)
+    for far in ("XFD1", "A60000"):
+        book.active[far].number_format = "0.0"
+    book.save("t.xlsx")
+    assert read_table("t.xlsx").cells == {"input": ["a"], "score": ["4"]}
+
+
+@pytest.mark.parametrize("note", ["x" * 2000, [0] * 200])
+def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused(monkeypatch, note):
+    monkeypatch.setattr("judgekit.io.limits.TABLE_BYTES", 2**20)
+    pd.DataFrame({"note": [note] * 1000}).to_parquet("t.parquet")
+    assert Path("t.parquet").stat().st_size < 20_000
+    with pytest.raises(InputError, match="unpacks to over the limit of 1 MB"):
+        read_table("t.parquet")

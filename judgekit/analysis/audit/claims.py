@@ -14,6 +14,7 @@ from judgekit.io.documents import read_toml, write_atomic
 from judgekit.text import listing
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+PublishedMean = Annotated[Decimal, Field(max_digits=30)]
 # Taken for a judge's name, a human study would lose its rank as evidence.
 ScorerName = Annotated[
     str, AfterValidator(lambda name: PEOPLE if name.casefold() == PEOPLE else name)
@@ -25,8 +26,8 @@ class Published(Settings):
 
     scorer: ScorerName
     """A judge, or `people`."""
-    means: dict[str, Decimal] = Field(min_length=1)
-    elsewhere: dict[str, Decimal] = {}
+    means: dict[str, PublishedMean] = Field(min_length=1)
+    elsewhere: dict[str, PublishedMean] = {}
     """Baselines that the table leaves out, with the scores that other sources report."""
     n: int | None = Field(default=None, ge=2)
     """Independent inputs."""

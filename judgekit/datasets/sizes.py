@@ -1,0 +1,88 @@
+"""What the sizes of results give away: grids saved as results, and unequal resolutions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import median_low
+from typing import NamedTuple, Protocol
+
+from judgekit.datasets.items import PERSON, REFERENCE, RESULT
+from judgekit.text import count, listing
+
+_GRID = 1.85
+"""Two panels are twice as wide as one. A square result for a 9:16 photograph is 1.78 times."""
+_UNEQUAL = 1.2
+"""The ratio of sides from which resolutions count as different. Generators round by less."""
+
+
+class _Sized(Protocol):
+    @property
+    def size(self) -> tuple[int, int]: ...
+
+
+class SizedItem(NamedTuple):
+    input: str
+    system: str
+    images: Mapping[str, Sequence[_Sized]]
+
+
+def size_notes(items: Iterable[SizedItem], max_side: int | None) -> list[str]:
+    """`max_side` is what the judges shrink images to, above which sizes make no difference."""
+    sizes: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+    grids: list[tuple[str, str]] = []
+    for item in items:
+        for result in item.images.get(RESULT, ()):
+            if grid := _as_grid(result.size, item):
+                grids.append((item.system, grid))
+            else:
+                sizes[item.input][item.system] = result.size
+    return [*_grid_notes(grids), *_resolution_notes(sizes, max_side)]
+
+
+def _as_grid(size: tuple[int, int], item: SizedItem) -> str | None:
+    role = PERSON if item.images.get(PERSON) else REFERENCE
+    for given in item.images.get(role, ()):
+        wider = size[0] * given.size[1] / (size[1] * given.size[0])
+        # An upright result for a landscape photograph is a crop, unless it is very tall.
+        stacked = 1 / wider >= _GRID and size[1] / size[0] >= _GRID
+        if (wider >= _GRID and size[0] > size[1] * 0.9) or stacked:
+            shape = f"{wider:.2g} times as wide" if wider > 1 else f"{1 / wider:.2g} times as tall"
+            return (
+                f"that of input {item.input!r} is {_shown(size)}, {shape} in shape as the {role} "
+                f"({_shown(given.size)})"
+            )
+    return None
+
+
+def _grid_notes(grids: Sequence[tuple[str, str]]) -> Iterator[str]:
+    examples = dict(reversed(grids))
+    for system, number in sorted(Counter(system for system, _ in grids).items()):
+        yield (
+            f"{count(number, 'result')} of {system} may be several pictures saved as a grid: "
+            f"{examples[system]}. A judge scores the whole file, so cut out the result."
+        )
+
+
+def _resolution_notes(
+    sizes: Mapping[str, Mapping[str, tuple[int, int]]], max_side: int | None
+) -> Iterator[str]:
+    """Systems are set against each other input by input, since inputs may differ in size too."""
+    shortfalls: dict[str, list[tuple[float, tuple[int, int], tuple[int, int]]]] = defaultdict(list)
+    for by_system in sizes.values():
+        largest = max(by_system.values(), key=max)
+        for system, size in by_system.items():
+            ratio = min(max(largest), max_side or max(largest)) / max(size)
+            shortfalls[system].append((ratio, size, largest))
+    typical = {system: median_low(each) for system, each in sorted(shortfalls.items())}
+    smaller = {system: each for system, each in typical.items() if each[0] >= _UNEQUAL}
+    if smaller:
+        examples = (f"{s} ({_shown(a)} against {_shown(b)})" for s, (_, a, b) in smaller.items())
+        common = min(max(size) for _, size, _ in smaller.values())
+        yield (
+            f"The systems differ in resolution: results are smaller for {listing(examples)}. "
+            "Scores reflect that too. To compare at one size, set "
+            f"image_size = {max(common, 64)} for the judge in judgekit.toml."
+        )
+
+
+def _shown(size: tuple[int, int]) -> str:
+    return "{}x{}".format(*size)
