@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
-
 from judgekit.cli._terminal import err, tell
 
 LINE_SECONDS = 15
@@ -17,6 +15,8 @@ def showing_progress() -> Iterator[Callable[[str, int, int], None]]:
     if not err.is_terminal:
         yield _lines()
         return
+    from rich import progress as bars
+
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),

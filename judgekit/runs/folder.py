@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 from judgekit.aliases import StrPath
 from judgekit.errors import InputError
 from judgekit.io.lines import ModelT, read_lines
+from judgekit.io.versioned import read_versioned
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs.records import FolderInfo, ItemEntry, JudgeInfo, Stored
 from judgekit.runs.spend import SPEND_FILE, Entry, Spend, totals
@@ -16,6 +17,7 @@ from judgekit.schema import ItemKey
 
 ITEMS_FILE = "items.jsonl"
 RUBRICS_FOLDER = "rubrics"
+RESTORE = "Restore it, or give a new --out folder: cached replies are not paid for again."
 
 RecordT = TypeVar("RecordT", bound=Stored)
 
@@ -54,10 +56,7 @@ class JobFolder(Generic[RecordT]):
                 f"{folder} is not a {cls.kind}: it has no {cls.info_file}. Give a folder that "
                 f"`judgekit {cls.command}` wrote, by default one under ./runs/."
             )
-        newest = cls.info_type.model_fields["version"].default
-        infos = [
-            read_versioned(part / cls.info_file, cls.info_type, newest, cls.kind) for part in parts
-        ]
+        infos = [read_versioned(p / cls.info_file, cls.info_type, cls.kind, RESTORE) for p in parts]
         for part, info in zip(parts[1:], infos[1:], strict=True):
             if difference := _shard_difference(infos[0], info):
                 raise InputError(
@@ -140,20 +139,3 @@ def _judging(info: FolderInfo) -> str:
     for judge in judges.values():
         judge["identity"].pop("url", None)
     return json.dumps(judges, sort_keys=True)
-
-
-def read_versioned(path: Path, model: type[ModelT], newest: int, kind: str) -> ModelT:
-    """A JSON file of judgekit's own. One of a later release is refused."""
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["version"] > newest:
-            raise InputError(
-                f"{path.parent} has {kind} format {stored['version']}, and this judgekit reads up "
-                f"to {newest}. Upgrade judgekit."
-            )
-        return model.model_validate(stored)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{path} is damaged, or is not judgekit's. Restore it, or give a new --out folder: "
-            "cached replies are not paid for again."
-        ) from None

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.io.documents import read_text, write_atomic
+from judgekit.io.versioned import read_versioned
 
 PLAN_VERSION = 1
 
@@ -53,6 +54,10 @@ class Plan(BaseModel):
         write_atomic(Path(path), text)
 
 
+class _SavedPlan(Plan):
+    recorded_hash: str = Field(alias="hash", exclude=True)
+
+
 def draw_plan(inputs: Iterable[str], size: int, *, seed: int, design: dict[str, Any]) -> Plan:
     """A random subset that depends only on the ids and the seed: not on row order or a library."""
     population = sorted(set(inputs))
@@ -68,17 +73,8 @@ def draw_plan(inputs: Iterable[str], size: int, *, seed: int, design: dict[str, 
 
 def read_plan(path: str | os.PathLike[str]) -> Plan:
     """A plan file, checked against its hash."""
-    try:
-        stored = json.loads(read_text(Path(path)))
-        if stored["format"] == "judgekit-plan" and stored["version"] > PLAN_VERSION:
-            raise InputError(
-                f"{path} has plan format {stored['version']}, and this judgekit reads up to "
-                f"{PLAN_VERSION}. Upgrade judgekit."
-            )
-        recorded = stored.pop("hash")
-        plan = Plan.model_validate(stored)
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is not a plan. `judgekit plan --to FILE` writes one.") from None
-    if plan.hash != recorded:
+    saved = read_versioned(Path(path), _SavedPlan, "plan", "`judgekit plan --to FILE` writes one.")
+    plan = Plan(**saved.model_dump())
+    if plan.hash != saved.recorded_hash:
         raise InputError(f"{path} has changed since it was drawn: its hash differs. Restore it.")
     return plan

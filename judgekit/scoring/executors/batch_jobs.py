@@ -16,8 +16,9 @@ from judgekit.calls.tidy import storable
 from judgekit.config import cache_folder
 from judgekit.errors import InputError, Stopped
 from judgekit.io.files import write_atomic
+from judgekit.io.versioned import read_versioned
 from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
-from judgekit.runs.folder import read_versioned
+from judgekit.runs.folder import RESTORE
 from judgekit.runs.records import Stored
 from judgekit.runs.spend import Entry
 from judgekit.scoring.executors.batch_rows import BatchRow, Collected
@@ -75,7 +76,7 @@ class Jobs:
         self._folder = _folder_of(run, self._label)
         self.collected = Collected(self._folder)
         self._files = {
-            path: read_versioned(path, JobFile, JOB_VERSION, "batch")
+            path: read_versioned(path, JobFile, "batch", RESTORE)
             for path in self._folder.glob("*.json")
         }
         self._submitted = {key for file in self._files.values() for key in file.rows}

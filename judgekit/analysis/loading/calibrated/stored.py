@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Annotated, Literal, Self, TypeGuard
 
 import numpy as np
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from judgekit.errors import InputError
 from judgekit.io.files import read_text, write_atomic
+from judgekit.io.versioned import read_versioned
 from judgekit.lineage import Lineage
 from judgekit.runs.records import Stored
 from judgekit.stats.arrays import Floats
@@ -138,24 +139,8 @@ def load_calibration(source: Calibration | str | os.PathLike[str]) -> Calibratio
     """Read what `calibrate` saved."""
     if isinstance(source, Calibration):
         return source
-    text = read_text(Path(source), _LARGEST_BYTES)
-    try:
-        stored = json.loads(text)
-        if stored["format"] == FORMAT and stored["version"] > VERSION:
-            raise InputError(
-                f"{source} has calibration format {stored['version']}, and this judgekit reads up "
-                f"to {VERSION}. Upgrade judgekit."
-            )
-        return Calibration.model_validate(stored)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f" ({'.'.join(map(str, first['loc'])) or 'as a whole'}: {first['msg']})"
-    except (ValueError, KeyError, TypeError, RecursionError):
-        cause = ""
-    raise InputError(
-        f"{source} is damaged, or is not a calibration{cause}. Make one with "
-        "`judgekit calibrate SCORES --human RATINGS --to FILE.json`."
-    )
+    fix = "Make one with `judgekit calibrate SCORES --human RATINGS --to FILE.json`."
+    return read_versioned(Path(source), Calibration, "calibration", fix)
 
 
 def short_hash(parts: Iterable[object]) -> str:
