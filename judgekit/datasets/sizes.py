@@ -1,9 +1,10 @@
 """What the sizes of results give away: grids saved as results, and unequal resolutions."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median_low
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from judgekit.datasets.items import PERSON, REFERENCE, RESULT
 from judgekit.text import count, listing
@@ -25,8 +26,9 @@ class SizedItem(NamedTuple):
     images: Mapping[str, Sequence[_Sized]]
 
 
-def size_notes(items: Iterable[SizedItem], max_side: int | None) -> list[str]:
-    """`max_side` is what the judges shrink images to, above which sizes make no difference."""
+def size_notes(items: Iterable[SizedItem], identities: Iterable[Mapping[str, Any]]) -> list[str]:
+    """`identities` are the judges'. Above their `image_size`, sizes make no difference."""
+    max_side = max((each.get("image_size", math.inf) for each in identities), default=math.inf)
     sizes: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
     grids: list[tuple[str, str]] = []
     for item in items:
@@ -63,14 +65,14 @@ def _grid_notes(grids: Sequence[tuple[str, str]]) -> Iterator[str]:
 
 
 def _resolution_notes(
-    sizes: Mapping[str, Mapping[str, tuple[int, int]]], max_side: int | None
+    sizes: Mapping[str, Mapping[str, tuple[int, int]]], max_side: float
 ) -> Iterator[str]:
     """Systems are set against each other input by input, since inputs may differ in size too."""
     shortfalls: dict[str, list[tuple[float, tuple[int, int], tuple[int, int]]]] = defaultdict(list)
     for by_system in sizes.values():
         largest = max(by_system.values(), key=max)
         for system, size in by_system.items():
-            ratio = min(max(largest), max_side or max(largest)) / max(size)
+            ratio = min(max(largest), max_side) / max(size)
             shortfalls[system].append((ratio, size, largest))
     typical = {system: median_low(each) for system, each in sorted(shortfalls.items())}
     smaller = {system: each for system, each in typical.items() if each[0] >= _UNEQUAL}

@@ -20,6 +20,7 @@ from judgekit.datasets.check import check_items
 from judgekit.datasets.items import CheckedItem, Dataset, Item
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.datasets.lots import lot
+from judgekit.datasets.sizes import SizedItem, size_notes
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric, load_rubric
 from judgekit.runs import Run
@@ -133,6 +134,9 @@ def prepare(
         log.warning(note)
     selected = of_systems(sampled(dataset.items, job.sample, job.seed), job.systems)
     items = _checked(sharded(selected, shard), graders, progress)
+    sized = (SizedItem(each.item.input, each.item.system, each.images) for each in items)
+    for note in size_notes(sized, (grader.info.identity for grader in graders)):
+        log.warning(note)
     _vet_judges(job, factory, graders, items)
     graders = list(map(adapt, graders))
     info = folder_type.info_type(  # type: ignore[call-arg]  # each has its format and version

@@ -11,6 +11,7 @@ import pandas as pd
 
 from judgekit.analysis.loading.layouts import open_table, read_scores
 from judgekit.analysis.loading.options import ReadingOptions, Source
+from judgekit.datasets.sizes import SizedItem, size_notes
 from judgekit.errors import InputError
 from judgekit.io.tables import TextTable
 from judgekit.runs import Run, is_run, open_run
@@ -67,7 +68,15 @@ def gather_scores(
             unlabelled[label_of(table)].append((table.name, frames[-1]))
     for label, tables in unlabelled.items():
         _label(label, tables, notes)
+    notes += _size_notes(runs)
     return replace(_joined(frames, notes), runs=runs)
+
+
+def _size_notes(runs: Sequence[Run]) -> list[str]:
+    """Over all the runs, since each system may have one of its own."""
+    items = {key: entry.images for run in runs for key, entry in run.items.items()}
+    identities = (judge.identity for run in runs for judge in run.judges.values())
+    return size_notes((SizedItem(*key, images) for key, images in items.items()), identities)
 
 
 def label_of(table: TextTable) -> str:
