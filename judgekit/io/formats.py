@@ -13,7 +13,7 @@ from typing import Any
 
 from judgekit.errors import InputError
 from judgekit.io import limits
-from judgekit.io.cells import cell_text, fold, one_spelling, unescape_formula
+from judgekit.io.cells import cell_text, fold, one_spelling, parse_number, unescape_formula
 from judgekit.io.files import decode, read_bytes, too_deep
 from judgekit.io.grids import HEAD_ROWS, Sheet, check_shape, extent, known_names, read_grid
 from judgekit.io.parquet import check_unpacked_size, holds_bytes, open_parquet
@@ -199,8 +199,10 @@ def _records_in(document: dict[str, Any], name: str, known: Collection[str]) -> 
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
         if _all(values, dict):
             return [{key: each.get(row) for key, each in document.items()} for row in values[0]]
-    elif _all(values, dict) and known_names(values[0], known):
+    elif _all(values, dict) and (known_names(values[0], known) or "0" not in values[0]):
         return [{"key": key, **record} for key, record in document.items()]
+    elif "score" in known and values and all(map(_is_score, values)):
+        return [{"key": key, "score": value} for key, value in document.items()]
     match document:
         case {"columns": [*titles], "data": [*rows]} if _all(rows, list):
             if set(map(len, rows)) == {len(titles)}:
@@ -213,6 +215,17 @@ def _records_in(document: dict[str, Any], name: str, known: Collection[str]) -> 
             f"{name} holds several lists of records ({', '.join(lists)}). Keep one in a file."
         )
     return list(document[lists[0]])
+
+
+def _is_score(value: Any) -> bool:
+    """A number, a list of them, either as text, or nothing."""
+    if isinstance(value, list):
+        return all(not isinstance(each, list) and _is_score(each) for each in value)
+    try:
+        parse_number(cell_text(value))
+    except ValueError:
+        return isinstance(value, bool)
+    return True
 
 
 def _all(values: Iterable[Any], kind: type) -> bool:

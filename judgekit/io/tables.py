@@ -35,6 +35,8 @@ class TextTable:
     notes: tuple[str, ...] = ()
     decimal_comma: bool = False
     """Whether the file's separator suggests that `4,125` is a little over four."""
+    titles: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The file's own name for each column."""
 
     @cached_property
     def frame(self) -> "pd.DataFrame":
@@ -50,11 +52,15 @@ class TextTable:
         }
         return pd.DataFrame(columns, index=pd.Index(np.array(self.rows, dtype="int64")))
 
+    @property
+    def file_columns(self) -> list[str]:
+        return list(dict.fromkeys(self.titles.values()))
+
     def require(self, *names: str) -> None:
         """Raise an InputError unless the table has all these columns."""
         missing = [name for name in names if name not in self.cells]
         if missing:
-            raise no_such_columns(self.name, missing, list(self.cells))
+            raise no_such_columns(self.name, missing, self.file_columns)
 
     def numbers(self, column: str) -> "pd.Series[float]":
         """A column as floats, indexed like `frame`, with NaN for an empty or `NA` cell."""
@@ -76,12 +82,13 @@ class TextTable:
             fix += "decimal commas." if self.decimal_comma else "decimal points."
             raise self._bad_cell(column, text, fix)
         if unusual:
-            values[~plain] = cells[~plain].map(unusual).astype("float64")
+            values[~plain] = cells[~plain].map(unusual).to_numpy(dtype="float64")
         return values
 
     def _bad_cell(self, column: str, text: str, problem: str) -> InputError:
         row = self.frame.index[self.frame[column] == text][0]
-        return InputError(f"{self.name}, row {row}: {text[:60]!r} in column {column!r} {problem}")
+        title = self.titles.get(column, column)
+        return InputError(f"{self.name}, row {row}: {text[:60]!r} in column {title!r} {problem}")
 
 
 def read_table(
@@ -132,4 +139,4 @@ def _renamed(
         for ours, theirs in columns.items()
         if ours in matched and fold(matched[ours]) != fold(theirs)
     ]
-    return TextTable(name, cells, sheet.rows, (*sheet.notes, *notes), sheet.decimal_comma)
+    return TextTable(name, cells, sheet.rows, (*sheet.notes, *notes), sheet.decimal_comma, matched)

@@ -132,7 +132,7 @@ def test_a_tsv_cell_may_start_with_a_quotation():
 def test_columns_maps_names_and_loses_none():
     table = read("id,Model Name,system\n1,a,b\n", columns={"system": "model_name"})
     assert table.cells == {"id": ["1"], "system": ["a"], "data_system": ["b"]}
-    with pytest.raises(InputError, match=r"no column 'input'.*id, system.*--columns input="):
+    with pytest.raises(InputError, match=r"id, Model Name, system.*--columns input="):
         table.require("input")
 
 
@@ -297,3 +297,18 @@ def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused(monkeypatch
     assert Path("t.parquet").stat().st_size < 20_000
     with pytest.raises(InputError, match="unpacks to over the limit of 1 MB"):
         read_table("t.parquet")
+
+
+def test_an_object_of_scores_by_id_is_a_table(tmp_path):
+    (tmp_path / "t.json").write_text('{"007": 3, "008": "4.5", "009": null}')
+    table = read_table(tmp_path / "t.json", expect=["input", "score"])
+    assert table.cells == {"key": ["007", "008", "009"], "score": ["3", "4.5", ""]}
+
+
+def test_a_refusal_shows_the_files_own_names(tmp_path):
+    (tmp_path / "t.csv").write_text("name,stars\na,x\n")
+    table = read_table(tmp_path / "t.csv", columns={"input": "name", "score": "stars"})
+    with pytest.raises(InputError, match="Its columns: name, stars"):
+        table.require("system")
+    with pytest.raises(InputError, match="'x' in column 'stars'"):
+        table.numbers("score")
