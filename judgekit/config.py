@@ -38,6 +38,8 @@ class JudgeSettings(Settings):
     protocol: Literal["direct", "checklist"] | None = None
     image_size: int = Field(default=1024, ge=64, le=8000)
     """Images are shrunk until their longer side has at most this many pixels."""
+    close_ups: bool = False
+    """Whether the judge is also shown the close-ups that the rubric names."""
     reasoning_effort: str | None = None
     max_tokens: int | None = Field(default=None, ge=1)
     """Cap on one reply, reasoning included."""

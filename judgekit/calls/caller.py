@@ -11,7 +11,7 @@ from judgekit.calls.channels import Channel
 from judgekit.judges.base import Choice, ItemFailed, Reply, Request
 from judgekit.judges.registry import Judge
 from judgekit.media.images import BadImage, PreparedImage
-from judgekit.protocols.base import Ask, Dialogue, OutcomeT
+from judgekit.protocols.base import Ask, Dialogue, OutcomeT, no_answer
 from judgekit.rubric.replies import Unreadable
 from judgekit.runs.records import Exchange
 from judgekit.schema import Status
@@ -19,6 +19,10 @@ from judgekit.schema import Status
 REMINDER = "\nYour last reply could not be read. Reply in exactly the format that was asked for."
 KEPT_CHARACTERS = 100_000
 """Of a reply in the run's records; far more than any token cap lets through."""
+_DECLINED = ("unparseable", "refused", "truncated")
+"""Ways of not answering one question. Other failures lose the item, so that a resume retries it."""
+_PATIENCE = 8
+"""A judge that declines this many optional asks before it answers one is asked no more."""
 
 
 class Unanswered(Exception):
@@ -60,10 +64,18 @@ class Caller:
             return outcome
 
     def _round(self, asks: Sequence[Ask], transcript: Transcript) -> list[Reply]:
-        replies = []
-        for ask in asks:
-            with suppress(Pending):  # so that the whole round goes into one batch
+        replies, declined = [], 0
+        for number, ask in enumerate(asks, 1):
+            try:
                 replies.append(self.answer(ask, transcript))
+            except Pending:  # so that the whole round goes into one batch
+                continue
+            except Unanswered as failure:
+                declined += 1
+                answers_nothing = declined == number == min(len(asks), _PATIENCE)
+                if not ask.optional or failure.status not in _DECLINED or answers_nothing:
+                    raise
+                replies.append(no_answer(str(failure)))
         if len(replies) < len(asks):
             raise Pending
         return replies

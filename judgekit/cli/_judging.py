@@ -27,6 +27,9 @@ def judging_flags(
     protocol: Annotated[
         str | None, flag(JUDGE, "How the judge is asked.", metavar="direct|checklist")
     ] = None,
+    close_ups: Annotated[
+        bool, flag(JUDGE, "Also show close-ups of the face and each garment.", "--close-ups")
+    ] = False,
     base_url: Annotated[str | None, flag(JUDGE, "The address of the judge's server.")] = None,
     concurrency: Annotated[
         int | None, flag(JUDGE, "The most calls in flight, per judge.", min=1)

@@ -78,6 +78,14 @@ class CheckedImage:
             self, (max(1, round(width * scale)), max(1, round(height * scale))), box
         )
 
+    def close_up(self, max_side: int, crop: tuple[float, float, float, float]) -> "PreparedImage":
+        """The crop as large as fits inside the whole view, with its pixels at most doubled."""
+        whole, box = self.view(max_side), _pixel_box(crop, *self.size)
+        width, height = _box_size(box) if box else self.size
+        scale = min(2, whole.size[0] / width, whole.size[1] / height)
+        size = (max(1, round(width * scale)), max(1, round(height * scale)))
+        return PreparedImage(self, size, box) if box else whole
+
 
 @dataclass(frozen=True, slots=True)
 class PreparedImage:
@@ -104,8 +112,10 @@ class PreparedImage:
         steps = list(self.picture.corrections)
         if self.box:
             steps.append("cropped to {},{},{},{}".format(*self.box))
-        if self.size != (_box_size(self.box) if self.box else self.picture.size):
-            steps.append("shrunk to {}x{}".format(*self.size))
+        before = _box_size(self.box) if self.box else self.picture.size
+        if self.size != before:
+            change = "shrunk" if self.size < before else "enlarged"
+            steps.append("{} to {}x{}".format(change, *self.size))
         return tuple(steps) if self._passes else (*steps, "encoded as JPEG")
 
     @property

@@ -5,20 +5,21 @@ from functools import partial
 
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Reply, Request
-from judgekit.protocols.base import Ask, BlindItem, Dialogue
+from judgekit.protocols.base import UNSEEN, Ask, BlindItem, Dialogue, is_unanswered
 from judgekit.protocols.computed import MARK
 from judgekit.rubric import Rubric
 from judgekit.rubric.prompts import GARMENT, picks_schema
 from judgekit.rubric.replies import OptionsByKey, Picked, read_picks
 from judgekit.rubric.spec import Spec
 from judgekit.runs.records import Defect, Judgement, Score
+from judgekit.text import listing
 
 _FIELD = "answer"
 _ANSWER_TOKENS = 64
 
 
 def name_each(
-    rubric: Rubric, case: BlindItem, values: Mapping[str, Mapping[str, object]]
+    rubric: Rubric, item: BlindItem, values: Mapping[str, Mapping[str, object]]
 ) -> Dialogue[Judgement]:
     """For the checklist: one image and one question a call. `values` fill in each question."""
     attributes = rubric.spec.attributes
@@ -34,13 +35,21 @@ def name_each(
                     f'Reply as {{"{name}": {{"{_FIELD}": "..."}}}}.'
                 )
                 schema = picks_schema(wanted, evidence=False)
-                request = Request((*case.views(role), text), "", schema, _ANSWER_TOKENS)
-                asks[name, role] = Ask(request, partial(_option, wanted))
+                request = Request((*item.views(role), text), "", schema, _ANSWER_TOKENS)
+                if UNSEEN not in text:
+                    asks[name, role] = Ask(request, partial(_option, wanted), optional=True)
     replies = yield list(asks.values())
     named: dict[str, dict[str, str]] = {name: {} for name in attributes}
     for ((name, role), ask), reply in zip(asks.items(), replies, strict=True):
-        named[name][role] = str(ask.verify(reply))
-    return compared_attributes(rubric.spec, {name: Picked(v, "") for name, v in named.items()})
+        if not is_unanswered(reply):
+            named[name][role] = str(ask.verify(reply))
+    picks = {name: Picked(options, "") for name, options in named.items() if len(options) == 2}
+    lacking = [name for name in attributes if name not in picks]
+    update = {
+        "unscored": dict.fromkeys(lacking, "the judge did not name it for both images"),
+        "reason": f"The judge gave no answer on {listing(lacking)}." if lacking else "",
+    }
+    return compared_attributes(rubric.spec, picks).model_copy(update=update)
 
 
 def _option(wanted: Mapping[str, OptionsByKey], reply: Reply) -> str:

@@ -6,8 +6,13 @@ from typing import TypeVar
 
 from judgekit.judges.base import Choice, Reply, Request
 from judgekit.media.images import CheckedImage, PreparedImage
+from judgekit.rubric.boxes import PLAIN, BoxConvention
 
 OutcomeT = TypeVar("OutcomeT")
+
+UNSEEN = "\x00"
+"""Stands in a template for a description that the judge did not give. No case filter alters it,
+so a question that needs the description holds it, and is not asked."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class BlindItem:
     image_size: int
     chooses: bool = False
     """Whether the backend answers a `Choice`."""
+    boxes: BoxConvention = PLAIN
+    close_ups: bool = False
 
     def views(
         self, role: str, crop: tuple[float, float, float, float] | None = None
@@ -33,6 +40,19 @@ class Ask:
     """Raises `Unreadable` for a reply that cannot be used."""
     may_be_cut: bool = False
     """Whether the start of an answer is enough."""
+    optional: bool = False
+    """Whether the item goes on if the judge will not answer. The reply is then `no_answer`."""
+    filler: str | None = None
+    """What a rehearsal takes for the reply, where any words would not do."""
+
+
+def no_answer(reason: str) -> Reply:
+    """Stands for the reply to an optional ask. A verified reply never ends this way."""
+    return Reply("", stop="invalid", detail=reason)
+
+
+def is_unanswered(reply: Reply) -> bool:
+    return reply.stop == "invalid"
 
 
 Dialogue = Generator[Sequence[Ask], Sequence[Reply], OutcomeT]

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from judgekit.rubric.spec import Combine, Dimension, Spec
 from judgekit.runs.records import Judgement, Score
+from judgekit.text import listing
 
 MARK = "[From checklist answers]"
 """Opens every rationale that is not the judge's own reasoning about the images."""
@@ -19,18 +20,49 @@ _COMBINED: Mapping[Combine, tuple[str, Callable[[Sequence[float]], float]]] = {
 
 def completed(spec: Spec, judgements: Sequence[Judgement]) -> Judgement:
     """One judgement from those on an item's calls, with the derived scores and no sub-scores."""
-    scores = {name: score for judgement in judgements for name, score in judgement.scores.items()}
-    sources = {name: score.of for name, score in spec.scores.items()}
-    for name in TopologicalSorter(sources).static_order():
-        if sources[name]:
-            scores[name] = _derived(spec, spec.scores[name], scores)
-    defects = dict.fromkeys(
-        defect for judgement in judgements for defect in judgement.defects or ()
+    scores, unscored = worked_out(
+        spec,
+        {name: score for part in judgements for name, score in part.scores.items()},
+        {name: why for part in judgements for name, why in part.unscored.items()},
     )
+    reason = " ".join(part.reason for part in judgements if part.reason)
+    if not scores:
+        return Judgement(status="unparseable", reason=reason)
+    defects = dict.fromkeys(defect for part in judgements for defect in part.defects or ())
     return Judgement(
-        scores={name: scores[name] for name in spec.dimensions},
-        defects=None if any(v.defects is None for v in judgements) else tuple(defects),
-        strengths=tuple(dict.fromkeys(text for v in judgements for text in v.strengths)),
+        reason=reason,
+        scores=scores,
+        unscored=unscored,
+        defects=None if any(part.defects is None for part in judgements) else tuple(defects),
+        strengths=tuple(dict.fromkeys(text for part in judgements for text in part.strengths)),
+        critique=" ".join(part.critique for part in judgements if part.critique),
+    )
+
+
+def worked_out(
+    spec: Spec, given: Mapping[str, Score], missing: Mapping[str, str]
+) -> tuple[dict[str, Score], dict[str, str]]:
+    """Each dimension's score after `of` and `at_most`, and the reason for each that has none.
+
+    A score that rests on an unscored one is unscored too: a bound that is unknown may be low.
+    """
+    scores, unscored = dict(given), dict(missing)
+    sources = spec.sources
+    for name in TopologicalSorter(sources).static_order():
+        dimension = spec.scores[name]
+        if lacking := [source for source in sources[name] if source in unscored]:
+            scores.pop(name, None)
+            unscored.setdefault(name, f"it rests on {listing(lacking)}, which went unscored")
+        if name in unscored:
+            continue
+        if dimension.of:
+            scores[name] = _derived(spec, dimension, scores)
+        # A checklist has no sub-score that is only a bound, unless it has checks for it.
+        if bounds := {bound: scores[bound] for bound in dimension.at_most if bound in scores}:
+            scores[name] = _bounded(spec, scores.get(name), bounds)
+    return (
+        {name: scores[name] for name in spec.dimensions if name in scores},
+        {name: unscored[name] for name in spec.dimensions if name in unscored},
     )
 
 
@@ -50,22 +82,44 @@ def _derived(spec: Spec, dimension: Dimension, scores: Mapping[str, Score]) -> S
     return _combined(dimension.combine, sources, inner=hidden)
 
 
+def _bounded(spec: Spec, given: Score | None, bounds: Mapping[str, Score]) -> Score:
+    hidden = {name: score for name, score in bounds.items() if name in spec.subscores}
+    if given is None:
+        return _combined("min", bounds, inner=hidden)
+    name, lowest = min(bounds.items(), key=lambda item: item[1].score)
+    details = given.details | {"at_most": _kept(bounds, hidden), "before_bound": given.score}
+    rationale = given.rationale
+    # Probabilities often put one score a little above another, which is not worth a sentence.
+    if round(lowest.score, 1) < round(given.score, 1):
+        rationale += (
+            f" Lowered from {round(given.score, 1):g} to the score for {name.replace('_', ' ')}."
+        )
+        if name in hidden:
+            rationale += f" {lowest.rationale.removeprefix(MARK).strip()}"
+    score = min(given.score, lowest.score)
+    return given.model_copy(update={"score": score, "rationale": rationale, "details": details})
+
+
 def _combined(how: Combine, sources: Mapping[str, Score], inner: Mapping[str, Score]) -> Score:
     """`inner` are the sources with no row of their own, so this score keeps what they say."""
     word, combine = _COMBINED[how]
-    listed = ", ".join(f"{name} {score.score:.3g}" for name, score in sources.items())
+    listed = ", ".join(f"{name} ({score.score:.3g})" for name, score in sources.items())
     marked = any(score.rationale.startswith(MARK) for score in sources.values())
     reasons = [
         f"{name.replace('_', ' ').capitalize()}: {score.rationale.removeprefix(MARK).strip()}"
         for name, score in sorted(inner.items(), key=lambda item: item[1].score)
     ]
-    kept = {
+    sentences = [f"The {word} of {listed}.", *reasons]
+    return Score(
+        score=round(combine([score.score for score in sources.values()]), 6),
+        rationale=" ".join([MARK, *sentences] if marked else sentences),
+        readout="computed",
+        details={"combine": how, "of": _kept(sources, inner)},
+    )
+
+
+def _kept(sources: Mapping[str, Score], inner: Mapping[str, Score]) -> dict[str, object]:
+    return {
         name: score.model_dump(exclude_defaults=True) if name in inner else {"score": score.score}
         for name, score in sources.items()
     }
-    return Score(
-        score=round(combine([score.score for score in sources.values()]), 6),
-        rationale=" ".join([*[MARK] * marked, f"The {word} of {listed}.", *reasons]),
-        readout="computed",
-        details={"combine": how, "of": kept},
-    )

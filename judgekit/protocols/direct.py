@@ -7,6 +7,7 @@ from judgekit.judges.base import Reply, Request
 from judgekit.media.images import PreparedImage
 from judgekit.protocols.attributes import compared_attributes
 from judgekit.protocols.base import Ask, BlindItem, Dialogue, together
+from judgekit.protocols.close_ups import Cutout, close_up_parts, cut_out
 from judgekit.protocols.computed import across_images, completed
 from judgekit.protocols.readout import level_distribution
 from judgekit.rubric import Rubric, prompts
@@ -15,24 +16,30 @@ from judgekit.rubric.spec import SEVERITIES, Call, Spec
 from judgekit.runs.records import Defect, Judgement, Score
 
 
-def direct(rubric: Rubric, case: BlindItem) -> Dialogue[Judgement]:
+def direct(rubric: Rubric, item: BlindItem) -> Dialogue[Judgement]:
     spec = rubric.spec
+    cutouts = (yield from cut_out(spec, item)) if item.close_ups else []
     calls = [
-        (_naming if call.dimensions[0] in spec.attributes else _grading)(rubric, call, case)
+        _naming(rubric, call, item)
+        if call.dimensions[0] in spec.attributes
+        else _grading(rubric, call, item, [c for c in cutouts if c.role in call.images])
         for call in spec.calls
     ]
     return completed(spec, (yield from together(*calls)))
 
 
-def _grading(rubric: Rubric, call: Call, case: BlindItem) -> Dialogue[Judgement]:
+def _grading(
+    rubric: Rubric, call: Call, item: BlindItem, cutouts: list[Cutout]
+) -> Dialogue[Judgement]:
     spec = rubric.spec
-    counts = {role: len(case.images[role]) for role in call.images}
+    counts = {role: len(item.images[role]) for role in call.images}
     keys = prompts.reply_keys(spec, call, counts)
+    examples = prompts.example_parts(rubric, call, item.image_size)
     request = Request(
-        (*prompts.example_parts(rubric, call, case.image_size), *_item(rubric, call, case)),
-        prompts.instructions(rubric, call),
-        prompts.reply_schema(spec, keys, counts.get(prompts.GARMENT, 0)),
-        prompts.answer_tokens(len(keys)),
+        (*examples, *_item(rubric, call, item), *close_up_parts(cutouts)),
+        prompts.instructions(rubric, call, item.boxes),
+        prompts.reply_schema(spec, call, counts, item.boxes),
+        prompts.reply_tokens(spec, call, counts),
         probabilities=True,
     )
 
@@ -42,29 +49,32 @@ def _grading(rubric: Rubric, call: Call, case: BlindItem) -> Dialogue[Judgement]
     [reply] = yield [Ask(request, read)]
     answer, scores = read(reply), {}
     for name in call.dimensions:
-        own = [_score(answer.grades[key], reply, spec) for key in keys if keys[key] == name]
-        scores[name] = across_images(spec.asked[name], own)
+        grades = [_score(answer.grades[key], reply, spec) for key in keys if keys[key] == name]
+        scores[name] = across_images(spec.asked[name], grades)
     return Judgement(
-        scores=scores, defects=_defects(answer, spec, case), strengths=_strengths(answer)
+        scores=scores,
+        defects=_defects(answer, spec, call, item),
+        strengths=_strengths(answer),
+        critique=_critique(answer) if call.critique else "",
     )
 
 
-def _naming(rubric: Rubric, call: Call, case: BlindItem) -> Dialogue[Judgement]:
+def _naming(rubric: Rubric, call: Call, item: BlindItem) -> Dialogue[Judgement]:
     attributes = {name: rubric.spec.attributes[name] for name in call.dimensions}
     wanted = {name: dict.fromkeys((a.image, RESULT), a.options) for name, a in attributes.items()}
     request = Request(
-        _item(rubric, call, case),
+        _item(rubric, call, item),
         prompts.instructions(rubric, call),
         prompts.picks_schema(wanted),
-        prompts.answer_tokens(len(wanted), lists=False),
+        prompts.picks_tokens(len(wanted)),
     )
     [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
     return compared_attributes(rubric.spec, read_picks(reply.text, wanted))
 
 
-def _item(rubric: Rubric, call: Call, case: BlindItem) -> tuple[str | PreparedImage, ...]:
-    images = {role: case.views(role) for role in call.images}
-    return prompts.prompt_parts(rubric, call, images, case.texts)
+def _item(rubric: Rubric, call: Call, item: BlindItem) -> tuple[str | PreparedImage, ...]:
+    images = {role: item.views(role) for role in call.images}
+    return prompts.prompt_parts(rubric, call, images, item.texts)
 
 
 def _score(grade: Graded, reply: Reply, spec: Spec) -> Score:
@@ -82,7 +92,9 @@ def _score(grade: Graded, reply: Reply, spec: Spec) -> Score:
     )
 
 
-def _defects(answer: ParsedReply, spec: Spec, case: BlindItem) -> tuple[Defect, ...] | None:
+def _defects(
+    answer: ParsedReply, spec: Spec, call: Call, item: BlindItem
+) -> tuple[Defect, ...] | None:
     """None unless the list is whole: a partial one would understate the defect rates.
 
     The scores stand either way, and the raw reply keeps what was written.
@@ -90,12 +102,11 @@ def _defects(answer: ParsedReply, spec: Spec, case: BlindItem) -> tuple[Defect, 
     listed = answer.rest.get("defects")
     if not isinstance(listed, list):
         return None
-    garments = len(case.images.get(prompts.GARMENT, ()))
-    found = [defect for entry in listed if (defect := _defect(entry, spec, garments))]
-    return tuple(found) if len(found) == len(listed) else None
+    defects = [defect for entry in listed if (defect := _defect(entry, spec, call, item))]
+    return tuple(defects) if len(defects) == len(listed) else None
 
 
-def _defect(entry: Any, spec: Spec, garments: int) -> Defect | None:
+def _defect(entry: Any, spec: Spec, call: Call, item: BlindItem) -> Defect | None:
     if not isinstance(entry, dict):
         return None
     # Some providers let the case of an enum's strings drift.
@@ -103,10 +114,19 @@ def _defect(entry: Any, spec: Spec, garments: int) -> Defect | None:
     garment = entry.get("garment") or 0
     if tag not in spec.defects or region not in spec.regions or severity not in SEVERITIES:
         return None
-    if garment not in range(garments + 1):
+    if garment not in range(len(item.images.get(prompts.GARMENT, ())) + 1):
         return None
     note = str(entry.get("note") or "").strip()
-    return Defect(tag=tag, garment=garment or None, region=region, severity=severity, note=note)
+    [result] = item.views(RESULT)
+    box = item.boxes.read(entry.get(item.boxes.key), result.size) if call.boxes else None
+    return Defect(
+        tag=tag, garment=garment or None, region=region, severity=severity, note=note, box=box
+    )
+
+
+def _critique(answer: ParsedReply) -> str:
+    text = answer.rest.get(prompts.CRITIQUE)
+    return text.strip() if isinstance(text, str) else ""
 
 
 def _strengths(answer: ParsedReply) -> tuple[str, ...]:

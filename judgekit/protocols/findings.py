@@ -4,13 +4,16 @@ No sentence here is the judge's own reasoning, and each rationale says so.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from judgekit.protocols.computed import MARK, across_images
 from judgekit.rubric.prompts import GARMENT
 from judgekit.rubric.spec import Check, Spec
 from judgekit.runs.records import Defect, Judgement, Readout, Score
+from judgekit.text import count, listing
 
 # Small models hover around even odds when they cannot tell, so only a clear answer is reported.
 FAILS_BELOW = 0.35
@@ -57,25 +60,66 @@ class CheckOutcome:
         return f"{self.question} {str(self.answer).capitalize()}."
 
 
+@dataclass(frozen=True)
+class OpenCheck:
+    """A check that has no answer."""
+
+    check: Check
+    index: int
+    question: str
+    strength: str
+
+
+CheckT = TypeVar("CheckT", CheckOutcome, OpenCheck)
+
+
 def judgement_of(
-    spec: Spec, findings: Sequence[CheckOutcome], seen: Mapping[tuple[str, int], str]
+    spec: Spec,
+    findings: Sequence[CheckOutcome],
+    left_open: Sequence[OpenCheck],
+    seen: Mapping[tuple[str, int], str],
 ) -> Judgement:
-    groups: dict[str, dict[int, list[CheckOutcome]]] = {}
-    for finding in findings:
-        name = finding.check.dimension
-        image = finding.index if spec.asked[name].each else 0
-        groups.setdefault(name, {}).setdefault(image, []).append(finding)
-    scores = {
-        name: across_images(spec.asked[name], [_score(spec, name, g, seen) for g in own.values()])
-        for name, own in groups.items()
-    }
+    """A score needs answers to at least half of its checks, for each image that it grades."""
+    answered, unanswered = _by_grade(spec, findings), _by_grade(spec, left_open)
+    unscored = {}
+    for (name, image), lacking in unanswered.items():
+        total = len(lacking) + len(answered[name, image])
+        if len(lacking) > total / 2:
+            unscored[name] = f"the judge left {len(lacking)} of {count(total, 'question')} open"
+    grades: dict[str, list[Score]] = defaultdict(list)
+    for (name, image), group in sorted(answered.items(), key=lambda entry: entry[0][1]):
+        if name not in unscored:
+            grades[name].append(_score(spec, name, group, unanswered[name, image], seen))
+    doubted = {check.strength for check in left_open}
     return Judgement(
-        scores=scores, defects=tuple(_defects(findings)), strengths=_strengths(findings)
+        reason=_no_answer_to(left_open),
+        scores={name: across_images(spec.asked[name], each) for name, each in grades.items()},
+        unscored=unscored,
+        defects=tuple(_defects(findings)),
+        strengths=tuple(text for text in _strengths(findings) if text not in doubted),
     )
 
 
+def _by_grade(spec: Spec, checks: Sequence[CheckT]) -> defaultdict[tuple[str, int], list[CheckT]]:
+    """By score, and by image where the score is graded for each."""
+    groups = defaultdict(list)
+    for each in checks:
+        name = each.check.dimension
+        groups[name, each.index if spec.asked[name].each else 0].append(each)
+    return groups
+
+
+def _no_answer_to(left_open: Sequence[OpenCheck]) -> str:
+    questions = dict.fromkeys(f'"{check.question}"' for check in left_open)
+    return f"The judge gave no answer to {listing(questions, 3)}." if questions else ""
+
+
 def _score(
-    spec: Spec, name: str, findings: Sequence[CheckOutcome], seen: Mapping[tuple[str, int], str]
+    spec: Spec,
+    name: str,
+    findings: Sequence[CheckOutcome],
+    left_open: Sequence[OpenCheck],
+    seen: Mapping[tuple[str, int], str],
 ) -> Score:
     share = _combined(spec.asked[name].combine, findings)
     answers = [a for f in findings for a in (f.answer, f.reference_answer) if a]
@@ -86,11 +130,17 @@ def _score(
         for (what, index), text in seen.items()
         if (spec.observations[what].image, index) in images
     ]
+    details: dict[str, object] = {
+        "observations": observed,
+        "checks": [_detail(spec, finding) for finding in findings],
+    }
+    if left_open:
+        details["unanswered"] = [check.question for check in left_open]
     return Score(
         score=round(spec.scale.min + (spec.scale.max - spec.scale.min) * share, 6),
-        rationale=" ".join([MARK, *_sentences(findings)]),
+        rationale=" ".join([MARK, *_sentences(findings), _no_answer_to(left_open)]).strip(),
         readout=readouts.pop() if len(readouts) == 1 else "mixed",
-        details={"observations": observed, "checks": [_detail(spec, f) for f in findings]},
+        details=details,
     )
 
 

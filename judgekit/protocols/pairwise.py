@@ -22,20 +22,20 @@ def instructions(rubric: Rubric) -> str:
     return templates.file(OWN_TEMPLATE, prompts.rubric_values(rubric.spec, rubric.spec.dimensions))
 
 
-def pairwise(rubric: Rubric, case: BlindItem) -> Dialogue[dict[str, Picked]]:
-    """The case has two results, in the order in which they are shown."""
+def pairwise(rubric: Rubric, item: BlindItem) -> Dialogue[dict[str, Picked]]:
+    """The item has two results, in the order in which they are shown."""
     parts: list[str | PreparedImage] = []
     for name, role in rubric.spec.images.items():
-        parts += [f"Input, {name}. {role.about}", *case.views(name), "\n"]
-    parts += [f'Input, {name}: "{text}"\n' for name, text in case.texts.items()]
-    first, second = case.views(RESULT)
+        parts += [f"Input, {name}. {role.about}", *item.views(name), "\n"]
+    parts += [f'Input, {name}: "{text}"\n' for name, text in item.texts.items()]
+    first, second = item.views(RESULT)
     parts += ["The first result:", first, "\nThe second result:", second, "\nCompare the two."]
     wanted = dict.fromkeys(rubric.spec.dimensions, _OPTIONS)
     request = Request(
         tuple(parts),
         instructions(rubric),
         prompts.picks_schema(wanted),
-        prompts.answer_tokens(len(wanted), lists=False),
+        prompts.picks_tokens(len(wanted)),
     )
     [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
     return read_picks(reply.text, wanted)

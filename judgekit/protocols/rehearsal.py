@@ -30,6 +30,8 @@ def rehearse(
 
 def _filler(ask: Ask) -> Reply:
     """As long as a real description, and different for each image, as real ones are."""
+    if ask.filler is not None:
+        return Reply(ask.filler)
     request = ask.request
     length = request.answer_tokens if isinstance(request, Request) else 0
     keys = [part.key[:8] for part in request.parts if isinstance(part, PreparedImage)]
@@ -52,9 +54,8 @@ def workload_of(
     requests = [ask.request for checked in extremes for ask, _ in rehearse(dialogue(checked))]
     by_size = {p.size: p for checked in usable for role in checked.images.values() for p in role}
     sizes = [picture.view(image_size).size for picture in by_size.values()]
-    sizes += [
-        part.size for r in requests for part in r.parts if isinstance(part, PreparedImage)
-    ]  # examples
+    # A rubric's examples are among these.
+    sizes += [part.size for r in requests for part in r.parts if isinstance(part, PreparedImage)]
     return Workload(
         images=max(sum(isinstance(part, PreparedImage) for part in r.parts) for r in requests),
         image_pixels=max(width * height for width, height in sizes),

@@ -61,7 +61,7 @@ def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[R
         labels = [f"{role} {n + 1}" for n in range(count)] if count > 1 else [role]
         images[role] = [CheckedImage(b"", label, (_SIDE, _SIDE)) for label in labels]
         names |= zip(images[role], labels, strict=True)
-    case = BlindItem(images, {name: f"<{name}>" for name in rubric.spec.texts}, _SIDE)
+    item = BlindItem(images, {name: f"<{name}>" for name in rubric.spec.texts}, _SIDE)
     observed = iter(
         f"<{name} of {names[picture]}>"
         for role in rubric.spec.images
@@ -75,7 +75,7 @@ def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[R
         text = next(observed, None)
         return Reply(text) if text and protocol == "checklist" else None
 
-    requests = [ask.request for ask, _ in rehearse(PROTOCOLS[protocol](rubric, case), reply)]
+    requests = [ask.request for ask, _ in rehearse(PROTOCOLS[protocol](rubric, item), reply)]
     return [
         RenderedPrompt(
             protocol, request.instructions, _in_words(request.parts, names), request.schema

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 
 from judgekit.datasets.items import RESULT
 from judgekit.io.documents import KeyPath
-from judgekit.rubric.prompts import TEMPLATE_NAMES, reply_keys
-from judgekit.rubric.spec import Call, Dimension, Example, Spec
+from judgekit.rubric.prompts import BOX, CRITIQUE, TEMPLATE_NAMES, reply_keys
+from judgekit.rubric.spec import Call, CloseUp, Dimension, Example, Spec
 
 Problems = Iterator[tuple[KeyPath, str]]
 _TAKEN = (*TEMPLATE_NAMES, "seen", "input", "system", RESULT)
@@ -22,6 +22,8 @@ def problems_of(spec: Spec, templates: Iterable[str]) -> Problems:
     yield from _derivations(spec)
     for index, call in enumerate(spec.calls):
         yield from _within(("calls", index), _call(spec, call, templates))
+    for name, close_up in spec.close_ups.items():
+        yield from _within(("close_ups", name), _close_up(spec, close_up))
     yield from _checklist(spec)
     yield from _coverage(spec)
     for index, example in enumerate(spec.examples):
@@ -68,6 +70,7 @@ def _score(spec: Spec, name: str, score: Dimension) -> Problems:
     if sum(map(bool, (score.of, score.each, score.attribute))) > 1:
         yield (), "give only one of `of`, `each` and `attribute`"
     yield from _unknown(("of",), "a score", score.of, spec.scores)
+    yield from _unknown(("at_most",), "a score", score.at_most, spec.scores)
     yield from _unknown(("each",), "an image role", [score.each], spec.images)
     for other in spec.scores if score.each else ():
         if other.removeprefix(f"{name}_").isdigit():
@@ -86,15 +89,19 @@ def _section(spec: Spec, name: str) -> KeyPath:
 
 
 def _derivations(spec: Spec) -> Problems:
-    sources = {name: score.of for name, score in spec.scores.items()}
+    sources = spec.sources
     try:
         TopologicalSorter(sources).prepare()
     except CycleError as error:
         cycle = error.args[1]
-        yield (*_section(spec, cycle[0]), "of"), f"it depends on itself: {', '.join(cycle)}"
+        key = "of" if spec.scores[cycle[0]].of else "at_most"
+        yield (*_section(spec, cycle[0]), key), f"it depends on itself: {', '.join(cycle)}"
     for name in spec.subscores:
         if not any(name in used for used in sources.values()):
-            yield ("subscores", name), "no score is computed from it. Name it in an `of`"
+            yield (
+                ("subscores", name),
+                "no score is computed from it. Name it in an `of` or `at_most`",
+            )
 
 
 def _call(spec: Spec, call: Call, templates: Iterable[str]) -> Problems:
@@ -109,6 +116,16 @@ def _call(spec: Spec, call: Call, templates: Iterable[str]) -> Problems:
     for role in (RESULT, *roles):
         if role and call.images.count(role) != 1:
             yield ("images",), f"this call must show {role!r}, once"
+    if call.critique and CRITIQUE in call.dimensions:
+        yield ("critique",), f"a score is named {CRITIQUE} too. Rename it"
+    if call.boxes and BOX in (*spec.images, *spec.texts):
+        yield ("boxes",), f"an image or text is named {BOX} too. Rename it"
+
+
+def _close_up(spec: Spec, close_up: CloseUp) -> Problems:
+    single = [*(name for name, role in spec.images.items() if role.most == 1), RESULT]
+    yield from _unknown(("images",), "a one-image role", close_up.images, single)
+    yield from _unknown(("each",), "an image role", [close_up.each], spec.images)
 
 
 def _checklist(spec: Spec) -> Problems:
@@ -134,10 +151,14 @@ def _coverage(spec: Spec) -> Problems:
         yield (), "a rubric needs [[calls]], [[checks]] or both"
     called = [name for call in spec.calls for name in call.dimensions]
     checked = {check.dimension for check in spec.checks} | spec.attributes.keys()
-    for name in spec.asked:
+    # A checklist may leave out a sub-score that is only a bound, and let bounds be the score.
+    computed_from = {name for score in spec.scores.values() for name in score.of}
+    only_bounds = spec.subscores.keys() - computed_from
+    for name, score in spec.asked.items():
         if spec.calls and called.count(name) != 1:
             yield _section(spec, name), "it must be in exactly one of the [[calls]]"
-        if spec.checks and name not in checked:
+        is_bounded = not only_bounds.issuperset(score.at_most)
+        if spec.checks and not (name in checked or name in only_bounds or is_bounded):
             yield _section(spec, name), "it has no check. Add one under [[checks]]"
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from judgekit.errors import InputError
 from judgekit.media.images import PreparedImage
+from judgekit.rubric.boxes import PLAIN, BoxConvention
 from judgekit.rubric.replies import OptionsByKey
 from judgekit.rubric.rubric import Rubric
 from judgekit.rubric.spec import SEVERITIES, Call, Spec
@@ -18,7 +19,11 @@ ImageT = TypeVar("ImageT")
 GARMENT = "garment"
 """The image role that a defect can point into."""
 TEMPLATE_NAMES = ("scale", "dimensions", "defects", "regions", "severities")
+BOX, CRITIQUE = "box", "critique"
 EVIDENCE_CHARACTERS = 400
+CRITIQUE_CHARACTERS = 600
+BOX_CHARACTERS = 100
+"""Numbers take about a token a character, so this is more than a box's length."""
 NOTE_CHARACTERS = 160
 LEAST_CHARACTERS = 4
 """Left to itself, a small model closes each string at once."""
@@ -35,8 +40,8 @@ def reply_keys(spec: Spec, call: Call, counts: Mapping[str, int]) -> dict[str, s
     keys: dict[str, str] = {}
     for name in call.dimensions:
         each = spec.asked[name].each
-        own = [f"{name}_{number + 1}" for number in range(counts[each])] if each else [name]
-        keys |= dict.fromkeys(own, name)
+        names = [f"{name}_{number + 1}" for number in range(counts[each])] if each else [name]
+        keys |= dict.fromkeys(names, name)
     return keys
 
 
@@ -52,8 +57,11 @@ def rubric_values(spec: Spec, names: Iterable[str]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=64)
-def instructions(rubric: Rubric, call: Call) -> str:
-    return rubric.templates.file(call.instructions, rubric_values(rubric.spec, call.dimensions))
+def instructions(rubric: Rubric, call: Call, boxes: BoxConvention = PLAIN) -> str:
+    values = rubric_values(rubric.spec, call.dimensions)
+    if call.boxes:
+        values[BOX] = {"key": boxes.key, "layout": boxes.layout}
+    return rubric.templates.file(call.instructions, values)
 
 
 def prompt_parts(
@@ -97,24 +105,49 @@ def example_parts(rubric: Rubric, call: Call, image_size: int) -> tuple[str | Pr
     return (*parts, "The examples end here. Now the real item.\n") if parts else ()
 
 
-def reply_schema(spec: Spec, keys: Iterable[str], garments: int) -> dict[str, Any]:
+def reply_schema(
+    spec: Spec, call: Call, counts: Mapping[str, int], boxes: BoxConvention = PLAIN
+) -> dict[str, Any]:
     """Evidence stands before each score, so that the model looks before it decides.
 
     The length bounds keep small models from looping; backends drop those that a vendor refuses.
     """
-    graded = _record(evidence=_text(EVIDENCE_CHARACTERS), score=_one_of(spec.scale.levels))
-    defect = _record(
-        note=_text(NOTE_CHARACTERS),
-        tag=_one_of(list(spec.defects)),
-        garment=_one_of(range(garments + 1)),
-        region=_one_of(spec.regions),
-        severity=_one_of(SEVERITIES),
-    )
-    return _record(
-        **dict.fromkeys(keys, graded),
-        defects={"type": "array", "items": defect, "maxItems": MOST_DEFECTS},
-        strengths={"type": "array", "items": _text(NOTE_CHARACTERS), "maxItems": MOST_STRENGTHS},
-    )
+    levels = _one_of(spec.scale.levels)
+    reply = {
+        key: _record(evidence=_text(spec.scores[name].evidence_characters), score=levels)
+        for key, name in reply_keys(spec, call, counts).items()
+    }
+    defect = {
+        "note": _text(NOTE_CHARACTERS),
+        "tag": _one_of(list(spec.defects)),
+        "garment": _one_of(range(counts.get(GARMENT, 0) + 1)),
+        "region": _one_of(spec.regions),
+        "severity": _one_of(SEVERITIES),
+    }
+    if call.boxes:
+        defect[boxes.key] = _box()
+    reply["defects"] = _list(_record(**defect), MOST_DEFECTS)
+    reply["strengths"] = _list(_text(NOTE_CHARACTERS), MOST_STRENGTHS)
+    if call.critique:
+        reply[CRITIQUE] = _text(CRITIQUE_CHARACTERS)
+    return _record(**reply)
+
+
+def reply_tokens(spec: Spec, call: Call, counts: Mapping[str, int]) -> int:
+    """Room for the longest reply that `reply_schema` allows, at three characters a token."""
+    names = reply_keys(spec, call, counts).values()
+    characters = sum(spec.scores[name].evidence_characters + 80 for name in names)
+    characters += MOST_DEFECTS * (NOTE_CHARACTERS + 120) + MOST_STRENGTHS * NOTE_CHARACTERS
+    if call.boxes:
+        characters += MOST_DEFECTS * BOX_CHARACTERS
+    if call.critique:
+        characters += CRITIQUE_CHARACTERS + 20
+    return characters // 3
+
+
+def boxes_schema(keys: Iterable[str], boxes: BoxConvention) -> dict[str, Any]:
+    """For a reply that locates one thing under each key."""
+    return _record(**dict.fromkeys(keys, _record(**{boxes.key: _box()})))
 
 
 def picks_schema(wanted: Mapping[str, OptionsByKey], *, evidence: bool = True) -> dict[str, Any]:
@@ -128,10 +161,9 @@ def picks_schema(wanted: Mapping[str, OptionsByKey], *, evidence: bool = True) -
     )
 
 
-def answer_tokens(keys: int, *, lists: bool = True) -> int:
-    """Room for the longest reply that a schema allows, at three characters a token."""
-    listed = MOST_DEFECTS * (NOTE_CHARACTERS + 120) + MOST_STRENGTHS * NOTE_CHARACTERS
-    return (keys * (EVIDENCE_CHARACTERS + 80) + (listed if lists else 120)) // 3
+def picks_tokens(questions: int) -> int:
+    """Room for the longest reply that `picks_schema` allows."""
+    return (questions * (EVIDENCE_CHARACTERS + 80) + 120) // 3
 
 
 def _record(**properties: Any) -> dict[str, Any]:
@@ -141,6 +173,15 @@ def _record(**properties: Any) -> dict[str, Any]:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+def _list(item: Mapping[str, Any], most: int) -> dict[str, Any]:
+    return {"type": "array", "items": item, "maxItems": most}
+
+
+def _box() -> dict[str, Any]:
+    # With a maximum, a grammar would cut 1024 to 102, and an impossible box would look possible.
+    return _list({"type": "integer"}, 4) | {"minItems": 4}
 
 
 def _text(most: int) -> dict[str, Any]:

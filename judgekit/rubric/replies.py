@@ -86,6 +86,17 @@ def read_picks(
     return answers[0]
 
 
+def read_boxes(text: str, keys: Sequence[str], box_key: str) -> dict[str, Any]:
+    """What a reply gives as the box under each key, unchecked."""
+    answers = [reply for reply, _, _ in json_objects(text) if any(key in reply for key in keys)]
+    if not answers:
+        raise Unreadable("the reply holds no JSON object with the boxes")
+    if any(answer != answers[0] for answer in answers):
+        raise Unreadable("the reply holds two different answers")
+    entries = {key: answers[0].get(key) for key in keys}
+    return {key: entry.get(box_key) for key, entry in entries.items() if isinstance(entry, dict)}
+
+
 def _picked(entry: Any, name: str, fields: OptionsByKey, needs_evidence: bool) -> Picked:
     if not isinstance(entry, dict):
         raise Unreadable(f"the reply has no answer for {name}")

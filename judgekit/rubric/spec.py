@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from judgekit.config import Names, Settings
+from judgekit.schema import DEFAULT_DIMENSION
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$", max_length=48)]
 Combine = Literal["mean", "geometric", "min"]
@@ -56,6 +57,10 @@ class Dimension(Settings):
     """How the grades of those images become one."""
     attribute: Attribute | None = None
     """The score is the top of the scale where both images get the same option, else the bottom."""
+    at_most: tuple[Name, ...] = ()
+    """Scores that this one cannot exceed, whatever the judge gives it."""
+    evidence_characters: int = Field(default=400, ge=40, le=4000)
+    """Room for the judge's evidence under `direct`."""
 
 
 class Call(Settings):
@@ -67,6 +72,20 @@ class Call(Settings):
     """The template of what is the same for every item."""
     prompt: str
     """The template that places one item's images and texts."""
+    boxes: bool = False
+    """Whether each defect has a box, in the convention of the judge's family."""
+    critique: bool = False
+    """Whether the reply ends with a few sentences of prose."""
+
+
+class CloseUp(Settings):
+    """A part of the images that a judge with `close_ups` finds, and is then shown enlarged."""
+
+    what: str
+    images: tuple[Name, ...] = Field(min_length=1)
+    """The roles in which it is looked for."""
+    each: Name | None = None
+    """There is one for each image of this role, whose name and number then follow `what`."""
 
 
 class ExampleGrade(Settings):
@@ -159,6 +178,7 @@ class Spec(Settings):
     """Scores that only go into others."""
     parts: tuple[Name, ...] = ()
     examples: tuple[Example, ...] = ()
+    close_ups: dict[Name, CloseUp] = {}
 
     @property
     def scores(self) -> dict[str, Dimension]:
@@ -170,11 +190,29 @@ class Spec(Settings):
         return {name: score for name, score in self.scores.items() if not score.of}
 
     @property
+    def sources(self) -> dict[str, tuple[str, ...]]:
+        """For each score, those that it is computed from or bounded by."""
+        return {name: (*score.of, *score.at_most) for name, score in self.scores.items()}
+
+    @property
+    def is_holistic(self) -> bool:
+        """Whether `overall` is computed from, or bounded by, every other dimension."""
+        sources, reached, todo = self.sources, set(), [DEFAULT_DIMENSION]
+        while todo:
+            reached.add(name := todo.pop())
+            todo += sources.get(name, ())
+        return DEFAULT_DIMENSION in self.dimensions and reached >= self.dimensions.keys()
+
+    @property
     def attributes(self) -> dict[str, Attribute]:
         return {name: score.attribute for name, score in self.scores.items() if score.attribute}
 
     @property
     def protocols(self) -> tuple[str, ...]:
         """The ways in which it can be asked, the default first."""
-        has_checklist = self.checks or self.asked.keys() == self.attributes.keys()
-        return ("direct",) * bool(self.calls) + ("checklist",) * bool(has_checklist)
+        protocols = []
+        if self.calls:
+            protocols.append("direct")
+        if self.checks or self.asked.keys() == self.attributes.keys():
+            protocols.append("checklist")
+        return tuple(protocols)

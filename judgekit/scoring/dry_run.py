@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -48,6 +48,8 @@ class JudgePreview:
     """With every reply as long as its cap, and no re-ask."""
     first_prompt: str = ""
     warnings: tuple[str, ...] = ()
+    without_close_ups: "JudgePreview | None" = None
+    """Where the judge is shown close-ups: what the same work would take without them."""
 
     @property
     def estimated_cost(self) -> str:
@@ -122,7 +124,13 @@ def preview_plan(plan: Plan[PlannedT]) -> Preview:
 
 def _notes(judge: JudgePreview) -> list[str]:
     images = f"images ({tally(judge.images)})" if judge.images else "images"
-    return [f"{images} {judge.destination}.", *judge.warnings]
+    notes = [f"{images} {judge.destination}.", *judge.warnings]
+    if plain := judge.without_close_ups:
+        notes.append(
+            "close-ups are counted at their largest. Without them: "
+            f"{count(plain.calls, 'call')}, {plain.estimated_cost}."
+        )
+    return notes
 
 
 def preview_judge(
@@ -131,6 +139,15 @@ def preview_judge(
     """The calls that a grader's `tasks` would make, and the first prompt of its `planned` ones."""
     if not isinstance(grader, RubricGrader):
         return JudgePreview(grader.label, grader.info.model, grader.info.protocol)
+    todo = [task for task in tasks if task.grader is grader]
+    preview = replace(_calls_of(grader, todo, batch), first_prompt=_first_prompt(grader, planned))
+    if not grader.close_ups:
+        return preview
+    plain = replace(grader, close_ups=False)
+    return replace(preview, without_close_ups=_calls_of(plain, todo, batch))
+
+
+def _calls_of(grader: RubricGrader, tasks: Iterable[Task], batch: bool) -> JudgePreview:
     judge = grader.judge
     hits: set[str] = set()
     calls: dict[str, Usage] = {}
@@ -138,7 +155,7 @@ def preview_judge(
     with closing(DiskReplies(cache_folder())) as cache:
         caller = Caller(judge, cache, _NoCalls())
         for task in tasks:
-            if task.grader is not grader or (checked := task.shown()).status != "ok":
+            if (checked := task.shown()).status != "ok":
                 continue
             roles = {image: role for role in checked.images for image in checked.images[role]}
             cached = partial(_cached, caller, task.repeat)
@@ -161,8 +178,7 @@ def preview_judge(
         is_billed(judge),
         _total(grader, Counter(Usage(input=usage.input) for usage in calls.values()), batch),
         _total(grader, Counter(calls.values()), batch),
-        _first_prompt(grader, planned),
-        tuple(filter(None, [judge.backend.missing() or judge.notice])),
+        warnings=tuple(filter(None, [judge.backend.missing() or judge.notice])),
     )
 
 
@@ -188,6 +204,8 @@ def _first_prompt(grader: RubricGrader, tasks: Iterable[Task]) -> str:
     first = next((checked for checked in items if checked.status == "ok"), None)
     if first is None:
         return ""
-    request = next(rehearse(grader.dialogue(first)))[0].request
+    requests = [ask.request for ask, _ in rehearse(grader.dialogue(first))]
+    # The requests that place close-ups come first, but only those that grade have instructions.
+    request = next((r for r in requests if isinstance(r, Request) and r.instructions), requests[0])
     instructions = request.instructions if isinstance(request, Request) else ""
     return f"{instructions}\n\n{' '.join(shown_prompt(request))}".strip()

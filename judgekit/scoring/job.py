@@ -48,6 +48,7 @@ class Job:
     systems: str | Sequence[str] = ()
     out: StrPath | None = None
     protocol: str | None = None
+    close_ups: bool = False
     base_url: str | None = None
     concurrency: int | None = None
     columns: Mapping[str, str] | None = None
@@ -122,6 +123,7 @@ def prepare(
         adapt: Gives the grader that does the work, from the one that would score items.
     """
     flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
+    flags["close_ups"] = job.close_ups or None
     factory = GraderFactory(
         load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags
     )
@@ -238,6 +240,7 @@ def _default_name(
         "+".join(sorted(job.labels))[:60],
         rubric.name if rubric else "",
         job.protocol,
+        "close-ups" if job.close_ups else "",
     ]
     name = re.sub(r"[^\w+.-]+", "_", "-".join(filter(None, words)), flags=re.ASCII).lstrip(".")
     return f"{name}-{hashlib.sha256(repr(chosen).encode()).hexdigest()[:6]}"

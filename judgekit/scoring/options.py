@@ -14,6 +14,8 @@ class JudgingOptions(TypedDict, total=False):
 
     protocol: str | None
     """How the judge is asked: "direct" or "checklist", and for `judge_pairs` also "pairwise"."""
+    close_ups: bool
+    """Also show the judge the close-ups that the rubric names, such as of each garment."""
     base_url: str | None
     """The address of the judge's server."""
     concurrency: int | None
@@ -63,6 +65,7 @@ class ScorerSettings(TypedDict, total=False):
     api_key_env: str | None
     protocol: Literal["direct", "checklist"] | None
     image_size: int
+    close_ups: bool
     reasoning_effort: str | None
     max_tokens: int | None
     temperature: float | None

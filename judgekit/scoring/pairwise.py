@@ -83,6 +83,8 @@ def _for_pairs(grader: Grader, protocol: str | None) -> Grader:
     if not isinstance(grader, RubricGrader) or protocol in PROTOCOLS:
         return grader
     if protocol or grader.judge.settings.protocol != "checklist":
+        if grader.close_ups:
+            raise InputError("Close-ups are for scoring each result alone. Add --protocol direct.")
         return SideBySideGrader.of(grader)
     log.warning(
         f"{grader.label} is set to the checklist, for models too small to compare images. It "

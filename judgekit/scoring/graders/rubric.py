@@ -17,9 +17,11 @@ from judgekit.judges.base import Chooses, Workload
 from judgekit.judges.hosts import require_allowed
 from judgekit.judges.registry import Judge, resolve_judge
 from judgekit.protocols.base import BlindItem, Dialogue
+from judgekit.protocols.close_ups import most_close_ups, require_close_ups
 from judgekit.protocols.registry import PROTOCOLS, protocol_for
 from judgekit.protocols.rehearsal import workload_of
 from judgekit.rubric import Rubric
+from judgekit.rubric.boxes import BoxConvention, convention_of
 from judgekit.runs.records import JudgeInfo, Judgement, ScaleInfo
 from judgekit.scoring.graders.base import GradeItem
 
@@ -34,6 +36,7 @@ class RubricGrader:
     protocol: str
     open_ended: bool = False
     """Whether items will come that are not known when it connects."""
+    close_ups: bool = False
 
     @property
     def label(self) -> str:
@@ -54,6 +57,9 @@ class RubricGrader:
     @cached_property
     def info(self) -> JudgeInfo:
         spec, backend = self.rubric.spec, self.judge.backend
+        identity = {**backend.identity(), "image_size": backend.settings.image_size}
+        if self.close_ups:
+            identity["close_ups"] = True
         return JudgeInfo(
             backend=self.judge.backend_name,
             model=backend.model,
@@ -65,7 +71,7 @@ class RubricGrader:
             ),
             images=(*spec.images, RESULT),
             texts=spec.texts,
-            identity={**backend.identity(), "image_size": backend.settings.image_size},
+            identity=identity,
             billed=is_billed(self.judge),
         )
 
@@ -73,9 +79,14 @@ class RubricGrader:
     def _chooses(self) -> bool:
         return isinstance(self.judge.backend, Chooses)
 
+    @cached_property
+    def _boxes(self) -> BoxConvention:
+        return convention_of(self.judge.lineage)
+
     def blinded(self, checked: CheckedItem) -> BlindItem:
         texts = {name: checked.item.fields[name] for name in self.needs.texts}
-        return BlindItem(checked.images, texts, self.judge.settings.image_size, self._chooses)
+        size = self.judge.settings.image_size
+        return BlindItem(checked.images, texts, size, self._chooses, self._boxes, self.close_ups)
 
     def dialogue(self, checked: CheckedItem) -> Dialogue[Judgement]:
         return PROTOCOLS[self.protocol](self.rubric, self.blinded(checked))
@@ -88,6 +99,8 @@ class RubricGrader:
             return seen
         most_images = 1 + sum(role.most for role in self.needs.images.values())
         most_images += sum(len(n) for e in self.rubric.spec.examples for n in e.images.values())
+        if self.close_ups:
+            most_images += most_close_ups(self.rubric.spec)
         return Workload(max(seen.images, most_images), size**2, seen.text_tokens + _ROOM_FOR_TEXT)
 
     def connect(
@@ -119,4 +132,7 @@ def rubric_grader(
     """`settings` are fields of `JudgeSettings`; they overrule the config and the preset."""
     judge = resolve_judge(label, config, **settings)
     require_allowed(judge, config.allowed_hosts)
-    return RubricGrader(judge, rubric, protocol_for(rubric, judge.settings.protocol), open_ended)
+    protocol = protocol_for(rubric, judge.settings.protocol)
+    if judge.settings.close_ups:
+        require_close_ups(rubric.spec, protocol, label)
+    return RubricGrader(judge, rubric, protocol, open_ended, judge.settings.close_ups)
