@@ -1,19 +1,27 @@
 """`judgekit critique`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import AsJson, command_app, name_pairs
+from judgekit.cli._options import AsJson, Seed, command_app, name_pairs
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
 
 app = command_app()
 
 _THRESHOLD = "One number for every dimension, or as in fit=3.5,overall=3."
+
+
+def _export(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Exports")
+
+
+def _folder(help: str) -> Any:
+    return _export("FOLDER", help)
 
 
 @app.command()
@@ -32,22 +40,37 @@ def critique(
     each: Annotated[
         bool, typer.Option("--each", help="Print each image's critique, and no rates.")
     ] = False,
-    dataset: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write JSONL and images for `datasets`.")
+    pictures: Annotated[
+        Path | None, _folder("Draw each critique, with its boxes and heat map.")
     ] = None,
-    chat: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write chat-format fine-tuning data.")
+    dataset: Annotated[Path | None, _folder("Write JSONL and images for `datasets`.")] = None,
+    chat: Annotated[Path | None, _folder("Write chat-format data for `datasets`.")] = None,
+    trl: Annotated[Path | None, _folder("Write fine-tuning data for TRL.")] = None,
+    swift: Annotated[Path | None, _folder("Write fine-tuning data for ms-swift.")] = None,
+    llama_factory: Annotated[
+        Path | None, _folder("Write fine-tuning data for LLaMA-Factory.")
     ] = None,
+    pairs: Annotated[Path | None, _folder("Write chosen and rejected results.")] = None,
     parquet: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a table to join to the source rows.")
+        Path | None, _export("FILE", "Write a table to join to the source rows.")
     ] = None,
     manifests: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Write kept.csv and rejected.csv, by --threshold."),
+        Path | None, _folder("Write kept.csv and rejected.csv, by --threshold.")
     ] = None,
     threshold: Annotated[
-        str | None, typer.Option(metavar="T", help=f"The least score that is kept. {_THRESHOLD}")
+        str | None, _export("T", f"The least score that is kept. {_THRESHOLD}")
     ] = None,
+    pair_by: Annotated[
+        str | None,
+        _export("DIMENSION", "What orders a pair.  [default: a holistic overall, else the lowest]"),
+    ] = None,
+    min_gap: Annotated[
+        float | None, _export("G", "How far a pair's scores differ.  [default: 1/8 of the scale]")
+    ] = None,
+    test_share: Annotated[
+        float | None, _export("SHARE", "Hold out this share of the inputs as a test split.")
+    ] = None,
+    seed: Seed = 0,
     table: shared.Tables = None,
     to: shared.ToFile = None,
     html: shared.Html = None,
@@ -56,13 +79,27 @@ def critique(
 ) -> None:
     """Say what is wrong with each image and each system, from a run. No model is called."""
     from judgekit.analysis.critique import compute
-    from judgekit.analysis.critique.export import export_critiques
+    from judgekit.analysis.critique.export import ExportFormat, export_critiques
     from judgekit.analysis.critique.filtering import filter_manifest
     from judgekit.text import count
 
     if (manifests is None) != (threshold is None):
         raise InputError("Filtering needs both --threshold and --manifests FOLDER.")
-    found = compute.critique(
+    if not pairs and (pair_by or min_gap is not None):
+        raise InputError("--pair-by and --min-gap go with --pairs FOLDER.")
+    exports: dict[ExportFormat, Path | None] = {
+        "dataset": dataset,
+        "chat": chat,
+        "trl": trl,
+        "swift": swift,
+        "llama-factory": llama_factory,
+        "pairs": pairs,
+        "parquet": parquet,
+    }
+    if test_share is not None and not any(exports.values()):
+        raise InputError(f"--test-share splits an export. Add one of --{', --'.join(exports)}.")
+    exports["pictures"] = pictures
+    critiques = compute.critique(
         run,
         judge=judge,
         by=shared.listed(by) if by else None,
@@ -71,22 +108,30 @@ def critique(
         top=top,
     )
     if manifests and threshold is not None:
-        parts = filter_manifest(found, manifests, threshold=_least_scores(threshold))
+        parts = filter_manifest(critiques, manifests, threshold=_least_scores(threshold))
         tell(f"Wrote {manifests}: " + ", ".join(f"{n:,} {k}" for k, n in vars(parts).items()))
-    for kind, path in (("dataset", dataset), ("chat", chat), ("parquet", parquet)):
+    for kind, path in exports.items():
         if path:
-            rows = export_critiques(found, path, format=kind)  # type: ignore[arg-type]
-            tell(f"Wrote {path}: {count(rows, 'row')}")
+            rows = export_critiques(
+                critiques,
+                path,
+                format=kind,
+                test_share=test_share,
+                seed=seed,
+                pair_by=pair_by,
+                min_gap=min_gap,
+            )
+            tell(f"Wrote {path}: {count(rows, 'picture' if kind == 'pictures' else 'row')}")
     if not each or as_json or format or to or html:
         tables = ["images"] if each else table
-        shared.present(found, as_json=as_json, format=format, to=to, html=html, tables=tables)
+        shared.present(critiques, as_json=as_json, format=format, to=to, html=html, tables=tables)
         return
-    show_prose(found.conclusion, "bold")
-    for image in found.images:
+    show_prose(critiques.conclusion, "bold")
+    for image in critiques.images:
         show()
         show(f"Input {image.input}, system {image.system}", "bold")
         show(image.text or f"No critique ({image.status}): {image.reason}")
-    for note in found.notes:
+    for note in critiques.notes:
         tell(f"Note: {note}")
 
 

@@ -1,8 +1,9 @@
 """`judgekit report` and `--html` for Python."""
 
 import math
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -10,6 +11,7 @@ from judgekit.aliases import Progress, StrPath
 from judgekit.analysis.agree.compute import agree
 from judgekit.analysis.audit.claims import Claim, read_claim
 from judgekit.analysis.audit.compute import audit
+from judgekit.analysis.critique.result import Critiques
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.compute import rank
@@ -20,14 +22,16 @@ from judgekit.output.results import Result
 from judgekit.report import accounts
 from judgekit.report.canvas import save_plots
 from judgekit.report.evidence import gather
-from judgekit.report.gallery import build_gallery
+from judgekit.report.gallery import Gallery, build_gallery
 from judgekit.report.page import Page, Section, ending, opening
 from judgekit.report.sections import section_of
 from judgekit.stats.base import DRAWS
 from judgekit.text import count
 
+MAX_MB = 20
 _NOTES_BYTES = 4000
 """Kept free for what the gallery says about itself."""
+_GALLERY = Section("gallery", "Gallery")
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,10 @@ class Report:
 def write_html(
     result: Result, to: StrPath, *, title: str = "", plots: StrPath | None = None
 ) -> Report:
-    """One analysis as a page, without a gallery. `plots` is a folder for SVG and PDF copies."""
+    """One analysis as a page. Only critiques have a gallery. `plots` is a folder for copies."""
     section = section_of(result)
+    if isinstance(result, Critiques):
+        return _write_critiques(result, section, html_path(to), title or "Critiques")
     draws, seed = getattr(result, "draws", 0), getattr(result, "seed", 0)
     facts = _resampling(draws, seed) if draws else []
     return _write(Page(title or section.title, facts, [section]), html_path(to), plots)
@@ -63,7 +69,7 @@ def write_report(
     by: str | Iterable[str] = (),
     dimensions: str | Iterable[str] = (),
     images: bool = True,
-    max_mb: float = 20,
+    max_mb: float = MAX_MB,
     plots: StrPath | None = None,
     title: str = "Evaluation report",
     draws: int = DRAWS,
@@ -98,26 +104,43 @@ def write_report(
         loaded = loaded.under(stated.added_to(loaded.config))
     ranked = rank(loaded, dimensions=dimensions, draws=draws, seed=seed)
     sections += [section_of(ranked), *_agreement(loaded, by, dimensions, draws, seed)]
-    evidence = gather(loaded, data, reading.get("columns") or {})
+    evidence = gather(loaded, loaded.source.runs, data, reading.get("columns") or {})
     sections += filter(None, [accounts.defects_section(evidence)])
     closing = [
         accounts.coverage_section(ranked),
         accounts.provenance_section(evidence, loaded, sources, ratings),
     ]
-    blank = Section("gallery", "Gallery")
-    page = Page(title, [*_facts(loaded), *_resampling(draws, seed)], [*sections, blank, *closing])
-    room = int(max_mb * 1e6) - len((opening(page) + ending()).encode(errors="replace"))
-    gallery = build_gallery(
+    page = Page(
+        title, [*_facts(loaded), *_resampling(draws, seed)], [*sections, _GALLERY, *closing]
+    )
+    fill = partial(
+        build_gallery,
         loaded,
         evidence,
         dimensions=dimensions,
         images=images,
-        room=room - _NOTES_BYTES,
         seed=seed,
         progress=progress,
     )
-    page = replace(page, sections=[*sections, replace(blank, notes=gallery.notes), *closing])
-    return replace(_write(page, path, plots, gallery.json), gallery_inputs=gallery.inputs)
+    return _write_with_gallery(page, path, plots, max_mb, fill)
+
+
+def _write_critiques(critiques: Critiques, section: Section, path: Path, title: str) -> Report:
+    loaded = load(critiques.rows)
+    fill = partial(build_gallery, loaded, gather(loaded, [critiques.run], None, {}))
+    page = Page(title, _facts(loaded), [replace(section, title="Defects"), _GALLERY])
+    return _write_with_gallery(page, path, None, MAX_MB, fill)
+
+
+def _write_with_gallery(
+    page: Page, path: Path, plots: StrPath | None, max_mb: float, fill: Callable[..., Gallery]
+) -> Report:
+    """`fill` makes the gallery, given the `room` that the rest of the page leaves."""
+    room = int(max_mb * 1e6) - len((opening(page) + ending()).encode(errors="replace"))
+    gallery = fill(room=room - _NOTES_BYTES)
+    sections = [replace(s, notes=gallery.notes) if s is _GALLERY else s for s in page.sections]
+    written = _write(replace(page, sections=sections), path, plots, gallery.json)
+    return replace(written, gallery_inputs=gallery.inputs)
 
 
 def html_path(to: StrPath) -> Path:

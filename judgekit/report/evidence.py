@@ -16,7 +16,7 @@ from judgekit.runs import Run
 from judgekit.schema import ITEM, ItemKey
 
 _COLUMNS = [*ITEM, "judge", "dimension", "repeat", "run", "status", "rationale", "defects"]
-_COLUMNS += ["served_model", "readout", "rubric", "protocol", "model"]
+_COLUMNS += ["details", "served_model", "readout", "rubric", "protocol", "model"]
 _ANY_PICTURES = Needs({role: Role(0, 16) for role in (PERSON, GARMENT, REFERENCE)})
 
 
@@ -41,8 +41,11 @@ class SourceDetails:
     notes: tuple[str, ...]
 
 
-def gather(scores: ScoreSet, data: DataSource | None, columns: Mapping[str, str]) -> SourceDetails:
-    runs, rows = scores.source.runs, scores.source.with_prose()
+def gather(
+    scores: ScoreSet, runs: Sequence[Run], data: DataSource | None, columns: Mapping[str, str]
+) -> SourceDetails:
+    """The pictures are those of `runs`, or of `data` where that has them."""
+    rows = scores.source.with_prose()
     rows = rows.assign(judge=rows[SCORER], model=rows[MODEL])
     rows = rows.reindex(columns=_COLUMNS).astype("str").fillna("").reset_index(drop=True)
     pictures, texts = _shown(runs, data, columns)

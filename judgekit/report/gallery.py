@@ -1,23 +1,26 @@
 """The gallery's data: whole inputs with their results, as many as there is room for."""
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from judgekit.aliases import Progress
+from judgekit.analysis.critique.defects import parse_defects
 from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.datasets.items import RESULT
 from judgekit.report.evidence import Located, SourceDetails
 from judgekit.report.page import embedded_json
 from judgekit.report.selection import by_interest, disagreement
 from judgekit.report.thumbnails import Thumbnails, identity, side_for
+from judgekit.runs.records import HeatMap, Stored
 from judgekit.schema import ANY_DIMENSION, ITEM, ItemKey
 from judgekit.stats.arrays import Floats
 from judgekit.text import count
@@ -34,15 +37,22 @@ class Gallery:
     notes: tuple[str, ...]
 
 
+class _Overview(Stored):
+    """What a row's `details` say about the whole result."""
+
+    critique: str = ""
+    heat_map: HeatMap | None = None
+
+
 def build_gallery(
     scores: ScoreSet,
     evidence: SourceDetails,
     *,
-    dimensions: Sequence[str],
-    images: bool,
     room: int,
-    seed: int,
-    progress: Progress | None,
+    dimensions: Sequence[str] = (),
+    images: bool = True,
+    seed: int = 0,
+    progress: Progress | None = None,
 ) -> Gallery:
     """`room` is in bytes."""
     cards = _Cards(scores, evidence, dimensions, images)
@@ -93,6 +103,7 @@ class _Cards:
         }
         self._said = _rationales(evidence.rows)
         self._defects = _defects(evidence.rows)
+        self._overviews = _overviews(evidence.rows)
 
     def legend(self) -> dict[str, Any]:
         return {"measures": list(map(_described, self.measures)), "slices": list(self._slices)}
@@ -140,6 +151,7 @@ class _Cards:
             "gaps": [values[at] if values else None for values in self._gaps],
             "said": said if any(said) else [],
             "defects": self._defects.get(key, []),
+            "overviews": list(self._overviews.get(key, {}).values()),
         }
 
 
@@ -172,19 +184,31 @@ def _rationales(rows: pd.DataFrame) -> Mapping[tuple[str, ...], str]:
     said: dict[tuple[str, ...], str] = {}
     names = [*ITEM, "judge", "dimension", "failed", "status", "rationale"]
     for *key, failed, status, text in zip(*(rows[name].tolist() for name in names), strict=True):
-        said.setdefault(tuple(key), f"{status}: {text}".removesuffix(": ") if failed else text)
+        why = f"{status.replace('_', ' ')}: {text}".removesuffix(": ")
+        said.setdefault(tuple(key), why if failed else text)
     return said
 
 
 def _defects(rows: pd.DataFrame) -> Mapping[ItemKey, list[dict[str, Any]]]:
-    names = [*ITEM, "judge", "defects"]
+    names = [*ITEM, "judge", "protocol", "defects"]
     cells = rows.loc[rows["defects"].str.strip() != "", names].drop_duplicates()
-    found = defaultdict(list)
-    for name, system, judge, cell in cells.itertuples(index=False):
-        for defect in json.loads(cell):
-            kept = {key: defect.get(key) for key in ("tag", "region", "severity", "note")}
-            found[name, system].append({**kept, "judge": judge})
-    return found
+    listed = defaultdict(list)
+    for name, system, judge, protocol, cell in cells.itertuples(index=False):
+        for defect in parse_defects(cell, (name, system)):
+            whose = {"judge": judge, "possible": protocol == "checklist"}
+            listed[name, system].append(defect.model_dump() | whose)
+    return listed
+
+
+def _overviews(rows: pd.DataFrame) -> Mapping[ItemKey, Mapping[str, dict[str, Any]]]:
+    """By item and judge, the prose and the heat map of the first repeat that has either."""
+    cells = rows.loc[rows["details"].str.contains('"critique"|"heat_map"')]
+    overviews: dict[ItemKey, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for name, system, judge, cell in cells[[*ITEM, "judge", "details"]].itertuples(index=False):
+        with suppress(ValidationError):  # another tool's details may be anything
+            overview = _Overview.model_validate_json(cell).model_dump()
+            overviews[name, system].setdefault(judge, overview | {"judge": judge})
+    return overviews
 
 
 def _notes(scores: ScoreSet, shown: int, thumbnails: Thumbnails, hidden: bool) -> tuple[str, ...]:

@@ -31,9 +31,12 @@ def score_rows(record: Record, judge: JudgeInfo) -> list[ScoreRow]:
     strengths = {"strengths": record.strengths} if record.strengths else {}
     served = ";".join(record.served_models)
     rows: list[ScoreRow] = []
+    once = _about_the_whole(record)
     for name, scale in judge.dimensions.items():
         score = record.scores.get(name)
         details = score.details | strengths if score else {}
+        if score and once:  # a heat map is too large to repeat in every row
+            details, once = details | once, {}
         status, reason = record.status, record.reason
         if name in record.unscored:
             status, reason = "not_assessed", record.unscored[name]
@@ -48,6 +51,11 @@ def score_rows(record: Record, judge: JudgeInfo) -> list[ScoreRow]:
             )
         )
     return rows
+
+
+def _about_the_whole(record: Record) -> dict[str, object]:
+    whole: dict[str, object] = {"critique": record.critique} if record.critique else {}
+    return whole | {"heat_map": vars(record.heat_map)} if record.heat_map else whole
 
 
 def score_frame(

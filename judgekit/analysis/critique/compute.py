@@ -48,13 +48,13 @@ def critique(
         )
     scores = run.scores()
     keys = [(image.input, image.system) for image in images]
-    scores = scores[
+    rows = scores[
         (scores["judge"] == judge) & scores.set_index(["input", "system"]).index.isin(keys)
     ]
     # Taken from the items, since the table renames a slice whose name it uses itself.
-    fields = [run.items[key].fields for key in zip(scores["input"], scores["system"], strict=True)]
+    fields = [run.items[key].fields for key in zip(rows["input"], rows["system"], strict=True)]
     slices = _slices([run.items[key].fields for key in keys], info, by)
-    scores = scores.assign(**{name: [own.get(name, "") for own in fields] for name in slices})
+    scores = rows.assign(**{name: [own.get(name, "") for own in fields] for name in slices})
     by_system = defect_rates(scores)
     groupings = [[name] for name in slices] + [["system", name] for name in slices]
     by_slice = [each for grouping in groupings for each in defect_rates(scores, grouping)]
@@ -69,10 +69,11 @@ def critique(
         model=info.model,
         rubric=info.rubric,
         protocol=info.protocol,
-        summary=tuple(_summary(each, top) for each in by_system),
+        summary=tuple(_summary(each, top, info) for each in by_system),
         rates=(*by_system, *sorted(by_slice, key=lambda each: list(each.group.items()))),
         images=tuple(images),
         top=top,
+        rows=rows,
         run=run,
     )
 
@@ -121,19 +122,23 @@ def _slices(
     ]
 
 
-def _summary(found: DefectRates, top: int) -> str:
+def _summary(found: DefectRates, top: int, info: JudgeInfo) -> str:
     def words(share: Estimate) -> str:
         return percent(share).in_words() if share.low is not None else percent(share).value
 
     system, listed = found.group["system"], count(found.listed, "image")
     if found.any_defect is None:
         return f"{system}: no image has a defect list."
+    checklist = info.protocol == "checklist"
     if not found.defects:
-        return f"{system}: no defect was found in {listed}."
+        nothing = "no question clearly failed" if checklist else "no defect was found"
+        return f"{system}: {nothing} in {listed}."
+    fault = "fail a question" if checklist else "have a defect"
+    label = "Commonest possible defects" if checklist else "Commonest"
     commonest = [f"{each.tag} in {words(each.rate)}" for each in found.defects[:top]]
     return (
-        f"{system}: of {listed}, {words(found.any_defect)} have a defect. "
-        f"Commonest: {listing(commonest, top)}."
+        f"{system}: of {listed}, {words(found.any_defect)} {fault}. "
+        f"{label}: {listing(commonest, top)}."
     )
 
 
@@ -146,9 +151,16 @@ def _notes(images: Sequence[ImageCritique], info: JudgeInfo) -> Iterator[str]:
     for why, systems in gaps.items():
         whose = listing(f"{system} {n:,}" for system, n in systems.most_common())
         yield f"Not in the rates: {count(systems.total(), 'image')}, {why} ({whose})."
+    for name, images_without in Counter(n for image in images for n in image.unscored).items():
+        yield (
+            f"{name} was not assessed in {count(images_without, 'image')}, so its defects may be "
+            "missing from the rates."
+        )
     if info.protocol == "checklist":
-        yield f"{FROM_CHECKLIST} It can name only the defects that the checklist asks about."
-    elif full := sum(len(image.defects or ()) >= MOST_DEFECTS for image in images):
+        yield f"{FROM_CHECKLIST} A failed question only suggests a defect."
+    elif info.protocol == "direct" and (
+        full := sum(len(image.defects or ()) >= MOST_DEFECTS for image in images)
+    ):
         yield (
             f"A reply lists at most {MOST_DEFECTS} defects, and {count(full, 'image')} reached "
             "that, so the rates may be too low."

@@ -20,7 +20,20 @@ from judgekit.text import require_known
 
 EXAMPLES = 3
 _DEFECTS = TypeAdapter(list[Defect])
-"""Input and system."""
+
+
+@dataclass(frozen=True)
+class Flaw:
+    tag: str
+    what: str
+    """The tag's meaning, from the rubric."""
+    garment: int | None
+    """Which of the item's garments, from 1."""
+    region: str
+    severity: str
+    note: str
+    box: tuple[float, float, float, float] | None = None
+    """Left, top, right and bottom, as fractions of the result."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ def defect_rates(scores: pd.DataFrame, by: Sequence[str] = ("system",)) -> list[
     ):
         lists = groups[tuple(group)].setdefault((name, system), [])
         if cell.strip():
-            lists.append(_parsed(cell, (name, system)))
+            lists.append(parse_defects(cell, (name, system)))
     return [
         _group_rates(judge, dict(zip(names[1:], values, strict=True)), items)
         for (judge, *values), items in groups.items()
@@ -82,7 +95,7 @@ def gravity(defect: Defect) -> int:
     return SEVERITIES.index(defect.severity) if defect.severity in SEVERITIES else -1
 
 
-def _parsed(cell: str, item: ItemKey) -> list[Defect]:
+def parse_defects(cell: str, item: ItemKey) -> list[Defect]:
     try:
         return _DEFECTS.validate_json(cell)
     except ValidationError:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from judgekit.analysis.critique.export import ExportRow, provenance
-from judgekit.analysis.critique.folders import ImageCopies, export_folder
+from judgekit.analysis.critique.folders import ExportFolder, ExportRow, export_folder
+from judgekit.analysis.critique.images import ImageCritique
 from judgekit.analysis.critique.result import Critiques
+from judgekit.analysis.critique.rows import provenance, score_columns
 from judgekit.errors import InputError
 from judgekit.io.tables import write_table
 from judgekit.media.images import BadImage, source_at
@@ -34,34 +35,45 @@ def filter_manifest(
     """Write `kept.csv`, `rejected.csv` and `unscored.csv` into the folder `to`.
 
     An item is kept if it scores at least `threshold` on every dimension, or on each one named.
-    An item with no score is neither kept nor rejected.
+    An item that lacks one of those scores, and fails no other, is neither kept nor rejected.
     """
     folder, dimensions = Path(to), critiques.run.judges[critiques.judge].dimensions
     least = _thresholds(threshold, dimensions)
-    roles = critiques.run.rubric(critiques.judge).spec.images
+    roles = critiques.spec.images
     several = [name for name, role in roles.items() if role.most > 1]
     parts: dict[str, list[ExportRow]] = {"kept": [], "rejected": [], "unscored": []}
     with export_folder(folder, "manifests") as copies:
         for image in critiques.images:
-            item, scores = critiques.run.items[image.input, image.system], image.scores or {}
-            low = [d for d in least if scores and round(scores[d] - least[d], TIE_DECIMALS) < 0]
+            item = critiques.run.items[image.input, image.system]
+            part, why = _part_for(image, least)
             row: ExportRow = {"input": item.input, "system": item.system}
-            row |= {role: _cell(own, folder, copies) for role, own in item.images.items()}
+            row |= {role: _cell(entries, folder, copies) for role, entries in item.images.items()}
             if image.status == "bad_input":
                 # A run lists only readable images, and half an outfit must not pass for a whole.
                 row |= dict.fromkeys(several, "")
             row |= item.fields
-            row |= {f"score_{name}": scores.get(name) for name in dimensions}
-            row["why"] = "; ".join(f"{d} is below {least[d]:g}" for d in low) or image.reason
+            row |= score_columns(critiques, image)
+            row["why"] = why
             row |= {
                 name if name.startswith("label_") else f"label_{name}": value
                 for name, value in provenance(critiques).items()
             }
-            parts["rejected" if low else "kept" if scores else "unscored"].append(row)
+            parts[part].append(row)
         columns = list(dict.fromkeys(key for rows in parts.values() for row in rows for key in row))
         for name, rows in parts.items():
             write_table(pd.DataFrame(rows, columns=columns), folder / f"{name}.csv")
     return Filtered(**{name: len(rows) for name, rows in parts.items()})
+
+
+def _part_for(image: ImageCritique, least: Mapping[str, float]) -> tuple[str, str]:
+    """Which manifest, and why."""
+    scores = image.scores or {}
+    margins = {name: scores[name] - least[name] for name in least if name in scores}
+    if low := [name for name, margin in margins.items() if round(margin, TIE_DECIMALS) < 0]:
+        return "rejected", "; ".join(f"{name} is below {least[name]:g}" for name in low)
+    if lacking := [name for name in least if name not in scores]:
+        return "unscored", image.reason or "; ".join(f"{name} was not assessed" for name in lacking)
+    return "kept", ""
 
 
 def _thresholds(
@@ -78,7 +90,7 @@ def _thresholds(
     return least
 
 
-def _cell(images: tuple[ImageEntry, ...], folder: Path, copies: ImageCopies) -> str:
+def _cell(images: tuple[ImageEntry, ...], folder: Path, copies: ExportFolder) -> str:
     """Files are pointed to where they lie. Images inside Parquet shards are copied out."""
     paths = []
     for image in images:

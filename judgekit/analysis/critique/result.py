@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRate, DefectRates
 from judgekit.analysis.critique.images import ImageCritique
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.rubric.spec import Spec
 from judgekit.runs import Run
 from judgekit.stats.base import Estimate
 
@@ -25,7 +29,13 @@ class Critiques(Result):
     """For each system, each value of each slice, and each system within that value."""
     images: tuple[ImageCritique, ...]
     top: int = field(metadata=NOT_IN_JSON)
+    rows: pd.DataFrame = field(metadata=NOT_IN_JSON, repr=False, compare=False)
+    """These items' part of the run's table of scores."""
     run: Run = field(metadata=NOT_IN_JSON, repr=False, compare=False)
+
+    @cached_property
+    def spec(self) -> Spec:
+        return self.run.rubric(self.judge).spec
 
     def explanation(self) -> Mapping[str, Sequence[str]]:
         return {"Summary": self.summary}

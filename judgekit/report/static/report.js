@@ -14,6 +14,7 @@ function element(tag, properties = {}, ...children) {
 
 const distinct = (values) => [...new Set(values)];
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const spoken = (name) => name.replaceAll("_", " ");
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 for (const plot of document.querySelectorAll(".plot")) {
@@ -39,7 +40,7 @@ const ORDERS = {
 const oriented = (result, at) => result.scores[at] && result.scores[at] * data.measures[at].sign;
 const negated = (value) => value && -value;
 
-const wanted = { measure: 0, order: "input", system: null, defect: null, text: "", slices: [] };
+const wanted = { measure: 0, order: "input", system: null, defect: null, text: "", slices: [], marks: "all" };
 let matching = [], zoomed;
 
 // `choices` are pairs of a value and its label. A menu with nothing to choose is left out.
@@ -72,6 +73,15 @@ function buildControls() {
     filter(`slice-${at}`, label, results.map((result) => result.slices[at]), (name) => (wanted.slices[at] = name));
   });
   filter("defect", "Defect", results.flatMap(tagsOf), (name) => (wanted.defect = name));
+  const boxed = results.some((result) => result.defects.some((defect) => defect.box));
+  const heated = results.some((result) => result.overviews.some((each) => each.heat_map));
+  const marks = [
+    boxed && heated && ["all", "Boxes and heat map"],
+    boxed && ["boxes", "Boxes"],
+    heated && ["heat", "Heat map"],
+    ["none", "None"],
+  ];
+  menu("marks", "Marks", marks.filter(Boolean), (name) => (wanted.marks = name));
   const search = element("input", { id: "search", type: "search", placeholder: "Input or words" });
   search.oninput = () => {
     wanted.text = search.value.trim().toLowerCase();
@@ -84,7 +94,11 @@ const tagsOf = (result) => distinct(result.defects.map((defect) => defect.tag));
 const allows = (choice, value) => choice === null || choice === value;
 
 function passes(entry, result) {
-  const words = () => [entry.input, ...entry.texts.map(([, text]) => text), ...result.said];
+  const words = () => [
+    entry.input, ...entry.texts.map(([, text]) => text), ...result.said, ...result.slices,
+    ...result.defects.flatMap(({ tag, note }) => [tag, spoken(tag), note]),
+    ...result.overviews.map((each) => each.critique),
+  ];
   return (
     allows(wanted.system, result.system) &&
     wanted.slices.every((choice, at) => allows(choice, result.slices[at])) &&
@@ -127,6 +141,73 @@ function showMore(how) {
     : `Nothing matches.${only}`;
 }
 
+// Boxes and heat maps
+
+function drawn(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+// That of the chosen score's judge, or else of the first judge that has one.
+function overviewOf(result, key) {
+  const given = result.overviews.filter((each) => each[key]);
+  return given.find((each) => each.judge === data.measures[wanted.measure].scorer) ?? given[0];
+}
+
+// A pixel for each cell, which the browser smooths. The colours are those of media/marks.py.
+function heatImage({ rows }) {
+  const canvas = element("canvas", { width: Math.max(...rows.map((row) => row.length)), height: rows.length });
+  const pen = canvas.getContext("2d");
+  rows.forEach((row, y) =>
+    [...row].forEach((digit, x) => {
+      pen.fillStyle = `rgb(255 40 0 / ${0.7 * (digit / 9) ** 2})`;
+      pen.fillRect(x, y, 1, 1);
+    }),
+  );
+  return canvas.toDataURL();
+}
+
+function boxShapes(defects, width, height, side) {
+  const [boxes, numbers, taken] = [[], [], []];
+  defects.forEach(({ box, tag }, at) => {
+    if (!box) return;
+    const [left, top, right, bottom] = box.map((part, axis) => part * (axis % 2 ? height : width));
+    const outline = { x: left, y: top, width: right - left, height: bottom - top };
+    boxes.push(drawn("rect", { ...outline, class: "edge" }));
+    boxes.push(drawn("rect", { ...outline, class: "box" }, drawn("title", {}, spoken(tag))));
+    let [x, y] = [Math.min(left, width - side), Math.min(top, height - side)];
+    while (taken.some((other) => Math.abs(x - other.x) < side && Math.abs(y - other.y) < side)) x += side;
+    taken.push({ x, y });
+    numbers.push(drawn("rect", { x, y, width: side, height: side, class: "number" }));
+    numbers.push(drawn("text", { x: x + side / 2, y: y + side / 2, "font-size": 0.75 * side }, at + 1));
+  });
+  return [...boxes, ...numbers];
+}
+
+// The marks are fitted into the frame as `object-fit` fits the picture; `align` says where.
+function marked(result, alt, marks, align) {
+  const image = picture(result.picture, alt);
+  const heat = ["all", "heat"].includes(marks) && overviewOf(result, "heat_map")?.heat_map;
+  const defects = ["all", "boxes"].includes(marks) ? result.defects : [];
+  if (!image.src || !(heat || defects.some((defect) => defect.box))) return image;
+  const whole = element("span", { className: marks === "heat" ? "marked grey" : "marked" }, image);
+  image.addEventListener("load", () => {
+    const { naturalWidth: width, naturalHeight: height } = image;
+    const side = Math.max(width, height) / (align === "xMidYMid" ? 16 : 32);
+    const shapes = boxShapes(defects, width, height, side);
+    if (heat) shapes.unshift(drawn("image", { href: heatImage(heat), width, height, preserveAspectRatio: "none" }));
+    whole.append(drawn("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: align }, ...shapes));
+  });
+  return whole;
+}
+
+// A checklist's failed question only suggests its defect. A defect with a box has its number.
+function tagLabels({ defects }) {
+  return distinct(defects.map(({ tag, box, possible }, at) => `${box ? `${at + 1}. ` : ""}${tag}${possible ? "?" : ""}`));
+}
+
 // Rows and cards
 
 function nameOf(measure, among = data.measures) {
@@ -143,7 +224,7 @@ function picture(place, alt) {
   return element("span", { className: "absent" }, place ? `No picture: ${place}` : "No picture");
 }
 
-const frame = (place, alt, onclick) => element("button", { className: "frame", onclick }, picture(place, alt));
+const frame = (content, onclick) => element("button", { className: "frame", onclick }, content);
 
 function scoreLines(result) {
   const chosen = data.measures[wanted.measure];
@@ -173,10 +254,10 @@ function card(entry, result, pictured) {
     "div",
     { className: "card" },
     element("h4", {}, result.system),
-    pictured && frame(result.picture, `Result of ${result.system}`, open),
+    pictured && frame(marked(result, `Result of ${result.system}`, wanted.marks, "xMidYMid"), open),
     element("div", { className: "scores" }, ...scoreLines(result)),
     wanted.order === "disputed" && Boolean(gap) && element("p", { className: "gap" }, dispute),
-    result.defects.length > 0 && element("div", { className: "tags" }, ...tagsOf(result).map((tag) => element("span", {}, tag))),
+    result.defects.length > 0 && element("div", { className: "tags" }, ...tagLabels(result).map((tag) => element("span", {}, tag))),
     said && element("p", { className: "why" }, said),
     result.said.length > 0 && element("button", { className: "open", onclick: open }, "All reasons"),
   );
@@ -188,7 +269,7 @@ function row(entry) {
     return values.length === 1 && values[0] ? [element("span", {}, `${slice}: ${values[0]}`)] : [];
   });
   const given = entry.given.map(([role, place]) =>
-    element("figure", {}, element("figcaption", {}, role), frame(place, role, () => zoom(entry, entry.results[0]))),
+    element("figure", {}, element("figcaption", {}, role), frame(picture(place, role), () => zoom(entry, entry.results[0]))),
   );
   const pictured = entry.given.length > 0 || entry.results.some((result) => result.picture !== null);
   const cards = element("div", { className: "cards" }, ...entry.results.map((result) => card(entry, result, pictured)));
@@ -212,11 +293,18 @@ function zoom(entry, result) {
   zoomed = { entry, result };
   $("zoom-title").textContent = `${result.system}, input ${entry.input}`;
   const large = [...$("zoom-pictures").children].findIndex((figure) => figure.matches(".large"));
-  const pictures = [...entry.given, ["result", result.picture]].filter(([, place]) => place !== null);
+  const heated = typeof result.picture === "number" && overviewOf(result, "heat_map");
+  const marks = $("zoom-marks").checked ? "boxes" : "none";
+  $("zoom-marks").parentNode.hidden = !result.defects.some((defect) => defect.box);
+  const pictures = [
+    ...entry.given.map(([role, place]) => [role, picture(place, role)]),
+    heated && ["heat map", marked(result, "Heat map", "heat", "xMidYMin")],
+    result.picture !== null && ["result", marked(result, "result", marks, "xMidYMin")],
+  ].filter(Boolean);
   $("zoom-pictures").replaceChildren(
-    ...pictures.map(([role, place], at) => {
+    ...pictures.map(([role, content], at) => {
       const className = $("zoom").open && at === large ? "large" : "";
-      const figure = element("figure", { className }, element("figcaption", {}, role), picture(place, role));
+      const figure = element("figure", { className }, element("figcaption", {}, role), content);
       figure.onclick = () => figure.classList.toggle("large");
       return figure;
     }),
@@ -225,11 +313,15 @@ function zoom(entry, result) {
     element("h4", {}, `${measure.dimension}, by ${measure.scorer}`, element("b", {}, scoreText(result, at))),
     element("p", {}, result.said[at]),
   ]);
-  const defects = result.defects.flatMap(({ tag, severity, region, note, judge }) => [
-    element("h4", {}, `Defect: ${tag}`),
-    element("p", {}, `${severity}, ${region}; by ${judge}. ${note ?? ""}`),
-  ]);
-  $("zoom-text").replaceChildren(...scores, ...defects);
+  const paragraph = (title, text) => [element("h4", {}, title), element("p", {}, text)];
+  const prose = result.overviews.flatMap(({ judge, critique }) => (critique ? paragraph(`Critique by ${judge}`, critique) : []));
+  const defects = result.defects.flatMap(({ tag, severity, region, note, judge, box, possible }, at) =>
+    possible
+      ? paragraph(`Possible defect: ${tag}`, `A question to ${judge} failed. ${note}`)
+      : paragraph(`Defect${box ? ` ${at + 1}` : ""}: ${tag}`, `${severity}, ${spoken(region)}; by ${judge}. ${note}`),
+  );
+  const heat = heated ? paragraph(`Heat map by ${heated.judge}`, heated.heat_map.meaning) : [];
+  $("zoom-text").replaceChildren(...prose, ...defects, ...scores, ...heat);
   if (!$("zoom").open) $("zoom").showModal();
 }
 
@@ -244,8 +336,11 @@ if (data?.inputs.length) {
   update();
   $("zoom-previous").onclick = () => step(-1);
   $("zoom-next").onclick = () => step(1);
+  $("zoom-marks").onchange = () => zoom(zoomed.entry, zoomed.result);
   $("zoom-close").onclick = () => $("zoom").close();
-  $("zoom").onclick = ({ target }) => target === $("zoom") && $("zoom").close();
+  $("zoom").onclick = ({ target }) => {
+    if (target === $("zoom")) $("zoom").close();
+  };
   $("zoom").onkeydown = ({ key }) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (by) step(by);

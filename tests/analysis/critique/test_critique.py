@@ -87,7 +87,9 @@ def load(monkeypatch, tmp_path):
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    return lambda folder: datasets.load_dataset(folder, split="train", cache_dir=tmp_path / "hf")
+    return lambda folder, split="train": datasets.load_dataset(
+        folder, split=split, cache_dir=tmp_path / "hf"
+    )
 
 
 def image_of(found, name, system="poor"):
