@@ -1,5 +1,6 @@
 """Where a run stands: coverage, means and cost, for the closing table."""
 
+import math
 import re
 import shlex
 import statistics
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from judgekit.output.headline import DimensionMeans, across_dimensions
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.runs import Run, open_run
 from judgekit.runs.records import RecordKey, ScaleInfo
@@ -192,12 +194,13 @@ def summarise(folder: Path, stopped: BaseException | None) -> Summary:
         for label in run.judges
     )
     scored = [sum(row.scored for row in judge.systems) for judge in judges]
-    coverage = (
-        f"{judge.label} scored {number:,} of {count(len(contents), 'item')}."
-        for judge, number in zip(judges, scored, strict=True)
-    )
+    sentences = []
+    for judge, number in zip(judges, scored, strict=True):
+        sentences.append(f"{judge.label} scored {number:,} of {count(len(contents), 'item')}.")
+        if number and judge.rubric and not run.rubric(judge.label).spec.is_holistic:
+            sentences.append(_every_dimension(judge, len({name for name, _ in contents})))
     return Summary(
-        conclusion=" ".join(coverage),
+        conclusion=" ".join(filter(None, sentences)),
         notes=tuple(note for judge in judges for note in judge.notes()),
         folder=folder,
         judges=judges,
@@ -205,6 +208,23 @@ def summarise(folder: Path, stopped: BaseException | None) -> Summary:
         rationales=dict(_rationales(run)) if len(contents) == 1 else {},
         stopped=stopped,
     )
+
+
+def _every_dimension(judge: JudgeSummary, inputs: int) -> str:
+    """Means are compared only where every system was scored on every input."""
+    dimensions = []
+    for name, scale in judge.dimensions.items():
+        means = {row.system: row.means[name] for row in judge.systems if name in row.means}
+        if not means or scale.min is None or scale.max is None:
+            continue
+        whole = all(row.scored == inputs and name not in row.not_assessed for row in judge.systems)
+        best = max(mean.value for mean in means.values())
+        firsts = [system for system, mean in means.items() if math.isclose(mean.value, best)]
+        leads = whole and len(firsts) < len(means)
+        dimensions.append(
+            DimensionMeans(name, means, firsts if leads else (), (scale.min, scale.max))
+        )
+    return across_dimensions(dimensions) if len(dimensions) > 1 else ""
 
 
 def commonest_reasons(outcomes: Iterable[tuple[Standing, str]]) -> dict[Standing, str]:
@@ -223,11 +243,17 @@ def cause_notes(reasons: Mapping[Standing, str]) -> list[str]:
 def _rationales(run: Run) -> Iterator[tuple[str, tuple[str, ...]]]:
     for record in {record.key: record for record in run.records()}.values():
         lines = [f"{name} {s.score:.2f}: {s.rationale}" for name, s in record.scores.items()]
+        lines += (f"{name} not assessed: {why}" for name, why in record.unscored.items())
+        asked = run.judges[record.judge].protocol == "checklist"
         lines += (
-            f"Defect: {defect.tag} ({defect.region}, {defect.severity}). {defect.note}"
+            f"Possible defect: {defect.tag}. {defect.note}"
+            if asked
+            else f"Defect: {defect.tag} ({defect.region}, {defect.severity}). {defect.note}"
             for defect in record.defects or ()
         )
-        lines += (f"Strength: {strength}" for strength in record.strengths)
+        lines += (f"{'Suggested' if asked else 'Strength'}: {text}" for text in record.strengths)
+        if record.critique:
+            lines.append(f"Critique: {record.critique}")
         repeat = f", repeat {record.repeat + 1}" if record.repeat else ""
         yield f"{record.judge}{repeat}", tuple(lines)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from judgekit.analysis.critique.folders import ExportFolder, ExportRow, export_folder
@@ -16,7 +17,7 @@ from judgekit.errors import InputError
 from judgekit.io.tables import write_table
 from judgekit.media.images import BadImage, source_at
 from judgekit.runs.records import ImageEntry, ScaleInfo
-from judgekit.stats.base import TIE_DECIMALS
+from judgekit.stats.arrays import at_least
 from judgekit.text import require_known
 
 
@@ -68,8 +69,8 @@ def filter_manifest(
 def _part_for(image: ImageCritique, least: Mapping[str, float]) -> tuple[str, str]:
     """Which manifest, and why."""
     scores = image.scores or {}
-    margins = {name: scores[name] - least[name] for name in least if name in scores}
-    if low := [name for name, margin in margins.items() if round(margin, TIE_DECIMALS) < 0]:
+    given = [name for name in least if name in scores]
+    if low := [name for name in given if not at_least(np.array(scores[name]), least[name])]:
         return "rejected", "; ".join(f"{name} is below {least[name]:g}" for name in low)
     if lacking := [name for name in least if name not in scores]:
         return "unscored", image.reason or "; ".join(f"{name} was not assessed" for name in lacking)

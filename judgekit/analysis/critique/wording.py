@@ -44,10 +44,10 @@ def _failed(flaws: Sequence[Flaw], garments: int, spec: Spec) -> Iterator[str]:
     """A yes or a no shows neither that the fault is there, nor where, nor how severe it is."""
     if not flaws:
         tags = [*(c.defect for c in spec.checks), *(a.defect for a in spec.attributes.values())]
-        asked = listing(map(spoken, dict.fromkeys(tags)), most=len(tags))
+        asked = listing(dict.fromkeys(tags), most=len(tags))
         yield (
-            f"No question clearly failed. The checklist asks about {asked}. "
-            "A fault that its questions miss may still be there."
+            f"No question clearly failed. The defects asked about are {asked}. "
+            "A fault that the questions miss may still be there."
         )
         return
     yield "Questions that failed:"

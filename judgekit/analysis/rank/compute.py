@@ -11,6 +11,7 @@ from judgekit.analysis.loading.api import Reading, Sources, load, names
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.margins import ScoreGrid, grid_of
 from judgekit.analysis.people import each_rater, grid_of_people
+from judgekit.analysis.rank.dimensions import conclude_dimensions
 from judgekit.analysis.rank.ranker import Ranker
 from judgekit.analysis.rank.result import Ranking, RankResult
 from judgekit.analysis.rank.words import caveats, conclude
@@ -86,7 +87,8 @@ def rank(
         conclusion="",
         notes=tuple(dict.fromkeys([*notes, *caveats(by_scorer, data)])),
     )
-    return replace(result, conclusion=conclude(result))
+    sentences = [conclude(result), conclude_dimensions(by_scorer, data)]
+    return replace(result, conclusion=" ".join(filter(None, sentences)))
 
 
 def _check(setting: PerScorer, flag: str, data: ScoreSet, lowest: float) -> None:

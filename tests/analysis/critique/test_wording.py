@@ -28,8 +28,10 @@ def checklist_critique(score, server, *, no=(), silent=()):
 def test_a_checklist_that_found_nothing_says_what_it_asked(score, server):
     critiques = checklist_critique(score, server)
     text = critiques.images[0].text
-    assert text.startswith("No question clearly failed. The checklist asks about wrong garment, ")
-    assert "old clothing" not in text and "No defect" not in text and "What is right" not in text
+    assert text.startswith(
+        "No question clearly failed. The defects asked about are wrong_garment, "
+    )
+    assert "old_clothing" not in text and "No defect" not in text and "What is right" not in text
     assert critiques.summary == ("s: no question clearly failed in 1 image.",)
 
 
