@@ -10,6 +10,9 @@ from judgekit.stats.arrays import Floats, Mask
 from judgekit.stats.bootstrap import ratio
 
 Pairs = Sequence[tuple[int, int]]
+SPARSE_DESIGN = (
+    "no input has every system, so a gap with no stated cause is not counted as a failure"
+)
 _NO_SIGN_OF_A_RESULT = ("", "no_result", "empty")
 _AS_MANY = 0.75
 """In a sparse design, a system lacks at least this share of what its opponent lacks."""

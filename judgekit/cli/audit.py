@@ -45,6 +45,14 @@ def audit(
     margin: Annotated[
         float | None, typer.Option(metavar="M", help="The claimed lead, on the judge's scale.")
     ] = None,
+    no_worse_than: Annotated[
+        float | None,
+        typer.Option(metavar="M", help="Claim only that it is not worse than B by this much."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="The claim must hold in each of these slices too."),
+    ] = None,
     human: shared.Human = None,
     suspect: Annotated[
         list[str] | None, typer.Option(metavar="J=S", help="Also test whether J favours S.")
@@ -86,6 +94,8 @@ def audit(
         omitted=omitted or None,
         dimension=dimension,
         margin=margin,
+        no_worse_than=no_worse_than,
+        by=by or None,
         suspects=map(_suspect, suspect or ()),
         screen=screen,
         draws=draws,

@@ -1,6 +1,7 @@
 """A claim about a system, as a TOML file or an object."""
 
 import os
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -51,6 +52,10 @@ class Claim(SystemSettings):
     dimension: str | None = None
     margin: float = Field(default=0, ge=0, allow_inf_nan=False)
     """The claimed lead, on the scale of `judge`."""
+    no_worse_than: Positive | None = None
+    """Claims no lead, only that the system is not worse by this much, on the scale of `judge`."""
+    by: Names = ()
+    """Slices in each of which the claim must hold too."""
     scores: Names = ()
     human: Names = ()
     random_sample: bool = False
@@ -63,6 +68,8 @@ class Claim(SystemSettings):
     def _consistent(self) -> Self:
         if self.system in (*self.baselines, *self.omitted):
             raise ValueError(f"{self.system} cannot be its own baseline")
+        if self.margin and self.no_worse_than:
+            raise ValueError("it takes either margin or no_worse_than, not both")
         for table in self.published:
             if self.system not in table.means:
                 raise ValueError(f"the published means by {table.scorer} lack {self.system}")
@@ -72,10 +79,36 @@ class Claim(SystemSettings):
     def claims_best(self) -> bool:
         return not self.baselines if self.best is None else self.best
 
+    @property
+    def size(self) -> float:
+        """What the lead is claimed to exceed. It is negative in a claim to be no worse."""
+        return -self.no_worse_than if self.no_worse_than else self.margin
+
     def statement(self) -> str:
-        what = "is the best" if self.claims_best else f"beats {listing(self.baselines) or 'others'}"
+        others = listing(self.baselines) or "others"
+        what = "is the best" if self.claims_best else f"beats {others}"
+        size = f" by {self.margin:g}" if self.margin else ""
+        if self.no_worse_than:
+            what = f"is no worse than {'any other system' if self.claims_best else others}"
+            size = f", to within {self.no_worse_than:g}"
         where = f" on {self.dimension}" if self.dimension else ""
-        return f"{self.system} {what}{where}" + (f" by {self.margin:g}" if self.margin else "")
+        slices = f", in every {listing(self.by)}" if self.by else ""
+        return f"{self.system} {what}{where}{size}{slices}"
+
+    def spelt_as(self, known: Iterable[str], *keys: str) -> Self:
+        """With the names under `keys` spelt as in `known`, where only their case differs."""
+        known = list(dict.fromkeys(known))
+
+        def respelt(name: str) -> str:
+            alike = [each for each in known if each.casefold() == name.casefold()]
+            return alike[0] if len(alike) == 1 else name
+
+        changes = {
+            key: respelt(value) if isinstance(value, str) else tuple(map(respelt, value))
+            for key in keys
+            if (value := getattr(self, key))
+        }
+        return self.model_copy(update=changes)
 
     def added_to(self, config: Config) -> Config:
         """The config with this claim's declarations. They add to its own and erase none."""

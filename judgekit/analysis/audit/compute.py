@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from pydantic import ValidationError
 
-from judgekit.analysis.audit import words
+from judgekit.analysis.audit import advice, words
 from judgekit.analysis.audit.claims import Claim, read_claim
 from judgekit.analysis.audit.facts import AuditFacts, case_from_figures, case_from_scores
 from judgekit.analysis.audit.findings import findings
@@ -33,6 +33,8 @@ def audit(
     omitted: str | Iterable[str] | None = None,
     dimension: str | None = None,
     margin: float | None = None,
+    no_worse_than: float | None = None,
+    by: str | Iterable[str] | None = None,
     suspects: Iterable[tuple[str, str]] = (),
     screen: bool = False,
     draws: int = DRAWS,
@@ -46,7 +48,7 @@ def audit(
     Args:
         scores: Run folders, tables of scores, data frames, or a loaded `ScoreSet`.
         human: Tables of people's ratings of the same items.
-        claim: A claim file or a `Claim`. The arguments from `system` to `margin` take the place
+        claim: A claim file or a `Claim`. The arguments from `system` to `by` take the place
             of its fields.
         system: The system that is claimed to lead.
         judge: Whose scores the claim was made with: a judge's label, or "people".
@@ -56,31 +58,54 @@ def audit(
         omitted: Known baselines that the evidence leaves out.
         dimension: What it leads on. By default, the overall score.
         margin: The claimed lead, on the scale of `judge`.
+        no_worse_than: Claims no lead, only that the system is not worse than its baselines by this
+            much, on the scale of `judge`.
+        by: Slices, such as "category", in each of which the claim must hold too.
         suspects: More pairs of a judge and a system to test for overlap.
         screen: Whether to test every judge and system for overlap.
         draws: How many resamples the intervals rest on.
         seed: Fixes the resamples, so that the same call gives the same figures.
         **reading: How to read the files; see `Reading`.
     """
-    lists = {"trained_against": trained_against, "baselines": baselines, "omitted": omitted}
+    lists = {
+        "trained_against": trained_against,
+        "baselines": baselines,
+        "omitted": omitted,
+        "by": by,
+    }
     given: dict[str, Any] = {key: names(each) for key, each in lists.items() if each is not None}
-    single = {"system": system, "judge": judge, "dimension": dimension, "margin": margin}
-    given |= {key: value for key, value in single.items() if value is not None}
+    single = {"system": system, "judge": judge, "dimension": dimension}
+    sizes = {"margin": margin, "no_worse_than": no_worse_than}
+    given |= {key: value for key, value in (single | sizes).items() if value is not None}
     stated = _claim(claim, given)
     data = _evidence(stated, scores, human, reading)
     if data is None:
+        if stated.by:
+            raise InputError("Testing by slice takes each item's scores, not published means.")
+        stated = stated.spelt_as((table.scorer for table in stated.published), "judge")
         config = stated.added_to(load_config(reading.get("config")))
         facts = case_from_figures(stated, stated.judge or stated.published[0].scorer, config)
-    else:
-        suspects = list(suspects)
-        require_known("system", [stated.system, *(name for _, name in suspects)], data.systems)
-        require_known("system", given.get("baselines", ()), data.systems)
-        require_known("judge", [name for name, _ in suspects], data.scorers)
-        stated = stated.model_copy(update={"dimension": _dimension(data, stated)})
-        scorer = _claims_scorer(data, stated, must_exist="judge" in given)
-        how = {"draws": draws, "seed": seed}
-        facts = case_from_scores(stated, scorer, data, suspects=suspects, screen=screen, **how)
+        return _result(facts, draws, seed)
+    stated = _spelt_as_in(data, stated)
+    data, suspects = data.under(stated.added_to(data.config)), list(suspects)
+    require_known("system", [stated.system, *(name for _, name in suspects)], data.systems)
+    require_known("system", stated.baselines if "baselines" in given else (), data.systems)
+    require_known("judge", [name for name, _ in suspects], data.scorers)
+    stated = stated.model_copy(update={"dimension": _dimension(data, stated)})
+    must_exist = "judge" in given or bool(stated.no_worse_than)
+    scorer = _claims_scorer(data, stated, must_exist)
+    facts = case_from_scores(
+        stated, scorer, data, suspects=suspects, screen=screen, draws=draws, seed=seed
+    )
     return _result(facts, draws, seed)
+
+
+def _spelt_as_in(data: ScoreSet, claim: Claim) -> Claim:
+    judges = [*data.scorers, *(each.judge for each in data.scorers.values())]
+    tuning = ("trained_against", "filtered_against", "selected_against")
+    claim = claim.spelt_as(judges, "judge", *tuning).spelt_as(data.dimensions(), "dimension")
+    claim = claim.spelt_as(data.systems, "system", "baselines", "omitted")
+    return _claim(claim, {})
 
 
 def _claim(source: Claim | str | os.PathLike[str] | None, given: dict[str, Any]) -> Claim:
@@ -103,10 +128,9 @@ def _claim(source: Claim | str | os.PathLike[str] | None, given: dict[str, Any])
 def _evidence(
     claim: Claim, scores: Sources | ScoreSet | None, human: Sources | None, reading: Reading
 ) -> ScoreSet | None:
-    """The scores and ratings, under the claim's declarations. Arguments go before its files."""
+    """The scores and ratings. Arguments go before the claim's own files."""
     if isinstance(scores, ScoreSet):
-        data = load(scores, human, **reading)
-        return data.under(claim.added_to(data.config))
+        return load(scores, human, **reading)
     scores, human = as_list(scores) or claim.scores, as_list(human) or claim.human
     if not scores and not human:
         if not claim.published:
@@ -166,11 +190,12 @@ def _result(facts: AuditFacts, draws: int, seed: int) -> AuditResult:
         deciding_baseline=next((each.baseline for each in (*facts.deciding, *facts.leads)), None),
         reasons=tuple(sentence for _, sentence in grounds),
         findings=noticed,
-        limits=tuple(words.limits(facts)),
-        next_steps=tuple(words.next_steps(facts, verdict)),
+        limits=tuple(advice.limits(facts)),
+        next_steps=tuple(advice.next_steps(facts, verdict)),
         declared=tuple(facts.links),
         panel=tuple(facts.panel),
         margins=tuple(facts.leads),
+        slices=tuple(facts.slices),
         overlap=tuple(facts.overlap),
         published=tuple(facts.published),
         draws=draws,

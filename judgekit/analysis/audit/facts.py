@@ -1,17 +1,19 @@
 """Everything that is measured for an audit, before any of it is put into words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from judgekit.analysis.audit.claims import Claim
 from judgekit.analysis.audit.favouritism import Overlap, independent_judges, measure_overlap
+from judgekit.analysis.audit.leads import LeadTest
 from judgekit.analysis.audit.published import PublishedMargin, published_margins
 from judgekit.analysis.audit.result import Lead, LeadSource
 from judgekit.analysis.audit.verdicts import EvidenceKind, standing, verdict_of
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet, panel_of
 from judgekit.analysis.margins import ScoreGrid, grid_of
+from judgekit.analysis.missing import SPARSE_DESIGN, assumed_worst, stated_worst
 from judgekit.analysis.people import each_rater, grid_of_people
 from judgekit.circularity import Link, closest, lineage_for, link
 from judgekit.config import Config
@@ -32,9 +34,27 @@ class AuditFacts:
     published: Sequence[PublishedMargin]
     data: ScoreSet | None = None
     leads: Sequence[Lead] = ()
+    slices: Sequence[Lead] = ()
+    """By the evidence and by the claim's judge, worst for the claim first."""
     panel: Sequence[str] = ()
     overlap: Sequence[Overlap] = ()
     notes: Sequence[str] = ()
+
+    @property
+    def rests_on_people(self) -> bool:
+        return bool(self.deciding) and self.deciding[0].scorer == PEOPLE
+
+    def rests_on_missing(self, lead: Lead) -> bool:
+        """Whether the scores that exist would decide what the worst case leaves open."""
+        as_seen = verdict_of(lead.margin, lead.claimed, converted=lead.scorer != self.judge)
+        return as_seen != lead.verdict
+
+    @property
+    def by_claims_judge(self) -> list[Lead | PublishedMargin]:
+        """The comparisons on the scale that a size was claimed on, worst for the claim first."""
+        measured = [each for each in self.leads if each.scorer == self.judge]
+        printed = [m for m in self.published if m.on_claimed_scale and not m.omitted]
+        return sorted(measured or printed, key=_worst_first)
 
     @property
     def circular(self) -> bool | None:
@@ -74,10 +94,12 @@ def _links(
 
 def case_from_figures(claim: Claim, judge: str, config: Config) -> AuditFacts:
     """Rests on the most independent of the published tables."""
-    published = published_margins(claim)
+    published = published_margins(claim, judge)
     links = _links(claim, [judge, *(table.scorer for table in claim.published)], config, None)
     order = [PEOPLE, *(each.judge for each in links if each.relation == "independent"), judge]
     order += [each.judge for each in links]
+    if claim.no_worse_than:
+        order = [judge]
     tables = ([m for m in published if m.scorer == name and not m.omitted] for name in order)
     deciding = sorted(next(filter(None, tables), []), key=_worst_first)
     return AuditFacts(claim, judge, config, "published", deciding, links, published)
@@ -100,20 +122,11 @@ def case_from_scores(
     baselines = [name for name in others if claim.claims_best or name in claim.baselines]
     panel = _panel(data, claim, links, judge, baselines)
 
-    views: list[tuple[LeadSource, ScoreGrid]] = []
-    measures: list[tuple[LeadSource, ScoreColumn]] = []
-    if ratings := data.ratings.get(dimension):
-        views.append(("people", grid_of_people(data, ratings, notes, draws=draws, seed=seed)))
-        measures += [("rater", each) for each in each_rater(data, ratings)]
-    elif data.ratings:
-        notes.append(f"People did not rate {dimension}, so their ratings were not used.")
-    if len(panel) > 1:
-        measures.append(("panel", panel_of(panel, data.panel_name)))
-    measures += [("claim_judge" if each.scorer == judge else "judge", each) for each in judges]
-    views += [(role, grid_of(data, each, draws=draws, seed=seed)) for role, each in measures]
-    leads = [
-        lead for role, view in views for lead in _leads(data, claim, judge, baselines, role, view)
-    ]
+    views = _views(data, judge, judges, panel, dimension, notes, draws, seed)
+    by_name = {view.measure.scorer: (role, view) for role, view in views}
+    scale = by_name[judge][1].measure if judge in by_name else None
+    test = LeadTest(data, claim, baselines, scale)
+    leads = [lead for role, view in views for lead in test.overall(role, view)]
 
     by_panel = data.panel_name if len(panel) > 1 else "".join(each.scorer for each in panel)
     sources: dict[EvidenceKind, str] = {"people": PEOPLE, "panel": by_panel, "claim_judge": judge}
@@ -125,21 +138,61 @@ def case_from_scores(
     evidence: EvidenceKind = (usable + present)[0] if present else "claim_judge"
     if options["people"] and evidence != "people":
         notes.append("Too few inputs have ratings of the system and a baseline to rest on them.")
+    testers = [sources[evidence], judge] if claim.size else [sources[evidence]]
+    testing = [by_name[name] for name in dict.fromkeys(testers) if name in by_name]
+    slices = [lead for role, view in testing for lead in test.by_slice(role, view)]
+    notes += _on_missing(test, [view for _, view in testing], leads)
     named = [(name, claim.system) for name in _suspected_judges(data, claim, judge)]
     return AuditFacts(
-        claim,
-        judge,
-        data.config,
-        evidence,
-        sorted(options[evidence], key=_worst_first),
-        links,
-        published_margins(claim),
-        data,
-        leads,
-        [each.scorer for each in panel],
-        measure_overlap(data, dimension, [*named, *suspects], screen=screen),
-        notes,
+        claim=claim,
+        judge=judge,
+        config=data.config,
+        evidence=evidence,
+        deciding=sorted(options[evidence], key=_worst_first),
+        links=links,
+        published=published_margins(claim, claim.judge or judge),
+        data=data,
+        leads=leads,
+        slices=sorted(slices, key=_worst_first),
+        panel=[each.scorer for each in panel],
+        overlap=measure_overlap(data, dimension, [*named, *suspects], screen=screen),
+        notes=notes,
     )
+
+
+def _views(
+    data: ScoreSet,
+    judge: str,
+    judges: Sequence[ScoreColumn],
+    panel: Sequence[ScoreColumn],
+    dimension: str,
+    notes: list[str],
+    draws: int,
+    seed: int,
+) -> list[tuple[LeadSource, ScoreGrid]]:
+    """Every scorer's table, with the part that it plays."""
+    views: list[tuple[LeadSource, ScoreGrid]] = []
+    measures: list[tuple[LeadSource, ScoreColumn]] = []
+    if ratings := data.ratings.get(dimension):
+        views.append(("people", grid_of_people(data, ratings, notes, draws=draws, seed=seed)))
+        measures += [("rater", each) for each in each_rater(data, ratings)]
+    elif data.ratings:
+        notes.append(f"People did not rate {dimension}, so their ratings were not used.")
+    if len(panel) > 1:
+        measures.append(("panel", panel_of(panel, data.panel_name)))
+    measures += [("claim_judge" if each.scorer == judge else "judge", each) for each in judges]
+    return views + [(role, grid_of(data, each, draws=draws, seed=seed)) for role, each in measures]
+
+
+def _on_missing(test: LeadTest, views: Sequence[ScoreGrid], leads: Sequence[Lead]) -> Iterator[str]:
+    """What had to be assumed to count missing results."""
+    for view in views:
+        scorer = view.measure.scorer
+        if view.scores.by_design(test.pairs).any():
+            yield f"By {scorer}: {SPARSE_DESIGN}."
+        lacking = any(e.missing or e.baseline_missing for e in leads if e.scorer == scorer)
+        if lacking and stated_worst(view.measure) is None:
+            yield f"By {scorer}: {assumed_worst(view.measure.sign * view.worst)}."
 
 
 def _has_interval(lead: Lead) -> bool:
@@ -178,36 +231,3 @@ def _suspected_judges(data: ScoreSet, claim: Claim, judge: str) -> list[str]:
             s.name for s in scorers if closest(s.lineages, model) == "same model"
         ]
     return suspects
-
-
-def _leads(
-    data: ScoreSet,
-    claim: Claim,
-    judge: str,
-    baselines: Sequence[str],
-    role: LeadSource,
-    view: ScoreGrid,
-) -> list[Lead]:
-    ours = data.systems.index(claim.system)
-    pairs = [(ours, data.systems.index(name)) for name in baselines]
-    scorer = view.measure.scorer
-    # A claimed size means something only on the scale that it was claimed on.
-    claimed = claim.margin if scorer == judge else 0
-    leads = []
-    for baseline, paired in zip(baselines, view.margins(pairs), strict=True):
-        margin = paired.estimate if view.measure.varies else None
-        leads.append(
-            Lead(
-                scorer=scorer,
-                role=role,
-                baseline=baseline,
-                n=paired.n,
-                clusters=paired.clusters,
-                margin=margin,
-                verdict=verdict_of(margin, claimed),
-                method=view.method,
-                sd=paired.sd,
-                digits=view.measure.digits,
-            )
-        )
-    return leads

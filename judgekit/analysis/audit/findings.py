@@ -125,7 +125,7 @@ def _failures(facts: AuditFacts) -> Iterator[Finding]:
             yield Finding(
                 "uneven_failures",
                 f"Scores by {scorer} are missing unevenly: {listing(parts)}. Margins leave those "
-                "inputs out; `judgekit rank` shows the order with them counted as worst.",
+                "inputs out, and the verdict must survive counting them as worst.",
             )
 
 

@@ -1,11 +1,11 @@
 """What published means and sample sizes can show by themselves, allowing for their rounding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 from judgekit.analysis.audit.claims import Claim, Published
-from judgekit.analysis.audit.verdicts import Verdict, verdict_of
+from judgekit.analysis.audit.verdicts import Verdict, refutes, verdict_of
 from judgekit.stats import power
 from judgekit.stats.base import Estimate
 
@@ -44,44 +44,59 @@ class PublishedMargin:
     scenarios: tuple[Scenario, ...]
     verdict: Verdict
     digits: int
+    on_claimed_scale: bool
+    """Whether these are the figures of the claim's judge, on which a claimed size is tested."""
 
 
-def published_margins(claim: Claim) -> list[PublishedMargin]:
-    return [margin for table in claim.published for margin in _of_table(table, claim)]
+def published_margins(claim: Claim, judge: str) -> list[PublishedMargin]:
+    margins = []
+    for table in claim.published:
+        wanted = [name for name in table.means if claim.claims_best or name in claim.baselines]
+        compared = {name: table.means[name] for name in wanted if name != claim.system}
+        on_scale = table.scorer.casefold() == judge.casefold()
+        for baseline, theirs in (table.elsewhere | compared).items():
+            # A figure from another run has no pairs, and no sample size in common.
+            comparisons = len(compared) if baseline in compared else 0
+            margins.append(_margin(claim, table, baseline, theirs, comparisons, on_scale))
+    return margins
 
 
-def _of_table(table: Published, claim: Claim) -> Iterator[PublishedMargin]:
-    ours = table.means[claim.system]
-    wanted = [name for name in table.means if claim.claims_best or name in claim.baselines]
-    compared = {name: table.means[name] for name in wanted if name != claim.system}
-    claimed = claim.margin if table.scorer == claim.judge else 0
-    for baseline, theirs in (table.elsewhere | compared).items():
-        digits = max(map(_decimals, (ours, theirs)))
-        gap = (ours - theirs) * (1 if table.higher_is_better else -1)
-        slack = sum(Decimal("0.5").scaleb(-_decimals(figure)) for figure in (ours, theirs))
-        margin = Estimate(*(float(end) + 0.0 for end in (gap, gap - slack, gap + slack)))
-        omitted, break_even, interval = baseline not in compared, None, None
-        scenarios: list[Scenario] = []
-        # A figure from another run has no pairs, and no sample size in common.
-        if table.n and not omitted:
-            n, several = table.n, len(compared)
-            if table.sd:
-                noise = power.half_width(table.sd, n, comparisons=several)
-                interval = Estimate.around(margin.value, noise + float(slack))
-            if gap > 0:
-                ends = (float(gap), max(float(gap - slack), 0), float(gap + slack))
-                break_even = Estimate(
-                    *(power.break_even_sd(m, n, comparisons=several) for m in ends)
-                )
-                scenarios = [_scenario(sd, ends, n, several) for sd in _sds(table)]
-        short = gap <= 0 or margin.below(claimed)
-        verdict = verdict_of(interval, claimed)
-        verdict = "not supported" if short and not interval else verdict
-        figures = f"{ours:f}", f"{theirs:f}"
-        about = table.scorer, baseline, omitted, figures, None if omitted else table.n
-        yield PublishedMargin(
-            *about, margin, break_even, interval, tuple(scenarios), verdict, digits
-        )
+def _margin(
+    claim: Claim, table: Published, baseline: str, theirs: Decimal, several: int, on_scale: bool
+) -> PublishedMargin:
+    """`several` is how many baselines share the table, or 0 for one from elsewhere."""
+    ours, n = table.means[claim.system], table.n if several else None
+    gap = (ours - theirs) * (1 if table.higher_is_better else -1)
+    slack = sum(Decimal("0.5").scaleb(-_decimals(figure)) for figure in (ours, theirs))
+    margin = Estimate(*(float(end) + 0.0 for end in (gap, gap - slack, gap + slack)))
+    break_even, interval, scenarios = None, None, list[Scenario]()
+    if n and table.sd:
+        noise = power.half_width(table.sd, n, comparisons=several)
+        interval = Estimate.around(margin.value, noise + float(slack))
+    if n and gap > 0 and not claim.no_worse_than:
+        ends = (float(gap), max(float(gap - slack), 0), float(gap + slack))
+        break_even = Estimate(*(power.break_even_sd(m, n, comparisons=several) for m in ends))
+        scenarios = [_scenario(sd, ends, n, several) for sd in _sds(table)]
+    claimed = claim.size if on_scale else 0
+    verdict = verdict_of(interval, claimed)
+    if not interval and (margin.value <= min(claimed, 0) or margin.below(claimed)):
+        verdict = "not supported"
+    if claim.no_worse_than and not on_scale and refutes(verdict):
+        verdict = "inconclusive"
+    return PublishedMargin(
+        scorer=table.scorer,
+        baseline=baseline,
+        omitted=not several,
+        figures=(f"{ours:f}", f"{theirs:f}"),
+        n=n,
+        margin=margin,
+        break_even_sd=break_even,
+        interval=interval,
+        scenarios=tuple(scenarios),
+        verdict=verdict,
+        digits=max(map(_decimals, (ours, theirs))),
+        on_claimed_scale=on_scale,
+    )
 
 
 def _decimals(figure: Decimal) -> int:

@@ -43,11 +43,25 @@ class Lead:
     method: Literal["mean", "ppi++"]
     sd: float | None
     """Of the paired differences, enlarged by as much as clustering costs."""
+    claimed: float
+    """What the lead is claimed to exceed, converted to this scorer's scale."""
+    worst_case: Estimate | None
+    """The interval widened to hold when either system's missing results count as worst."""
+    missing: int
+    """The inputs that the baseline has and the system lacks."""
+    baseline_missing: int
+    with_failures: Estimate | None
+    """The lead with the worst score for each result that was never made, where that decides."""
+    slice: Mapping[str, str] = field(default_factory=dict)
     digits: int = field(default=3, metadata=NOT_IN_JSON)
 
     @property
     def figure(self) -> EstimateCell:
         return EstimateCell(self.margin, self.digits, "signed")
+
+    @property
+    def where(self) -> str:
+        return ", ".join(f"{column} is {value}" for column, value in self.slice.items())
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,8 @@ class AuditResult(Result):
     declared: tuple[Link, ...]
     panel: tuple[str, ...]
     margins: tuple[Lead, ...]
+    slices: tuple[Lead, ...]
+    """Worst for the claim first. The intervals of one scorer hold together over all slices."""
     overlap: tuple[Overlap, ...]
     published: tuple[PublishedMargin, ...]
     draws: int
@@ -91,7 +107,8 @@ class AuditResult(Result):
         }
 
     def tables(self) -> list[Table]:
-        return [self._by_scorer(), *self._baselines(), *self._overlap(), *self._published()]
+        leads = [self._by_scorer(), *self._baselines(), self._slices()]
+        return [*leads, *self._overlap(), *self._published()]
 
     def _tie(self, lead: Lead) -> str:
         link = next((each for each in self.declared if each.judge == lead.scorer), None)
@@ -103,7 +120,7 @@ class AuditResult(Result):
         rows: list[list[Cell]] = []
         for lead in self.margins:
             if lead.baseline == self.deciding_baseline:
-                leads = [each.margin for each in self.margins if each.scorer == lead.scorer]
+                leads = [each.worst_case for each in self.margins if each.scorer == lead.scorer]
                 beaten = sum(bool(margin and margin.above()) for margin in leads)
                 name = f"{lead.scorer} (claim)" if lead.role == "claim_judge" else lead.scorer
                 rows.append([name, self._tie(lead), lead.figure, f"{beaten} of {len(leads)}"])
@@ -133,6 +150,16 @@ class AuditResult(Result):
                 scope={"scorer": scorer},
                 detail=not decides or len(leads) < 2,
             )
+
+    def _slices(self) -> Table:
+        return Table(
+            "slices",
+            f"Lead of {self.system} by slice",
+            ["Where", "Scorer", "Baseline", "n", "Lead", "By itself"],
+            [[s.where, s.scorer, s.baseline, s.n, s.figure, s.verdict] for s in self.slices],
+            "Each scorer's 95% intervals hold over all the slices together.",
+            labels=3,
+        )
 
     def _overlap(self) -> Iterator[Table]:
         def table(name: str, title: str, tests: Sequence[Overlap], detail: bool = False) -> Table:

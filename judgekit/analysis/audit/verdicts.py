@@ -10,17 +10,25 @@ EvidenceKind = Literal["people", "panel", "claim_judge", "published"]
 """From most to least independent."""
 
 
-def verdict_of(margin: Estimate | None, claimed: float = 0) -> Verdict:
-    """On "the system leads by `claimed`", given an interval for its lead."""
-    if margin is None:
+def verdict_of(lead: Estimate | None, claimed: float = 0, *, converted: bool = False) -> Verdict:
+    """On "the system leads by more than `claimed`". A claim to be no worse has a negative one.
+
+    A lead that was `converted` from the scale of another scorer is only approximate. This scorer
+    must then show a lead, and must not rule out one of that size.
+    """
+    if lead is None:
         return "inconclusive"
-    if margin.below():
+    if claimed >= 0 and lead.below():
         return "reversed"
-    if margin.below(claimed):
-        return "not supported"
-    return "supported" if margin.above() else "inconclusive"
+    if lead.below(claimed):
+        return "inconclusive" if converted and claimed > 0 else "not supported"
+    return "supported" if lead.above(min(claimed, 0) if converted else claimed) else "inconclusive"
 
 
 def standing(verdict: Verdict) -> int:
     """A key by which the worst verdict comes first."""
     return get_args(Verdict).index(verdict)
+
+
+def refutes(verdict: Verdict) -> bool:
+    return standing(verdict) < standing("inconclusive")

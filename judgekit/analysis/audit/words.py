@@ -5,16 +5,13 @@ These say that a judge favours a system. Why it does is not in the data, so they
 
 from collections.abc import Iterator
 
+from judgekit.analysis.audit.claims import Claim
 from judgekit.analysis.audit.facts import AuditFacts
-from judgekit.analysis.audit.findings import excess_in_words
 from judgekit.analysis.audit.published import PublishedMargin
 from judgekit.analysis.audit.result import Lead
-from judgekit.analysis.audit.verdicts import Verdict, standing
-from judgekit.analysis.loading.scoreset import PEOPLE
-from judgekit.circularity import independent_presets
+from judgekit.analysis.audit.verdicts import Verdict, refutes, standing
 from judgekit.output.results import EstimateCell
-from judgekit.stats import power
-from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS
+from judgekit.stats.base import FEWEST_CLUSTERS, Estimate
 from judgekit.text import count, listing
 
 Ground = tuple[Verdict, str]
@@ -23,12 +20,9 @@ Ground = tuple[Verdict, str]
 
 def grounds(facts: AuditFacts) -> list[Ground]:
     """Worst for the claim first. The first one's verdict is the audit's."""
-    considered = [*_from_evidence(facts), *_from_omissions(facts), *_from_circularity(facts)]
+    checks = (_from_evidence, _from_size, _from_slices, _from_omissions, _from_circularity)
+    considered = [ground for check in checks for ground in check(facts)]
     return sorted(considered, key=lambda ground: standing(ground[0]))
-
-
-def _rests_on_people(facts: AuditFacts) -> bool:
-    return bool(facts.deciding) and facts.deciding[0].scorer == PEOPLE
 
 
 def _from_evidence(facts: AuditFacts) -> Iterator[Ground]:
@@ -36,12 +30,52 @@ def _from_evidence(facts: AuditFacts) -> Iterator[Ground]:
         yield "inconclusive", _no_evidence(facts)
         return
     worst = facts.deciding[0]
+    yield worst.verdict, _in_words(facts, worst)
     if isinstance(worst, PublishedMargin):
-        yield worst.verdict, _figures_in_words(facts, worst)
         return
-    yield worst.verdict, _lead_in_words(facts, worst)
     if others := [each.baseline for each in facts.deciding[1:] if each.verdict != "supported"]:
         yield "inconclusive", f"The claim is not shown against {listing(others)} either."
+
+
+def _from_size(facts: AuditFacts) -> Iterator[Ground]:
+    """A claimed size is tested on its own scale, whatever other evidence there is."""
+    size, tested = facts.claim.size, facts.by_claims_judge
+    if not size or not facts.deciding or facts.deciding[0] in tested:
+        return
+    if not tested:
+        yield (
+            "inconclusive",
+            f"The claimed {abs(size):g} is on the scale of {facts.judge}, whose scores are not in "
+            "the evidence, so it could not be tested.",
+        )
+    else:
+        verdict = max(tested[0].verdict, "not supported", key=standing)
+        yield verdict, _in_words(facts, tested[0])
+
+
+def _from_slices(facts: AuditFacts) -> Iterator[Ground]:
+    """A slice that the claim names must bear it out. Any other can only count against it."""
+    named = bool(facts.claim.by)
+    against = [
+        s for s in facts.slices if refutes(s.verdict) or (named and s.verdict != "supported")
+    ]
+    if against:
+        worst = against[0]
+        yield max(worst.verdict, "not supported", key=standing), _in_words(facts, worst)
+    if others := [*dict.fromkeys(s.where for s in against if s.where != against[0].where)]:
+        yield "inconclusive", f"The claim is not shown where {listing(others, joint='or')} either."
+    if named and facts.slices and not against:
+        yield "supported", f"It holds in every {listing(facts.claim.by)}."
+
+
+def _in_words(facts: AuditFacts, lead: Lead | PublishedMargin) -> str:
+    if isinstance(lead, PublishedMargin):
+        return _figures_in_words(facts, lead)
+    who = lead.scorer
+    if lead.role == "panel":
+        who = f"independent judges ({listing(facts.panel)})"
+    where = f", where {lead.where}" if lead.slice else ""
+    return f"By {who}{where}, {_lead_in_words(facts, lead)}."
 
 
 def _no_evidence(facts: AuditFacts) -> str:
@@ -51,50 +85,80 @@ def _no_evidence(facts: AuditFacts) -> str:
 
 
 def _lead_in_words(facts: AuditFacts, lead: Lead) -> str:
-    system, who = facts.claim.system, lead.scorer
-    if facts.evidence == "panel":
-        who = f"independent judges ({listing(facts.panel)})" if len(facts.panel) > 1 else who
+    system = facts.claim.system
+    failures = count(lead.missing, "missing result")
+    if lead.with_failures:
+        size = EstimateCell(lead.with_failures, lead.digits, "signed").in_words()
+        return (
+            f"counting its {failures} as worst, the lead of {system} over {lead.baseline} is "
+            f"{size}{_reading(facts, lead, lead.with_failures)}"
+        )
     if not lead.n:
-        return f"By {who}, {system} and {lead.baseline} have no scored input in common."
+        return f"{system} and {lead.baseline} have no scored input in common"
     if not lead.margin:
-        return f"By {who}, every item has the same score."
+        return "every item has the same score"
     if lead.margin.low is None:
         return (
-            f"By {who}, {system} and {lead.baseline} share too few inputs for an interval, which "
-            f"takes {FEWEST_CLUSTERS} independent ones."
+            f"{system} and {lead.baseline} share too few inputs for an interval, which takes "
+            f"{FEWEST_CLUSTERS} independent ones"
         )
     size = f"{lead.figure.in_words()} on {count(lead.n, 'input')}"
-    if lead.verdict == "supported" and len(facts.deciding) > 1:
-        closest = f"the closest is {lead.baseline}, at {size}"
-        return f"By {who}, {system} leads every baseline in the data; {closest}."
-    text = f"By {who}, the lead of {system} over {lead.baseline} is {size}"
-    if lead.verdict == "not supported":
-        kind = "real, but " if lead.margin.above() else ""
-        return f"{text}: {kind}short of the claimed {facts.claim.margin:g}."
-    endings = {
-        "reversed": f": {lead.baseline} is the better.",
-        "inconclusive": ": either could be the better.",
-        "supported": ".",
-    }
-    return text + endings[lead.verdict]
+    text = f"the lead of {system} over {lead.baseline} is {size}"
+    if lead.verdict == "supported" and len(facts.deciding) > 1 and not facts.claim.size:
+        text = (
+            f"{system} leads every baseline in the data; the closest is {lead.baseline}, at {size}"
+        )
+    if facts.rests_on_missing(lead):
+        worst = " to ".join(EstimateCell(lead.worst_case, lead.digits, "signed").ends)
+        lacking = {system: lead.missing, lead.baseline: lead.baseline_missing}
+        whose = listing(f"{n:,} of {name}" for name, n in lacking.items() if n)
+        return f"{text}, but {worst} once missing results ({whose}) count as worst"
+    text += _reading(facts, lead, lead.margin)
+    if lead.verdict == "supported" and lead.missing:
+        text += f"; that survives counting its {failures} as worst"
+    return text
+
+
+def _reading(facts: AuditFacts, lead: Lead, interval: Estimate) -> str:
+    """What an interval says of the claim, to end a sentence with."""
+    size = f"{abs(facts.claim.size):g}"
+    if lead.scorer != facts.judge:
+        size += f" (about {abs(lead.claimed):.2g} on this scale)"
+    if lead.claimed < 0:
+        if interval.below(lead.claimed):
+            return f": it is worse by more than {size}"
+        could = "is not" if interval.above(lead.claimed) else "could be"
+        return f": it {could} worse by more than {size}"
+    if interval.below():
+        return f": {lead.baseline} is the better"
+    real = "real, but " if interval.above() else ""
+    if interval.below(lead.claimed):
+        return f": {real}short of the claimed {size}"
+    if not interval.above():
+        return ": either could be the better"
+    if lead.verdict != "supported":
+        return f": real, but not shown to reach the claimed {size}"
+    return f", more than the claimed {size}" if lead.claimed and lead.scorer == facts.judge else ""
 
 
 def _figures_in_words(facts: AuditFacts, lead: PublishedMargin) -> str:
+    claim = facts.claim
     text = (
-        f"By {lead.scorer}, {facts.claim.system} has {lead.figures[0]} against {lead.figures[1]} "
-        f"for {lead.baseline}"
+        f"By {lead.scorer}, {claim.system} has {lead.figures[0]} against {lead.figures[1]} for "
+        f"{lead.baseline}"
     )
     if lead.interval:
         size = EstimateCell(lead.interval, lead.digits + 1, "signed").in_words()
-        if lead.verdict == "not supported":
-            size += f", short of the claimed {facts.claim.margin:g}"
+        if claim.size and lead.on_claimed_scale:
+            size += f", and the claim needs more than {claim.size:+g}"
         return f"{text}; with the published SD the lead is {size}."
     if lead.verdict == "not supported":
-        return (
-            f"{text}, which is {'less than the claimed' if lead.margin.value > 0 else 'no'} lead."
-        )
+        if claim.no_worse_than:
+            return f"{text}, which is worse by {claim.no_worse_than:g} or more."
+        what = "less than the claimed" if lead.margin.value > 0 else "no"
+        return f"{text}, which is {what} lead."
     if not lead.break_even_sd:
-        return f"{text}; with no sample size or spread given, that is inconclusive."
+        return f"{text}; without both a sample size and an SD, that is inconclusive."
     return (
         f"{text}. That is inconclusive: over {lead.n:,} inputs it is significant only if paired "
         f"differences have an SD below {lead.break_even_sd.value:.3f}, and none is published."
@@ -104,7 +168,7 @@ def _figures_in_words(facts: AuditFacts, lead: PublishedMargin) -> str:
 def _from_omissions(facts: AuditFacts) -> Iterator[Ground]:
     claim = facts.claim
     needed = [name for name in facts.omitted if claim.claims_best or name in claim.baselines]
-    ahead = [m for m in facts.published if m.baseline in needed and m.margin.value <= 0]
+    ahead = [m for m in facts.published if m.baseline in needed and _is_ahead(claim, m)]
     for each in ahead:
         yield (
             "not supported",
@@ -115,8 +179,12 @@ def _from_omissions(facts: AuditFacts) -> Iterator[Ground]:
         yield "inconclusive", f"The evidence has no comparison with {listing(rest)}."
 
 
+def _is_ahead(claim: Claim, figures: PublishedMargin) -> bool:
+    return refutes(figures.verdict) if claim.no_worse_than else figures.margin.value <= 0
+
+
 def _from_circularity(facts: AuditFacts) -> Iterator[Ground]:
-    if _rests_on_people(facts) or not facts.deciding:
+    if facts.rests_on_people or not facts.deciding:
         return
     system, scorer = facts.claim.system, facts.deciding[0].scorer
     link = next((each for each in facts.links if each.judge == scorer), None)
@@ -126,7 +194,7 @@ def _from_circularity(facts: AuditFacts) -> Iterator[Ground]:
             f"{facts.judge if facts.circular else scorer} is circular for {system}, so only people "
             "can support the claim: even independent judges share its errors.",
         )
-    elif facts.evidence != "panel" and link and link.circular is None:
+    elif facts.evidence != "panel" and link and link.circular is None and not _is_plain_gate(facts):
         yield (
             "inconclusive",
             f"The verdict rests on {scorer} alone, which may not be independent of {system}.",
@@ -139,82 +207,11 @@ def _from_circularity(facts: AuditFacts) -> Iterator[Ground]:
         )
 
 
-def limits(facts: AuditFacts) -> Iterator[str]:
-    """What the audit cannot tell."""
-    if facts.circular is None:
-        yield f"Whether {facts.judge} is circular. {facts.links[0].explanation}"
-    for test in (each for each in facts.overlap if each.named and not each.flagged):
-        subject = f"Whether {test.judge} favours {test.system}"
-        if test.excess:
-            text = f"{subject}. No flag is not a clearance: the excess is {excess_in_words(test)}."
-            if test.reference == "panel":
-                text += " A panel that shares the taste would hide it."
-            yield text
-        else:
-            yield f"{subject}: {test.reason}."
-    if any(each.flagged for each in facts.overlap):
-        yield (
-            "Why a judge favours a system. Tuning against it, a shared origin and an innocent "
-            "taste look the same in scores."
-        )
-    if screened := [each for each in facts.overlap if not each.named]:
-        tested = sum(each.flagged is not None for each in screened)
-        yield (
-            f"Whether other overlap exists. Screening could test {tested} of "
-            f"{count(len(screened), 'pair')}, and it finds only large effects."
-        )
-    if facts.evidence == "published":
-        yield "Whether a judge favours the system. That takes each item's scores, not means."
-    if not _rests_on_people(facts):
-        yield "Whether people agree: the verdict rests on no ratings."
-    sizes = [each.clusters for each in facts.deciding if isinstance(each, Lead)]
-    if any(FEWEST_CLUSTERS <= size < ROUGH_CLUSTERS for size in sizes):
-        yield f"The exact lead: under {ROUGH_CLUSTERS} independent inputs give rough intervals."
-
-
-def next_steps(facts: AuditFacts, verdict: Verdict) -> Iterator[str]:
-    """What would settle it."""
-    system, by_people = facts.claim.system, _rests_on_people(facts)
-    if verdict == "supported" and by_people:
-        return
-    if facts.omitted:
-        yield f"Score {listing(facts.omitted)} on the same inputs, in the same run as {system}."
-    if facts.evidence == "published":
-        yield "Obtain each item's scores and ratings, or at least the SD of paired differences."
-    worst = facts.deciding[0] if facts.deciding else None
-    if isinstance(worst, Lead) and worst.verdict == "inconclusive":
-        yield from _more_inputs(facts, worst)
-    if not by_people:
-        yield "Have people rate a random sample of the inputs, blind. `judgekit plan` draws one."
-    if facts.circular is None and not facts.config.systems[system].targets():
-        yield f"Declare what {system} was tuned against, with --trained-against J or `none`."
-    elif facts.circular is None:
-        yield "Declare each judge's lineage under [judges.NAME], in the claim or judgekit.toml."
-    if (
-        facts.circular
-        and not facts.panel
-        and (presets := independent_presets([system], facts.config))
-    ):
-        yield f"For a cheaper check, score with independent judges, such as {listing(presets[:3])}."
-
-
-def _more_inputs(facts: AuditFacts, lead: Lead) -> Iterator[str]:
-    what = "rated inputs" if lead.scorer == PEOPLE else "inputs"
-    if not lead.margin or lead.margin.low is None:
-        yield (
-            f"Compare {facts.claim.system} and {lead.baseline} on more of the same {what}, or "
-            "narrow the claim with --baseline or --where."
-        )
-    elif lead.sd and lead.margin.value:
-        size = abs(lead.margin.value)
-        needed = power.inputs_needed(size, lead.sd, comparisons=len(facts.deciding))
-        if needed > lead.n:
-            yield (
-                f"If the gap to {lead.baseline} really is {size:.{lead.digits}f}, showing it takes "
-                f"about {float(f'{needed:.2g}'):,.0f} {what} (80% power); there are {lead.n:,}."
-            )
-        else:
-            yield f"Add {what}: the present {lead.n:,} are close to enough."
+def _is_plain_gate(facts: AuditFacts) -> bool:
+    """A buyer cannot declare a vendor's tuning, and must still be able to ask "no worse?"."""
+    return (
+        bool(facts.claim.no_worse_than) and not facts.config.systems[facts.claim.system].targets()
+    )
 
 
 def conclusion(facts: AuditFacts, verdict: Verdict) -> str:
@@ -226,6 +223,8 @@ def conclusion(facts: AuditFacts, verdict: Verdict) -> str:
         "published": "published figures",
     }[facts.evidence]
     text = f'The claim "{facts.claim.statement()}" is {verdict}, on the evidence of {basis}'
+    if any(isinstance(e, Lead) and e.with_failures for e in facts.deciding[:1]):
+        text += ", with missing results counted as worst"
     faults = []
     if facts.circular:
         faults.append("is circular")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from judgekit.analysis.loading.scoreset import ScoreSet
-from judgekit.analysis.missing import assumed_worst
+from judgekit.analysis.missing import SPARSE_DESIGN, assumed_worst
 from judgekit.analysis.rank.result import Ranking, RankResult, leading
 from judgekit.output.results import EstimateCell
 from judgekit.stats.base import ROUGH_CLUSTERS
@@ -114,7 +114,7 @@ def _remarks(ranking: Ranking, unit: str) -> Iterator[str]:
 
 def _on_missing(ranking: Ranking) -> Iterator[str]:
     if ranking.sparse_design:
-        yield "no input has every system, so a gap with no stated cause is not counted as a failure"
+        yield SPARSE_DESIGN
     elif any(each.coverage.scored < each.coverage.inputs for each in ranking.ranked):
         fate = "survives" if ranking.order_survives_missing else "does not survive"
         yield f"the order on {ranking.dimension} {fate} counting missing items as worst"

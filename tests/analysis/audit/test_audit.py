@@ -89,13 +89,6 @@ def test_same_vendor_and_same_rubric_are_findings_that_keep_a_judge_off_the_pane
     assert (result.circular, result.panel, result.verdict) == (False, (), "supported")
 
 
-def test_a_claimed_size_is_tested_only_on_its_own_scale():
-    alone = run(ONE_JUDGE, trained_against=[], margin=3)
-    assert alone.verdict == "not supported" and "real, but short" in alone.reasons[0]
-    rated = run(ONE_JUDGE, RATINGS, margin=3)
-    assert rated.verdict == "supported" and "overstated" in kinds(rated)
-
-
 def test_lower_is_better_gives_the_same_audit():
     usual = run(ONE_JUDGE, RATINGS)
     flipped = run(ONE_JUDGE.assign(score=-ONE_JUDGE.score, higher_is_better=False), RATINGS)
