@@ -54,7 +54,7 @@ def effective_sd(table: Floats, cluster: Ints) -> Floats:
     return np.asarray((se * np.sqrt(np.isfinite(table).sum(axis=0))).round(12))
 
 
-def _estimates(value: Floats, half_width: Floats, clusters: Ints) -> list[Estimate | None]:
+def as_estimates(value: Floats, half_width: Floats, clusters: Ints) -> list[Estimate | None]:
     def one(mean: float, half: float, size: int) -> Estimate | None:
         if size >= FEWEST_CLUSTERS and half > _NOTHING:
             return Estimate.around(mean, half)
@@ -139,7 +139,7 @@ def simultaneous_means(
     if reach is None:
         reach = np.where(tested, 0, np.abs(value))
     half = np.maximum(critical * se, reach * _unseen_share(clusters, alpha))
-    return _estimates(value, half, clusters)
+    return as_estimates(value, half, clusters)
 
 
 def _resampled_t(errors: Floats, share: Floats, resamples: Bootstrap) -> Floats:
@@ -180,7 +180,7 @@ def assisted_means(
     tested = (clusters >= FEWEST_CLUSTERS) & (se > _NOTHING)
     level = _joint_level(errors[:, tested] / se[tested], alpha, draws, seed)
     half = np.maximum(_t_quantile(clusters - 2, level) * se, reach * _unseen_share(clusters, alpha))
-    return _estimates(value, half, clusters)
+    return as_estimates(value, half, clusters)
 
 
 def _on_unrated(human: Floats, judge: Floats) -> Floats:
@@ -228,7 +228,7 @@ def rates(table: Floats, cluster: Ints) -> list[Estimate | None]:
     low, high = np.clip([centre - half, centre + half], 0, 1).round(12).tolist()
     return [
         Estimate(rate.value, low[at], high[at]) if rate and rate.low is not None else rate
-        for at, rate in enumerate(_estimates(share, half, clusters))
+        for at, rate in enumerate(as_estimates(share, half, clusters))
     ]
 
 

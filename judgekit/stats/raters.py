@@ -34,6 +34,21 @@ def z_scores(score: Floats, rater: Ints) -> Floats:
     return ratio(score - _mean(score, rater)[rater], _sample_sd(score, rater)[rater])
 
 
+def mos_noise(score: Floats, item: Ints, rater: Ints) -> Floats | None:
+    """The variance that raters add to each item's MOS. `None` unless most items have two ratings.
+
+    Raters differ in leniency, and as far as all items share their raters, that moves no MOS.
+    """
+    count = np.bincount(item)
+    if (count > 1).mean() < 0.5:
+        return None
+    variance = _sample_sd(score, item) ** 2
+    variance = np.where(count > 1, variance, np.nanmean(variance))
+    leniency = _mean(score - _mean(score, item)[item], rater)
+    shared = np.var(leniency, ddof=1) / len(leniency) if len(leniency) > 1 else 0.0
+    return np.asarray(variance / count - shared)
+
+
 def screen_bt500(score: Floats, item: Ints, rater: Ints) -> Ints:
     """The raters that ITU-R BT.500 rejects: often far from the others, and on both sides."""
     kurtosis = ratio(_moment(score, item, 4), _moment(score, item, 2) ** 2)
