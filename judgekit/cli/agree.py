@@ -16,7 +16,7 @@ def agree(
     human: shared.Human = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN,...", help="Repeat within each value of these slices."),
+        typer.Option(metavar="COLUMN,...", help="Repeat within these slices, and test for bias."),
     ] = None,
     dimension: shared.Dimensions = None,
     *,

@@ -19,6 +19,10 @@ def rank(
     human: shared.Human = None,
     system: Annotated[list[str] | None, typer.Option(metavar="S", help="Only this system.")] = None,
     dimension: shared.Dimensions = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN,...", help="Add each system's gaps between these groups."),
+    ] = None,
     usable_at: Annotated[
         str | None, typer.Option(metavar="T", help=f"The least usable score. {_PER_SCORER}")
     ] = None,
@@ -43,6 +47,7 @@ def rank(
         human,
         systems=system or (),
         dimensions=dimension or (),
+        by=shared.listed(by),
         usable_at=_per_scorer(usable_at, "--usable-at"),
         equivalent_within=_per_scorer(equivalent_within, "--equivalent-within"),
         draws=draws,

@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.agree.bias import conclude_bias, measure_bias
 from judgekit.analysis.agree.result import (
     Agreement,
     AgreementResult,
@@ -53,6 +54,7 @@ def agree(
         human: Tables of people's ratings of the same items.
         by: Slices to repeat the comparison in. Their correlations are averaged by Fisher's z,
             over the last slice first: `("task", "system")` gives each task the same weight.
+            Each judge is also tested for marking a group of each slice down.
         dimensions: Only these dimensions.
         draws: How many resamples the intervals rest on.
         seed: Fixes the resamples, so that the same call gives the same figures.
@@ -64,9 +66,9 @@ def agree(
     _require_comparison(data, chosen, rated, by)
     groups = _groups(data, by)
     pooled, sliced, averages, differences = [], [], [], []
-    for dimension in rated:
+    drawn = {name: resample(data, data.ratings[name].mos, draws=draws, seed=seed) for name in rated}
+    for dimension, resamples in drawn.items():
         mos = data.ratings[dimension].mos
-        resamples = resample(data, mos, draws=draws, seed=seed)
         views = [
             JudgeAgainstMos(data, each, mos, resamples) for each in _with_panel(data, dimension)
         ]
@@ -78,6 +80,8 @@ def agree(
             averages.append(average)
     matrix = [pair for name in chosen for pair in _judge_matrix(data, name, draws, seed)]
     people = [_reliability(data, data.ratings[name], draws, seed) for name in rated]
+    notes = [*data.notes, *_caveats(data, pooled, sliced, matrix, people)]
+    bias = measure_bias(data, drawn, by, notes) if by else []
     result = AgreementResult(
         agreement=tuple(pooled),
         differences=tuple(differences),
@@ -85,13 +89,14 @@ def agree(
         raters=tuple(people),
         slices=tuple(sliced),
         averages=tuple(averages),
+        bias=tuple(bias),
         cluster=data.cluster_by,
         draws=draws,
         seed=seed,
         conclusion="",
-        notes=(*data.notes, *_caveats(data, pooled, sliced, matrix, people)),
+        notes=tuple(dict.fromkeys(notes)),
     )
-    return replace(result, conclusion=conclude(result))
+    return replace(result, conclusion=f"{conclude(result)} {conclude_bias(bias)}".strip())
 
 
 def _require_comparison(data: ScoreSet, chosen: list[str], rated: list[str], by: list[str]) -> None:

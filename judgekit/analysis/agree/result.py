@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from judgekit.analysis.agree.bias import Bias, bias_tables
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
@@ -111,6 +112,8 @@ class AgreementResult(Result):
     raters: tuple[Reliability, ...]
     slices: tuple[Agreement, ...]
     averages: tuple[Average, ...]
+    bias: tuple[Bias, ...] = ()
+    """For each judge, and each group of each column of `by`."""
     cluster: str
     draws: int
     seed: int
@@ -137,6 +140,7 @@ class AgreementResult(Result):
         paired = dict.fromkeys(pair.dimension for pair in self.judge_matrix)
         tables = [table for name in rated for table in self._against_people(name)]
         tables += [table for name in rated if self.averages for table in self._by_slice(name)]
+        tables += bias_tables(self.bias)
         tables += [self._matrix(name, detail=name in rated[1:]) for name in paired]
         return [*tables, self._raters(), self._differences()]
 

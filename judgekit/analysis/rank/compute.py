@@ -8,10 +8,11 @@ from typing import Unpack
 import numpy as np
 
 from judgekit.analysis.loading.api import Reading, Sources, load, names
-from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
 from judgekit.analysis.margins import ScoreGrid, grid_of
 from judgekit.analysis.people import each_rater, grid_of_people
 from judgekit.analysis.rank.dimensions import conclude_dimensions
+from judgekit.analysis.rank.gaps import conclude_gaps, measure_gaps
 from judgekit.analysis.rank.ranker import Ranker
 from judgekit.analysis.rank.result import Ranking, RankResult
 from judgekit.analysis.rank.words import caveats, conclude
@@ -30,6 +31,7 @@ def rank(
     *,
     systems: str | Iterable[str] = (),
     dimensions: str | Iterable[str] = (),
+    by: str | Iterable[str] = (),
     usable_at: PerScorer = None,
     equivalent_within: PerScorer = None,
     draws: int = DRAWS,
@@ -43,6 +45,7 @@ def rank(
         human: Tables of people's ratings of the same items.
         systems: Only these systems.
         dimensions: Only these dimensions.
+        by: Columns that put the inputs into groups. Each system's gaps between them are added.
         usable_at: The least usable score: one number, or one for each scorer by name.
         equivalent_within: Two systems are equivalent if the whole interval of their margin is
             within this of zero. One number, or one for each scorer by name.
@@ -68,7 +71,7 @@ def rank(
                 if len(groups) == 1 or ranker.scored:
                     yield ranker.ranking(_for(usable_at, scorer), _for(equivalent_within, scorer))
 
-    by_scorer, by_rater = list[Ranking](), list[Ranking]()
+    by_scorer, by_rater, measures = list[Ranking](), list[Ranking](), list[ScoreColumn]()
     for dimension in data.dimensions(names(dimensions)):
         views = [grid_of(data, each, draws=draws, seed=seed) for each in data.judged(dimension)]
         if ratings := data.ratings.get(dimension):
@@ -76,18 +79,21 @@ def rank(
             alone = each_rater(data, ratings)
             by_rater += rankings([grid_of(data, each, draws=draws, seed=seed) for each in alone])
         by_scorer += rankings(views)
+        measures += [view.measure for view in views]
     if not any(standing.mean for ranking in by_scorer for standing in ranking.standings):
         raise InputError("There is no score to rank by: every one is missing.")
+    gaps = measure_gaps(data, measures, ranked, names(by), notes, draws=draws, seed=seed)
     result = RankResult(
         rankings=tuple(by_scorer),
         by_rater=tuple(by_rater),
+        gaps=tuple(gaps),
         cluster=data.cluster_by,
         draws=draws,
         seed=seed,
         conclusion="",
         notes=tuple(dict.fromkeys([*notes, *caveats(by_scorer, data)])),
     )
-    sentences = [conclude(result), conclude_dimensions(by_scorer, data)]
+    sentences = [conclude(result), conclude_dimensions(by_scorer, data), conclude_gaps(gaps)]
     return replace(result, conclusion=" ".join(filter(None, sentences)))
 
 

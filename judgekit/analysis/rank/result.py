@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from judgekit.analysis.loading.scoreset import PEOPLE
+from judgekit.analysis.rank.gaps import GroupGaps, gap_tables
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import count, listing
@@ -142,6 +143,8 @@ class RankResult(Result):
     """By dimension, then group, then scorer, with people first."""
     by_rater: tuple[Ranking, ...]
     """Where there are fewer than five raters."""
+    gaps: tuple[GroupGaps, ...] = ()
+    """Between the groups of each column of `by`."""
     cluster: str
     draws: int
     seed: int
@@ -162,7 +165,8 @@ class RankResult(Result):
         for group in sorted({ranking.group for ranking in self.rankings}):
             same = [ranking for ranking in self.rankings if ranking.group == group]
             tables.append(self._across(same, "paper", detail=True))
-        return tables
+        ranked = {ranking.dimension for ranking in self.rankings}
+        return [*tables, *gap_tables([each for each in self.gaps if each.dimension in ranked])]
 
     def _where(self, ranking: Ranking) -> str:
         grouped = any(each.group > 1 for each in self.rankings)
