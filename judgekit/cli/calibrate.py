@@ -26,6 +26,14 @@ def calibrate(
     ] = None,
     dimension: shared.Dimensions = None,
     name: Annotated[str, typer.Option(help="The calibrated judge's label.")] = "calibrated",
+    usable_at: Annotated[
+        float | None,
+        typer.Option(metavar="MOS", help="The worst usable MOS. With it, a threshold is chosen."),
+    ] = None,
+    usable_share: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Of passing images, to be usable.  [default: 0.9]"),
+    ] = None,
     features: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Also fit on image features, such as dinov2-small."),
@@ -57,7 +65,8 @@ def calibrate(
     if apply:
         choosing = reading.keys() & {"judges", "where", "mos", "rated_as", "plan"}
         fitting = (human, dimension, features, choosing, html, format, as_json)
-        if not to or any(fitting) or name != "calibrated":
+        promised = usable_at is not None or usable_share is not None
+        if not to or any(fitting) or promised or name != "calibrated":
             raise InputError(
                 "--apply takes SCORES, --to TABLE, and at most --images and --columns."
             )
@@ -75,6 +84,8 @@ def calibrate(
         dimensions=dimension or (),
         features=_features(features, scores, images),
         name=name,
+        usable_at=usable_at,
+        usable_share=usable_share,
         draws=draws,
         seed=seed,
         **reading,

@@ -13,7 +13,7 @@ from judgekit.errors import InputError
 
 app = command_app()
 
-_THRESHOLD = "One number for every dimension, or as in fit=3.5,overall=3."
+_THRESHOLD = "One number, or as in fit=3.5,overall=3, or a calibration's FILE.json."
 
 
 def _export(metavar: str, help: str) -> Any:
@@ -135,7 +135,9 @@ def critique(
         tell(f"Note: {note}")
 
 
-def _least_scores(text: str) -> float | dict[str, float]:
+def _least_scores(text: str) -> float | dict[str, float] | Path:
+    if text.lower().endswith(".json"):
+        return Path(text)
     try:
         if "=" in text:
             return {name: float(n) for name, n in name_pairs([text], "--threshold").items()}

@@ -7,6 +7,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from judgekit.analysis.calibrate import gating
 from judgekit.analysis.calibrate.problem import Problem, problem_of
 from judgekit.analysis.calibrate.result import CalibrationResult, conclude
 from judgekit.analysis.calibrate.validating import Validated, validate
@@ -44,6 +45,8 @@ def calibrate(
     dimensions: str | Iterable[str] = (),
     features: ImageFeatures | None = None,
     name: str = "calibrated",
+    usable_at: float | None = None,
+    usable_share: float | None = None,
     draws: int = DRAWS,
     seed: int = 0,
     **reading: Unpack[Reading],
@@ -59,11 +62,16 @@ def calibrate(
         dimensions: The rated dimensions to fit. By default, all.
         features: Features of the result images, from `image_features`.
         name: The new judge's label.
+        usable_at: The worst MOS of a usable image. With it, a threshold is chosen on the first
+            dimension, and saved in the calibration.
+        usable_share: The share of new images that pass the threshold which are to be usable, with
+            95% confidence. By default, 0.9.
         draws: Bootstrap resamples.
         seed: Seed of the folds and the resamples.
         **reading: How to read the tables, as for `analysis.loading.load`.
     """
     how, notes = ReadingOptions(**reading), list[str]()
+    promise = gating.promise_of(usable_at, usable_share)
     evidence = _evidence(scores, how, features, notes)
     if origin.origins(evidence.rows):
         raise InputError(
@@ -81,21 +89,27 @@ def calibrate(
     used = sorted({column.judge for problem in problems for column in problem.columns})
     judges = {label: _ingredient(label, data, evidence) for label in used}
     validated = [validate(problem, name, draws, notes) for problem in problems]
+    conclusions = [conclude(name, each.agreement[0], each.validations[0]) for each in validated]
+    gate = gating.choose(problems[0], validated[0].predicted, promise, notes) if promise else None
+    if gate:
+        conclusions.append(gating.conclude(gate))
     calibration = Calibration(
         judgekit=__version__,
         name=name,
         judges=judges,
         extractor=features.extractor if features else None,
+        threshold=gating.stored(gate) if gate else None,
         dimensions={
             problem.mos.dimension: _model(problem, each, evidence)
             for problem, each in zip(problems, validated, strict=True)
         },
     )
     return CalibrationResult(
-        conclusion=" ".join(conclude(name, f.agreement[0], f.validations[0]) for f in validated),
+        conclusion=" ".join(conclusions),
         notes=tuple(dict.fromkeys(notes)),
         agreement=tuple(row for each in validated for row in each.agreement),
         validation=tuple(row for each in validated for row in each.validations),
+        threshold=gate,
         cluster=data.cluster_by,
         draws=draws,
         seed=seed,
@@ -112,6 +126,8 @@ def apply_calibration(
 ) -> pd.DataFrame:
     """The calibrated judge's score table, with `score_low` and `score_high` and the slices.
 
+    If it has a threshold, `passes` is `yes`, `no`, or empty where there is no score to test.
+
     Args:
         calibration: What `calibrate` made, or the file that it was saved to.
         scores: Run folders and score tables of the judges that it reads.
@@ -120,7 +136,10 @@ def apply_calibration(
     """
     notes: list[str] = []
     evidence = _evidence(scores, ReadingOptions(columns=columns), features, notes)
-    table = calibrated_rows(load_calibration(calibration), evidence, notes)
+    calibration = load_calibration(calibration)
+    table = calibrated_rows(calibration, evidence, notes)
+    if calibration.threshold:
+        table["passes"] = gating.passes(table, calibration.threshold)
     for note in notes:
         log.warning(note)
     slices = [name for name in slice_columns(evidence.rows) if name not in table]

@@ -31,11 +31,35 @@ class Validation:
     """The mean width of those intervals, on the ratings' scale."""
 
 
+@dataclass(frozen=True)
+class Gate:
+    """The threshold from which `usable_share` of new images are usable, with 95% confidence.
+
+    The estimates are of the rated images, scored out of fold.
+    """
+
+    dimension: str
+    usable_at: float
+    usable_share: float
+    higher_is_better: bool
+    usable: Estimate | None
+    """The share of all images that are usable."""
+    score: float | None = None
+    """The worst calibrated score that passes. `None` if no threshold keeps the promise."""
+    reason: str | None = None
+    """Why there is none."""
+    passing: Estimate | None = None
+    usable_if_passing: Estimate | None = None
+    usable_rejected: Estimate | None = None
+    """The share of the usable images that do not pass."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class CalibrationResult(Result):
     agreement: tuple[Agreement, ...]
     """For each dimension: inputs held out, systems held out, then the judges, best first."""
     validation: tuple[Validation, ...]
+    threshold: Gate | None = None
     cluster: str
     draws: int
     seed: int
@@ -44,7 +68,24 @@ class CalibrationResult(Result):
 
     def tables(self) -> list[Table]:
         names = self.calibration.dimensions
-        return [table(name) for name in names for table in (self._agreement, self._validation)]
+        tables = [table(name) for name in names for table in (self._agreement, self._validation)]
+        return [*tables, self._gate(self.threshold)] if self.threshold else tables
+
+    def _gate(self, gate: Gate) -> Table:
+        shares = {
+            "Usable, of all images": gate.usable,
+            "Passing, of all images": gate.passing,
+            "Usable, of those that pass": gate.usable_if_passing,
+            "Rejected, of the usable": gate.usable_rejected,
+        }
+        return Table(
+            "threshold",
+            f"Threshold: {gate.dimension}",
+            ["Rated images", "Share"],
+            [[name, EstimateCell(each, style="percent")] for name, each in shares.items() if each],
+            f"Out of fold, with 95% intervals by {self.cluster}.",
+            {"dimension": gate.dimension},
+        )
 
     def _agreement(self, dimension: str) -> Table:
         return Table(

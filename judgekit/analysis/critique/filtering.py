@@ -2,23 +2,31 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from judgekit.aliases import StrPath
+from judgekit.analysis.calibrate.compute import apply_calibration
 from judgekit.analysis.critique.folders import ExportFolder, ExportRow, export_folder
 from judgekit.analysis.critique.images import ImageCritique
 from judgekit.analysis.critique.result import Critiques
 from judgekit.analysis.critique.rows import provenance, score_columns
+from judgekit.analysis.loading.calibrated.stored import Calibration, load_calibration
 from judgekit.errors import InputError
 from judgekit.io.tables import write_table
 from judgekit.media.images import BadImage, source_at
 from judgekit.runs.records import ImageEntry, ScaleInfo
+from judgekit.schema import ITEM
 from judgekit.stats.arrays import at_least
 from judgekit.text import require_known
+
+_Sorter = Callable[[ImageCritique], tuple[str, ExportRow]]
+"""Gives an image's manifest, and the columns that say why."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +39,30 @@ class Filtered:
 
 
 def filter_manifest(
-    critiques: Critiques, to: str | os.PathLike[str], *, threshold: float | Mapping[str, float]
+    critiques: Critiques,
+    to: StrPath,
+    *,
+    threshold: float | Mapping[str, float] | Calibration | StrPath,
 ) -> Filtered:
     """Write `kept.csv`, `rejected.csv` and `unscored.csv` into the folder `to`.
 
     An item is kept if it scores at least `threshold` on every dimension, or on each one named.
     An item that lacks one of those scores, and fails no other, is neither kept nor rejected.
+    `threshold` may also be a calibration that has one, or its file.
     """
-    folder, dimensions = Path(to), critiques.run.judges[critiques.judge].dimensions
-    least = _thresholds(threshold, dimensions)
+    folder = Path(to)
+    if isinstance(threshold, Calibration | str | os.PathLike):
+        sort = _by_calibration(critiques, load_calibration(threshold))
+    else:
+        least = _thresholds(threshold, critiques.run.judges[critiques.judge].dimensions)
+        sort = partial(_part_for, least=least)
     roles = critiques.spec.images
     several = [name for name, role in roles.items() if role.most > 1]
     parts: dict[str, list[ExportRow]] = {"kept": [], "rejected": [], "unscored": []}
     with export_folder(folder, "manifests") as copies:
         for image in critiques.images:
             item = critiques.run.items[image.input, image.system]
-            part, why = _part_for(image, least)
+            part, findings = sort(image)
             row: ExportRow = {"input": item.input, "system": item.system}
             row |= {role: _cell(entries, folder, copies) for role, entries in item.images.items()}
             if image.status == "bad_input":
@@ -54,7 +70,7 @@ def filter_manifest(
                 row |= dict.fromkeys(several, "")
             row |= item.fields
             row |= score_columns(critiques, image)
-            row["why"] = why
+            row |= findings
             row |= {
                 name if name.startswith("label_") else f"label_{name}": value
                 for name, value in provenance(critiques).items()
@@ -66,15 +82,36 @@ def filter_manifest(
     return Filtered(**{name: len(rows) for name, rows in parts.items()})
 
 
-def _part_for(image: ImageCritique, least: Mapping[str, float]) -> tuple[str, str]:
-    """Which manifest, and why."""
+def _by_calibration(critiques: Critiques, calibration: Calibration) -> _Sorter:
+    threshold = calibration.threshold
+    if not threshold:
+        raise InputError(
+            f"The calibration {calibration.name} has no threshold. Calibrate with --usable-at, and "
+            "see that it finds one."
+        )
+    table = apply_calibration(calibration, critiques.run.folder)
+    rows = table[table["dimension"] == threshold.dimension].set_index(ITEM).to_dict("index")
+    rule = f"{threshold.dimension} by {calibration.name} is worse than {threshold.score:g}"
+
+    def sort(image: ImageCritique) -> tuple[str, ExportRow]:
+        row = rows.get((image.input, image.system))
+        if not row or not row["passes"]:
+            return "unscored", {"why": image.reason or (row["rationale"] if row else "")}
+        part, why = ("kept", "") if row["passes"] == "yes" else ("rejected", rule)
+        return part, {"score_calibrated": row["score"], "why": why}
+
+    return sort
+
+
+def _part_for(image: ImageCritique, least: Mapping[str, float]) -> tuple[str, ExportRow]:
     scores = image.scores or {}
     given = [name for name in least if name in scores]
     if low := [name for name in given if not at_least(np.array(scores[name]), least[name])]:
-        return "rejected", "; ".join(f"{name} is below {least[name]:g}" for name in low)
+        return "rejected", {"why": "; ".join(f"{name} is below {least[name]:g}" for name in low)}
     if lacking := [name for name in least if name not in scores]:
-        return "unscored", image.reason or "; ".join(f"{name} was not assessed" for name in lacking)
-    return "kept", ""
+        unassessed = "; ".join(f"{name} was not assessed" for name in lacking)
+        return "unscored", {"why": image.reason or unassessed}
+    return "kept", {"why": ""}
 
 
 def _thresholds(

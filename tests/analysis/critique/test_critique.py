@@ -233,6 +233,23 @@ def test_a_threshold_parts_the_items_into_manifests_that_score_again(run, score,
     assert server.count == calls
 
 
+def test_a_calibrations_threshold_parts_the_items(run, cli):
+    scores = judgekit.open_run(run).scores().query("dimension == 'overall' and status == 'ok'")
+    earlier = pd.concat(scores.assign(input=scores["input"] + f"-{n}") for n in range(10))
+    ratings = earlier[["input", "system", "dimension"]].assign(mos=earlier["score"] + 0.5)
+    judgekit.calibrate(earlier, ratings, draws=100).calibration.save("plain.json")
+    judgekit.calibrate(earlier, ratings, usable_at=4, draws=100).calibration.save("gate.json")
+    assert (
+        "has no threshold"
+        in cli("critique", run, "--manifests", "a", "--threshold", "plain.json").stderr
+    )
+    said = cli("critique", run, "--manifests", "parts", "--threshold", "gate.json").stderr
+    assert "8 kept, 3 rejected, 1 unscored" in said
+    rejected = pd.read_csv("parts/rejected.csv").iloc[0]
+    assert rejected["score_calibrated"] == pytest.approx(2.5, abs=0.05)
+    assert rejected["why"].startswith("overall by calibrated is worse than 4.")
+
+
 def test_an_outfit_with_a_broken_image_is_not_passed_on_as_a_smaller_one(score, manifest):
     manifest.write_text(manifest.read_text().replace("blue.png", "gone.png", 1))
     filter_manifest(critique(score(manifest)), "parts", threshold=3)

@@ -93,6 +93,17 @@ class FittedDimension(Stored):
         return Bands(np.array(self.edges), np.array(self.half_widths))
 
 
+class Threshold(Stored):
+    """Of new images that pass it, `usable_share` are usable, with 95% confidence."""
+
+    dimension: str
+    score: float
+    """The worst calibrated score that passes."""
+    usable_at: float
+    """The worst MOS of a usable image."""
+    usable_share: float = Field(gt=0, lt=1)
+
+
 class Calibration(Stored):
     """A judge made from other judges' scores and people's ratings."""
 
@@ -105,9 +116,13 @@ class Calibration(Stored):
     extractor: str | None = None
     """Of the image features, if it reads any."""
     dimensions: dict[str, FittedDimension] = Field(min_length=1)
+    threshold: Threshold | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Left out when there is none, since the file's text identifies the calibrated judge."""
 
     @model_validator(mode="after")
     def _names_its_judges(self) -> Self:
+        if self.threshold and self.threshold.dimension not in self.dimensions:
+            raise ValueError("its threshold is on a dimension that it does not score")
         for model in self.dimensions.values():
             if {column.judge for column in model.columns} - self.judges.keys():
                 raise ValueError("it reads a judge whose lineage it does not give")
