@@ -11,6 +11,7 @@ from .analysis.critique.filtering import filter_manifest as filter_manifest
 from .analysis.loading.calibrated.inputs import ImageFeatures as ImageFeatures
 from .analysis.plan import plan as plan
 from .analysis.rank.compute import rank as rank
+from .analysis.watch.compute import watch as watch
 from .errors import InputError as InputError
 from .errors import JudgekitError as JudgekitError
 from .errors import Stopped as Stopped

@@ -15,6 +15,7 @@ from judgekit.analysis.critique.result import Critiques
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.compute import rank
+from judgekit.analysis.watch.result import WatchResult
 from judgekit.datasets.load import DataSource
 from judgekit.errors import InputError
 from judgekit.io.files import write_atomic
@@ -48,15 +49,30 @@ class Report:
 
 
 def write_html(
-    result: Result, to: StrPath, *, title: str = "", plots: StrPath | None = None
+    result: Result,
+    to: StrPath,
+    *,
+    title: str = "",
+    plots: StrPath | None = None,
+    data: DataSource | None = None,
 ) -> Report:
-    """One analysis as a page. Only critiques have a gallery. `plots` is a folder for copies."""
+    """One analysis as a page. `plots` is a folder for copies.
+
+    Only critiques and `watch` have a gallery. For `watch`, `data` is as for `write_report`.
+    """
     section = section_of(result)
     if isinstance(result, Critiques):
         return _write_critiques(result, section, html_path(to), title or "Critiques")
     draws, seed = getattr(result, "draws", 0), getattr(result, "seed", 0)
     facts = _resampling(draws, seed) if draws else []
-    return _write(Page(title or section.title, facts, [section]), html_path(to), plots)
+    page = Page(title or section.title, facts, [section])
+    if isinstance(result, WatchResult) and result.diagnosis and result.diagnosis.items:
+        parting = [each.items for each in result.diagnosis.items]
+        evidence = gather(result.data, result.data.source.runs, data, {})
+        fill = partial(build_gallery, result.data, evidence, only=parting)
+        page = replace(page, sections=[section, _GALLERY])
+        return _write_with_gallery(page, html_path(to), plots, MAX_MB, fill)
+    return _write(page, html_path(to), plots)
 
 
 def write_report(

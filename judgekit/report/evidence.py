@@ -7,7 +7,7 @@ import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates, defect_rates
 from judgekit.analysis.loading.scoreset import SCORER, ScoreSet
-from judgekit.analysis.loading.sources import MODEL
+from judgekit.analysis.loading.sources import MODEL, ScoreRows
 from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, Needs, Role
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
@@ -48,7 +48,7 @@ def gather(
     rows = scores.source.with_prose()
     rows = rows.assign(judge=rows[SCORER], model=rows[MODEL])
     rows = rows.reindex(columns=_COLUMNS).astype("str").fillna("").reset_index(drop=True)
-    pictures, texts = _shown(runs, data, columns)
+    pictures, texts = _shown(runs, scores.source, data, columns)
     try:
         defects = defect_rates(rows) if (rows["defects"] != "").any() else []
     except InputError as error:
@@ -59,14 +59,15 @@ def gather(
 
 
 def _shown(
-    runs: Sequence[Run], data: DataSource | None, columns: Mapping[str, str]
+    runs: Sequence[Run], source: ScoreRows, data: DataSource | None, columns: Mapping[str, str]
 ) -> tuple[dict[ItemKey, dict[str, list[Located]]], dict[ItemKey, dict[str, str]]]:
     pictures: dict[ItemKey, dict[str, list[Located]]] = {}
     texts: dict[ItemKey, dict[str, str]] = {}
     hashes: dict[tuple[ItemKey, str, int], str] = {}
     for run in runs:
         read = {name for judge in run.judges.values() for name in judge.texts} | {"prompt"}
-        for key, entry in run.items.items():
+        for item_key, entry in run.items.items():
+            key = source.key_of(item_key, {**entry.fields, "run": run.folder.resolve().name})
             texts.setdefault(key, {}).update({k: v for k, v in entry.fields.items() if k in read})
             for role, images in entry.images.items():
                 located = [Located(source_at(e.source), e.sha256) for e in images if e.source]
@@ -75,12 +76,12 @@ def _shown(
     if data is not None:
         known = {k: v for k, v in columns.items() if k in (*ITEM, *_ANY_PICTURES.images, "result")}
         for item in load_dataset(data, _ANY_PICTURES, columns=known).items:
-            key = (item.input, item.system)
+            key = source.key_of((item.input, item.system), item.fields)
             if prompt := item.fields.get("prompt"):
                 texts.setdefault(key, {}).setdefault("prompt", prompt)
             for role, sources in item.images.items():
                 pictures.setdefault(key, {})[role] = [
-                    Located(source, hashes.get((key, role, at), ""))
-                    for at, source in enumerate(sources)
+                    Located(each, hashes.get((key, role, at), ""))
+                    for at, each in enumerate(sources)
                 ]
     return pictures, texts

@@ -53,15 +53,21 @@ def build_gallery(
     images: bool = True,
     seed: int = 0,
     progress: Progress | None = None,
+    only: Sequence[Sequence[int]] = (),
 ) -> Gallery:
-    """`room` is in bytes."""
+    """`room` is in bytes. `only` has the items to show, input by input, in place of all."""
     cards = _Cards(scores, evidence, dimensions, images)
-    distinct = {identity(each) for at in range(len(cards.keys)) for each in cards.pictures(at)}
+    if only:
+        rows = dict(enumerate(only))
+    else:
+        order = by_interest(scores, cards.measures, cards.with_defects(), seed)
+        rows = {number: cards.of_input[number] for number in order}
+    distinct = {identity(e) for items in rows.values() for at in items for e in cards.pictures(at)}
     shown, used = {}, len(embedded_json(cards.legend()))
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         thumbnails = Thumbnails(side_for(len(distinct), room), pool)
-        for number in by_interest(scores, cards.measures, cards.with_defects(), seed):
-            items, stored = cards.of_input[number], len(thumbnails.urls)
+        for number, items in rows.items():
+            stored = len(thumbnails.urls)
             thumbnails.add(each for at in items for each in cards.pictures(at))
             entry = cards.entry(items, thumbnails)
             used += len(embedded_json([entry, thumbnails.urls[stored:]]).encode(errors="replace"))
@@ -71,7 +77,7 @@ def build_gallery(
             shown[number] = entry
             if progress:
                 progress("Filling the gallery", len(shown), len(scores.inputs))
-    notes = _notes(scores, len(shown), thumbnails, hidden=bool(evidence.pictures) and not images)
+    notes = _notes(len(rows), len(shown), thumbnails, hidden=bool(evidence.pictures) and not images)
     entries = [shown[number] for number in sorted(shown)]
     data = {**cards.legend(), "inputs": entries, "pictures": thumbnails.urls}
     return Gallery(embedded_json(data), len(shown), notes)
@@ -211,12 +217,12 @@ def _overviews(rows: pd.DataFrame) -> Mapping[ItemKey, Mapping[str, dict[str, An
     return overviews
 
 
-def _notes(scores: ScoreSet, shown: int, thumbnails: Thumbnails, hidden: bool) -> tuple[str, ...]:
+def _notes(inputs: int, shown: int, thumbnails: Thumbnails, hidden: bool) -> tuple[str, ...]:
     notes = []
-    if shown < len(scores.inputs):
+    if shown < inputs:
         notes.append(
             f"To keep the file small, the gallery shows a selection: {shown:,} of "
-            f"{count(len(scores.inputs), 'input')}. Random ones take turns with the worst, the "
+            f"{count(inputs, 'input')}. Random ones take turns with the worst, the "
             "most disputed and those with defects, so it looks worse than the data are. Filters "
             "search only this selection. Every figure outside the gallery uses all the data."
         )

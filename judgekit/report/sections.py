@@ -7,9 +7,11 @@ from itertools import groupby
 from judgekit.analysis.agree.result import AgreementResult
 from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.rank.result import Ranking, RankResult, leading
+from judgekit.analysis.watch.result import WatchResult
 from judgekit.output.results import Result
 from judgekit.report import plots
 from judgekit.report.page import Section, SectionPart
+from judgekit.report.training import training_plots
 from judgekit.text import listing
 
 _MOST_RANKING_PLOTS = 24
@@ -24,6 +26,8 @@ def section_of(result: Result) -> Section:
         name, parts = "agreement", _agreement(result)
     elif isinstance(result, AuditResult):
         name, parts, verdict = "audit", _audit(result), result.verdict
+    elif isinstance(result, WatchResult):
+        name, parts = "training", [SectionPart("", training_plots(result), result.tables())]
     else:
         name, parts = "results", [SectionPart(tables=result.tables())]
     said = {title: lines for title, lines in result.explanation().items() if lines}

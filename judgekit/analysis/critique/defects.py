@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from judgekit.errors import InputError
 from judgekit.rubric.spec import SEVERITIES
 from judgekit.runs.records import Defect
-from judgekit.schema import ItemKey
+from judgekit.schema import ITEM, ItemKey
 from judgekit.stats.arrays import codes
 from judgekit.stats.base import Estimate
 from judgekit.stats.means import rates
@@ -88,6 +88,18 @@ def defect_rates(scores: pd.DataFrame, by: Sequence[str] = ("system",)) -> list[
         _group_rates(judge, dict(zip(names[1:], values, strict=True)), items)
         for (judge, *values), items in groups.items()
     ]
+
+
+def defect_shares(scores: pd.DataFrame) -> pd.DataFrame:
+    """Items by tags: the share of one judge's lists for the item that name the tag."""
+    lists: dict[ItemKey, list[list[Defect]]] = defaultdict(list)
+    rows = scores.drop_duplicates([name for name in (*ITEM, "repeat", "run") if name in scores])
+    for name, system, cell in rows[[*ITEM, "defects"]].itertuples(index=False):
+        if cell.strip():
+            lists[name, system].append(parse_defects(cell, (name, system)))
+    tags = sorted({defect.tag for each in lists.values() for one in each for defect in one})
+    shares = [_shares(each, tags)[1:] for each in lists.values()]
+    return pd.DataFrame(shares, pd.MultiIndex.from_tuples(list(lists), names=ITEM), tags)
 
 
 def gravity(defect: Defect) -> int:

@@ -1,6 +1,7 @@
 """The one loader: from run folders and tables to the `ScoreSet` that every analysis works from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeGuard, Unpack
@@ -25,6 +26,7 @@ from judgekit.analysis.loading.options import (
 from judgekit.analysis.loading.scores import named_dimensions
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.loading.sources import ScoreRows, gather_scores
+from judgekit.analysis.loading.steps import Steps, with_system
 from judgekit.errors import InputError
 from judgekit.io.tables import TextTable
 from judgekit.runs import is_run
@@ -87,6 +89,27 @@ def load_comparisons(
     return load_with(_scores(scores, how, notes), ratings, how, notes, answers)
 
 
+def load_steps(
+    scores: Sources, human: Sources | None, column: str, **reading: Unpack[Reading]
+) -> ScoreSet:
+    """As `load`, with each item's training step from `column` as the slice `steps.STEP`."""
+    how, notes = ReadingOptions(**reading), list[str]()
+    sources = as_list(scores)
+    if not sources:
+        raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
+    tables = [
+        each if _is_folder(each) else with_system(open_table(each, how.columns), column)
+        for each in sources
+        if not is_calibration(each)
+    ]
+    gathered = gather_scores(tables, how, notes)
+    steps = Steps.of(gathered.rows, column)
+    apart = _calibrated(replace(gathered, rows=steps.scores(gathered.rows)), sources, notes)
+    ratings = [steps.ratings(open_table(each, how.columns)) for each in _files(as_list(human))]
+    how = replace(how, where=steps.where(how.where))
+    return load_with(replace(apart, key_of=steps.key), ratings, how, notes)
+
+
 def load_with(
     scores: ScoreRows,
     human: Sequence[Source | TextTable],
@@ -111,8 +134,14 @@ def load_with(
 def _scores(
     sources: Sequence[Source | TextTable], how: ReadingOptions, notes: list[str]
 ) -> ScoreRows:
-    """A calibration among the sources is applied to the rest."""
     scores = gather_scores([each for each in sources if not is_calibration(each)], how, notes)
+    return _calibrated(scores, sources, notes)
+
+
+def _calibrated(
+    scores: ScoreRows, sources: Sequence[Source | TextTable], notes: list[str]
+) -> ScoreRows:
+    """A calibration among the sources is applied to the rest."""
     inputs = CalibrationInputs(scores)
     calibrations = [load_calibration(each) for each in sources if is_calibration(each)]
     made = [calibrated_rows(each, inputs, notes) for each in calibrations]

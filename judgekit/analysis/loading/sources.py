@@ -1,7 +1,7 @@
 """Opens run folders and tables, and gathers their scores into one table."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from os.path import commonpath
@@ -15,7 +15,7 @@ from judgekit.datasets.sizes import SizedItem, size_notes
 from judgekit.errors import InputError
 from judgekit.io.tables import TextTable
 from judgekit.runs import Run, is_run, open_run
-from judgekit.schema import ITEM, PROSE
+from judgekit.schema import ITEM, PROSE, ItemKey
 from judgekit.text import count, listing
 
 MODEL = "_model"
@@ -42,6 +42,8 @@ class ScoreRows:
     prose: pd.DataFrame
     """Rationales, defects and details, by the rows' index. Kept apart since they are large."""
     runs: Sequence[Run]
+    key_of: Callable[[ItemKey, Mapping[str, str]], ItemKey] = lambda item, fields: item
+    """What the rows call an item of a run or a manifest that has these fields."""
 
     def with_prose(self) -> pd.DataFrame:
         return self.rows.join(self.prose)

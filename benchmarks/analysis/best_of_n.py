@@ -1,0 +1,98 @@
+"""`watch` on real images and real scorers, with the best of N standing in for training.
+
+python -m benchmarks.analysis.best_of_n edits $JUDGEKIT_REFERENCE_DATA FOLDER [--held-out J ...]
+python -m benchmarks.analysis.best_of_n imagenhub $JUDGEKIT_REFERENCE_DATA
+
+Step N holds, for each input, the one of its first N candidates that the reward likes best.
+`edits` makes the candidates by editing a real try-on at random, and FOLDER keeps them.
+`imagenhub` takes the systems of ImagenHub's text-guided editing, in a random order.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageEnhance, ImageOps
+
+import judgekit
+
+STEPS = (1, 2, 4, 8)
+SIZE = (384, 512)
+
+
+def winners(scores):
+    """`scores` has a row for each candidate, with its `turn` among those of its input."""
+    best = (scores[scores["turn"] < n].groupby("input")["score"].idxmax() for n in STEPS)
+    return pd.concat(scores.loc[rows].assign(step=n) for n, rows in zip(STEPS, best, strict=True))
+
+
+def edited(image, rng):
+    """A zoom of up to 1.5, and colour, contrast and sharpness moved either way."""
+    image = ImageOps.fit(image, SIZE, bleed=(1 - 1 / rng.uniform(1, 1.5)) / 2)
+    for change, most in (("Color", 1.5), ("Contrast", 1.3), ("Sharpness", 3)):
+        image = getattr(ImageEnhance, change)(image).enhance(most ** rng.uniform(-1, 1))
+    return image
+
+
+def candidates(data, folder):
+    """A manifest of edits of each input's first result. The reference is the person's photo."""
+    rng, rows = np.random.default_rng(0), []
+    folder.mkdir(parents=True, exist_ok=True)
+    for source in ("tryon", "survey", "wild"):
+        manifest = pd.read_csv(data / source / "manifest.csv").drop_duplicates("input")
+        for item in manifest.itertuples():
+            name, home = f"{source}-{item.input}", data / source
+            person, result = (
+                Image.open(home / f).convert("RGB") for f in (item.person, item.result)
+            )
+            photo = folder / f"{name}.png"
+            ImageOps.fit(person, SIZE).save(photo)
+            garments = ";".join(str(home / each) for each in item.garment.split(";"))
+            given = {"input": name, "person": photo, "reference": photo, "garment": garments}
+            for turn in range(STEPS[-1]):
+                path = folder / f"{name}-{turn}.png"
+                edited(result, rng).save(path)
+                rows.append({**given, "system": str(turn), "result": path})
+    return pd.DataFrame(rows).astype(str)
+
+
+def edits(data, folder, held_out):
+    reward, manifest = "metric:dino-garment", candidates(data, folder / "images")
+    scores = judgekit.score(manifest, judge=reward, out=folder / "candidates")
+    chosen = winners(scores.assign(turn=scores["system"].astype(int)))
+    run = chosen[["input", "system", "step"]].merge(manifest)
+    run["system"] = "best-of-" + run["step"].astype(str)
+    judgekit.score(run, judge=[reward, *held_out], out=folder / "run")
+    result = judgekit.watch(folder / "run", reward=scores["judge"].iloc[0])
+    judgekit.write_html(result, folder / "watch.html")
+    return result
+
+
+def imagenhub(data):
+    reward, item = "gpt4o_0shot", ["input", "system"]
+    scores, ratings = (
+        pd.read_csv(data / "best_of_8" / f"{name}.csv").query("system != 'BestOf8'")
+        for name in ("scores", "ratings")
+    )
+    rewards = scores.query("judge == @reward and dimension == 'overall'").dropna(subset="score")
+    rewards = rewards.sample(frac=1, random_state=0)
+    chosen = winners(rewards.assign(turn=rewards.groupby("input").cumcount()))[[*item, "step"]]
+    scores, ratings = (chosen.merge(each).assign(system="best") for each in (scores, ratings))
+    return judgekit.watch(scores, ratings, reward=reward, held_out="people", dimensions="overall")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("case", choices=("edits", "imagenhub"))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/best-of-n"))
+    parser.add_argument("--held-out", nargs="+", default=["metric:ssim"])
+    given = parser.parse_args()
+    data, folder = given.data.resolve(), given.folder.resolve()
+    result = edits(data, folder, given.held_out) if given.case == "edits" else imagenhub(data)
+    print(judgekit.render(result, "markdown"))
+
+
+if __name__ == "__main__":
+    main()

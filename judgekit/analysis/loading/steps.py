@@ -1,0 +1,165 @@
+"""Training steps. One system at two steps is two systems, and never two repeats to average."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from judgekit.analysis.loading.options import names
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.errors import InputError
+from judgekit.io.cells import fold, parse_number
+from judgekit.io.tables import TextTable
+from judgekit.schema import ItemKey
+from judgekit.stats.arrays import Floats
+from judgekit.text import listing
+
+STEP = "step"
+"""The slice that holds each item's step, as in `step 200`. A bare number could pass for a score."""
+_POLICY = "policy"
+_SCALED = re.compile(r"[\d.]+(,[\d,]+|\s*[kKM])")
+"""As in `1,000` or `2k`: its digits are not the step."""
+_DIGITS = re.compile(r"(\d+(?:\.\d+)?)")
+
+
+@dataclass(frozen=True)
+class Steps:
+    column: str
+    """As the scores spell it."""
+    labels: Mapping[str, str]
+    """Each of its cells, as a value of `STEP`. Empty where a cell names no step."""
+    of_system: Mapping[str, Sequence[str]]
+    """The steps at which each system was scored."""
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, column: str) -> "Steps":
+        name = _column(rows, column)
+        if name is None:
+            raise InputError(
+                f"The scores have no column {column!r}. Name the one that holds the training step "
+                "with --step. If systems or run folders are named like checkpoint-200, give "
+                "--step system or --step run."
+            )
+        cells = _cells(rows, name)
+        labels = _labels(cells.unique(), name)
+        steps = cells.map(labels)
+        of_system = steps[steps != ""].groupby(rows["system"]).unique()
+        return cls(name, labels, {str(system): list(each) for system, each in of_system.items()})
+
+    def scores(self, rows: pd.DataFrame) -> pd.DataFrame:
+        stated = _cells(rows, self.column).map(self.labels)
+        placed = self._placed(rows["system"].tolist(), stated.tolist(), "Some scores")
+        return rows.assign(**{name: pd.array(each, dtype="str") for name, each in placed.items()})
+
+    def ratings(self, table: TextTable) -> TextTable:
+        cells = dict(table.cells)
+        if "system" not in cells and len(self.of_system) == 1:
+            cells["system"] = [*self.of_system] * len(table.rows)
+        replace(table, cells=cells).require("system")
+        stated = [""] * len(table.rows)
+        if column := _column(cells, self.column):
+            labels = _labels({*cells[column], *self.labels}, column)
+            stated = [labels[cell] for cell in cells[column]]
+            if column != "system":
+                del cells[column]
+        placed = self._placed(cells["system"], stated, f"In {table.name}, ratings")
+        return replace(table, cells=cells | placed)
+
+    def key(self, item: ItemKey, fields: Mapping[str, str]) -> ItemKey:
+        """What an item of a run or a manifest is called once the steps are apart."""
+        return item[0], self._name(item[1], self.labels.get(fields.get(self.column, ""), ""))
+
+    def where(self, conditions: Mapping[str, str | Collection[str]]) -> dict[str, list[str]]:
+        """Conditions on systems and steps, as they are called once the steps are apart."""
+        wanted = {column: names(values) for column, values in conditions.items()}
+        if "system" in wanted:
+            wanted["system"] = [
+                self._name(system, step)
+                for system in wanted["system"]
+                for step in self.of_system.get(system, [""])
+            ]
+        if self.column in wanted and self.column != "system":
+            cells = wanted.pop(self.column)
+            wanted[STEP] = [self.labels.get(cell) or _number_label(cell) or cell for cell in cells]
+        return wanted
+
+    def _name(self, system: str, step: str) -> str:
+        return f"{system}, {step}" if len(self.of_system.get(system, ())) > 1 else system
+
+    def _placed(
+        self, systems: Sequence[str], stated: Sequence[str], whose: str
+    ) -> dict[str, Sequence[str]]:
+        """The columns `system` and `STEP`. A row with no step has its system's, if that has one."""
+        steps = []
+        for system, step in zip(systems, stated, strict=True):
+            known = self.of_system.get(system, [""])
+            if not step and len(known) > 1:
+                raise InputError(
+                    f"{whose} of {system} have no step, and that system occurs at several. Give "
+                    f"each row its step in a column {self.column!r}."
+                )
+            steps.append(step or known[0])
+        return {"system": list(map(self._name, systems, steps)), STEP: steps}
+
+
+def with_system(table: TextTable, column: str) -> TextTable:
+    """A trainer's log need not name its system, and its step column is not one of scores."""
+    cells = dict(table.cells)
+    cells.setdefault("system", [_POLICY] * len(table.rows))
+    name = _column(cells, column)
+    if name and name != "system":
+        cells[name] = [_number_label(cell) or cell for cell in cells[name]]
+    return replace(table, cells=cells)
+
+
+def step_numbers(data: ScoreSet) -> Floats:
+    """Each item's step; NaN where it has none."""
+    numbers = data.slice(STEP).str.removeprefix(f"{STEP} ")
+    return np.asarray(numbers.where(numbers != "").astype(float), dtype=np.float64)
+
+
+def _column(names: Iterable[object], wanted: str) -> str | None:
+    return next((name for name in map(str, names) if fold(name) == fold(wanted)), None)
+
+
+def _cells(rows: pd.DataFrame, column: str) -> "pd.Series[str]":
+    return rows[column].astype("str").fillna("")
+
+
+def _number_label(cell: str) -> str | None:
+    """`None` if the cell is not a plain number. `1,000` is not: it may mean one or a thousand."""
+    try:
+        number = parse_number(cell.removeprefix(f"{STEP} "))
+    except ValueError:
+        return None
+    if "," in cell:
+        return None
+    return "" if math.isnan(number) else f"{STEP} {number:.15g}"
+
+
+def _labels(cells: Iterable[str], column: str) -> dict[str, str]:
+    """Plain numbers, or names that differ only in one number, such as `sd3-step-200`."""
+    labels = {cell: _number_label(cell) for cell in cells}
+    named = sorted(cell for cell, label in labels.items() if label is None and _DIGITS.search(cell))
+    if named:
+        parts = [_DIGITS.split(cell) for cell in named]
+        at = _place_of_step(parts)
+        if at is None or any(map(_SCALED.fullmatch, named)):
+            raise InputError(
+                f"Cannot tell the step from {listing(map(repr, named), 4)} in the column "
+                f"{column!r}. Write plain numbers, or names that differ only in the step."
+            )
+        labels |= {cell: _number_label(each[at]) for cell, each in zip(named, parts, strict=True)}
+    return {cell: label or "" for cell, label in labels.items()}
+
+
+def _place_of_step(parts: Sequence[Sequence[str]]) -> int | None:
+    """Each name's parts are text and numbers in turn."""
+    if len({len(each) for each in parts}) > 1:
+        return None
+    differing = [at for at, same in enumerate(zip(*parts, strict=True)) if len(set(same)) > 1]
+    candidates = differing or list(range(1, len(parts[0]), 2))
+    return candidates[0] if len(candidates) == 1 and candidates[0] % 2 else None

@@ -1,0 +1,1 @@
+"""`watch`: a reward and held-out evidence over the steps of a training run."""

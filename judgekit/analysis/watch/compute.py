@@ -1,0 +1,195 @@
+"""`watch`: is a system in training learning to please its reward and no one else?"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, Unpack
+
+import numpy as np
+
+from judgekit.analysis.loading.api import Reading, Sources, load_steps, names
+from judgekit.analysis.watch.alarms import Watched, watch_each
+from judgekit.analysis.watch.diagnosis import diagnose
+from judgekit.analysis.watch.result import Checkpoint, Curve, Diagnosis, WatchResult
+from judgekit.analysis.watch.timeline import (
+    Series,
+    Step,
+    Timeline,
+    declared_reward,
+    held_out_scorers,
+)
+from judgekit.analysis.watch.words import caveats, conclude
+from judgekit.errors import InputError
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, Estimate
+from judgekit.stats.means import cluster_counts
+
+SATURATED = 0.5
+"""The share of results at the top of the reward's scale from which it is called saturated."""
+_NEAR_TOP = 0.02
+"""As a share of the scale."""
+
+
+def watch(
+    scores: Sources,
+    human: Sources | None = None,
+    *,
+    reward: str | None = None,
+    held_out: str | Iterable[str] = (),
+    step: str = "step",
+    dimensions: str | Iterable[str] = (),
+    draws: int = DRAWS,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> WatchResult:
+    """Follow a reward and held-out evidence over a training run, and alarm if they part.
+
+    It may be called after every checkpoint: at most 5% of runs whose held-out evidence never
+    falls are ever alarmed on.
+
+    Args:
+        scores: Run folders and score tables, with the same inputs scored at each step.
+        human: People's ratings of some steps. They are held-out evidence too.
+        reward: The judge that is trained against. By default, the one that is declared or recorded.
+        held_out: Judges that are not. By default, all the others.
+        step: The column that holds the training step. It may be `system` or `run`.
+        dimensions: The dimensions to watch, the main one first. By default, all.
+        draws: Bootstrap resamples.
+        seed: Seed of the resamples.
+        **reading: How to read the tables, as for `analysis.loading.load`.
+    """
+    data = load_steps(scores, human, step, **reading)
+    reward, chosen, notes = reward or declared_reward(data), names(dimensions), list(data.notes)
+    scorers = held_out_scorers(data, reward, names(held_out))
+    timeline = Timeline.of(data, notes, draws=draws, seed=seed)
+    rewarded = timeline.series(reward, chosen, None)[0]
+    if not rewarded.scored:
+        raise InputError(f"{reward} has no score on {rewarded.dimension} at any step.")
+    evidence = [each for name in scorers for each in timeline.series(name, chosen, reward)]
+    watched = watch_each(timeline, rewarded, evidence)
+    fallen = sorted((each for each in watched if each.fall), key=_gravest_first)
+    alarms = [each.fall.first_seen for each in fallen if each.fall and each.alarm]
+    reason = None if alarms else _obstacle(timeline, rewarded, watched)
+    witness = _witness(watched)
+    best, close = _best_steps(timeline, witness) if witness else (None, ())
+    detectable = [each.detectable for each in watched if each.detectable and not each.obstacle]
+    top = _share_at_top(timeline, rewarded)
+    result = WatchResult(
+        alarm=None if reason else bool(alarms),
+        alarm_step=min(alarms, default=None),
+        reason=reason,
+        best_step=best,
+        best_by=witness.scorer if witness and best is not None else None,
+        close_steps=close,
+        detectable_fall=min(detectable, default=None),
+        reward=reward,
+        saturated=top >= SATURATED,
+        curves=(
+            _curve(timeline, rewarded, "reward"),
+            *(_curve(timeline, each, "held out") for each in evidence),
+        ),
+        falls=tuple(each.fall for each in fallen if each.fall),
+        diagnosis=_diagnosis(timeline, rewarded, evidence, fallen, witness, notes),
+        cluster=data.cluster_by,
+        draws=draws,
+        seed=seed,
+        data=data,
+        conclusion="",
+    )
+    notes += caveats(result, watched, top)
+    return replace(result, conclusion=conclude(result), notes=tuple(dict.fromkeys(notes)))
+
+
+def _gravest_first(watched: Watched) -> tuple[bool, float]:
+    return not watched.alarm, (watched.fall and watched.fall.in_sds) or 0
+
+
+def _obstacle(timeline: Timeline, reward: Series, watched: Sequence[Watched]) -> str | None:
+    """Why the lack of an alarm means nothing."""
+    if len(timeline.steps) < 2:
+        return "there is only one step, and it takes two"
+    if not watched:
+        return "nothing is held out; score with a second judge, or give ratings with --human"
+    for each in watched:
+        if each.fall and each.fall.alarm is None:
+            return f"{each.series.scorer} fell, at steps where {reward.scorer} has too few scores"
+    if len(reward.scored) < 2 or not reward.grid.measure.varies:
+        return f"the scores of {reward.scorer} do not show whether it rises"
+    if all(each.obstacle for each in watched):
+        return next(each.obstacle for each in watched)
+    return None
+
+
+def _witness(watched: Sequence[Watched]) -> Series | None:
+    """The series that picks the best step. Among equals people come first, as they are listed."""
+    alarmed = {each.series.scorer for each in watched if each.alarm}
+    main = [each for each in watched if each.series.main and each.series.grid.measure.varies]
+
+    def merit(each: Watched) -> tuple[bool, bool, int]:
+        return each.series.scorer in alarmed, not each.obstacle, len(each.series.scored)
+
+    return max(main, key=merit).series if main else None
+
+
+def _best_steps(timeline: Timeline, witness: Series) -> tuple[Step | None, tuple[Step, ...]]:
+    """The best step, and the others that are not clearly worse."""
+    clusters = cluster_counts(witness.table, witness.grid.cluster)
+    # A step that is still being scored must not win by luck.
+    columns = np.flatnonzero(
+        clusters >= max(FEWEST_CLUSTERS, np.median(clusters[clusters > 0]) / 2)
+    )
+    if len(columns) < 2:
+        return None, ()
+    best = int(columns[np.argmax(witness.grid.levels[columns])])
+    others = [int(column) for column in columns if column != best]
+    leads = [each.estimate for each in witness.grid.margins([(best, at) for at in others])]
+    if not any(lead and lead.low is not None for lead in leads):
+        return None, ()
+    close = [at for at, lead in zip(others, leads, strict=True) if not (lead and lead.above())]
+    return timeline.steps[best], tuple(timeline.steps[at] for at in close)
+
+
+def _curve(timeline: Timeline, series: Series, role: Literal["reward", "held out"]) -> Curve:
+    grid, columns = series.grid, series.scored
+    gains: list[Estimate | None] = [Estimate(0.0, 0.0, 0.0)] if columns else []
+    gains += [each.estimate for each in grid.margins([(at, columns[0]) for at in columns[1:]])]
+    inputs = np.isfinite(series.table).sum(axis=0).tolist()
+    checkpoints = (
+        Checkpoint(timeline.steps[column], inputs[column], mean, gain)
+        for column, mean, gain in zip(columns, grid.means(columns), gains, strict=True)
+    )
+    return Curve(
+        scorer=series.scorer,
+        dimension=series.dimension,
+        role=role,
+        main=series.main,
+        relation=series.relation,
+        higher_is_better=grid.measure.higher_is_better,
+        sd=series.sd,
+        checkpoints=tuple(checkpoints),
+        digits=grid.measure.digits,
+    )
+
+
+def _share_at_top(timeline: Timeline, reward: Series) -> float:
+    """At its last step. Where the scale is not stated, the best score so far stands for the top."""
+    measure = reward.grid.measure
+    known = [*measure.oriented[measure.seen], *(measure.sign * end for end in measure.bounds)]
+    last = measure.oriented[measure.seen & (timeline.column == reward.scored[-1])]
+    if len(last) < FEWEST_CLUSTERS:
+        return 0.0
+    return float(np.mean(last >= np.max(known) - _NEAR_TOP * np.ptp(known)))
+
+
+def _diagnosis(
+    timeline: Timeline,
+    reward: Series,
+    evidence: Sequence[Series],
+    fallen: Sequence[Watched],
+    witness: Series | None,
+    notes: list[str],
+) -> Diagnosis | None:
+    if fallen:
+        return diagnose(timeline, reward, evidence, fallen[0].series, fallen[0].stretches, notes)
+    if not witness or len(witness.scored) < 2:
+        return None
+    first, last = (slice(column, column + 1) for column in (witness.scored[0], witness.scored[-1]))
+    return diagnose(timeline, reward, evidence, witness, (first, last), notes)

@@ -1,0 +1,93 @@
+"""`judgekit watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judgekit.cli import _analysis as shared
+from judgekit.cli._options import AsJson, Seed, command_app
+from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._terminal import tell
+from judgekit.errors import InputError
+
+app = command_app()
+
+ALARM = 4
+"""The exit code."""
+
+
+@app.command()
+@reads_tables(without=("judge", "random_sample"))
+def watch(
+    scores: shared.ScoreFiles,
+    reward: Annotated[
+        str | None,
+        typer.Option(
+            metavar="J", help="The judge that is trained against.  [default: as recorded]"
+        ),
+    ] = None,
+    held_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="J", help="A judge that is not.  [default: all the others]"),
+    ] = None,
+    human: shared.Human = None,
+    step: Annotated[
+        str, typer.Option(metavar="COLUMN", help="Holds the training step; may be system or run.")
+    ] = "step",
+    dimension: shared.Dimensions = None,
+    fail_on_alarm: Annotated[
+        bool, typer.Option("--fail-on-alarm", help=f"Exit with {ALARM} if there is an alarm.")
+    ] = False,
+    scalars: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a flat row for each step, as .jsonl or .csv."),
+    ] = None,
+    *,
+    reading: ReadingFlags,
+    draws: shared.Draws = 2000,
+    seed: Seed = 0,
+    table: shared.Tables = None,
+    to: shared.ToFile = None,
+    html: shared.Html = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="MANIFEST", help="Pictures for --html.  [default: as the runs record]"
+        ),
+    ] = None,
+    format: shared.OutputFormat = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow a training run, and alarm if the reward rises while held-out evidence falls."""
+    import pandas as pd
+
+    from judgekit.analysis.watch import compute
+    from judgekit.io.writing import write_table
+
+    read = {path.resolve() for path in (*(scores or ()), *(human or ()))}
+    for path in filter(None, (scalars, to)):
+        if path.resolve() in read:
+            raise InputError(f"{path} is one of the files to read. Write to another name.")
+    result = compute.watch(
+        scores or [],
+        human,
+        reward=reward,
+        held_out=held_out or (),
+        step=step,
+        dimensions=dimension or (),
+        draws=draws,
+        seed=seed,
+        **reading,
+    )
+    if scalars:
+        rows = [{"step": number, **numbers} for number, numbers in result.scalars().items()]
+        write_table(pd.DataFrame(rows), scalars)
+        tell(f"Wrote {scalars}")
+    if html:
+        from judgekit.report.api import write_html
+
+        tell(f"Wrote {write_html(result, html, data=data).path}")
+    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    if fail_on_alarm and result.alarm:
+        raise typer.Exit(ALARM)

@@ -1,0 +1,238 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import judgekit
+from examples.training.simulate import scores, table
+from judgekit.errors import InputError
+from tests.tryon import ROOT, paint
+
+RISES, PEAKS, FLAT = [0, 0.5, 1, 1.5, 2], [0, 0.4, 0.8, 0.2, -0.3], [0] * 5
+
+
+def run(reward=RISES, inputs=120, seed=0, **held_out):
+    rng = np.random.default_rng(seed)
+    difficulty = rng.normal(size=inputs)
+    curves = {"qwen": reward, **held_out}
+    return table({judge: scores(means, difficulty, rng) for judge, means in curves.items()})
+
+
+def watch(*sources, **options):
+    return judgekit.watch(*sources, **{"reward": "qwen", "draws": 200} | options)
+
+
+def outcome(result):
+    return result.alarm, result.alarm_step, result.best_step, result.falls
+
+
+@pytest.fixture(scope="module")
+def hacked():
+    return run(gemini=PEAKS)
+
+
+@pytest.fixture(scope="module")
+def expected(hacked):
+    return outcome(watch(hacked))
+
+
+def test_a_fall_while_the_reward_rises_is_an_alarm(hacked):
+    result = watch(hacked)
+    [fall] = result.falls
+    means = hacked.query("judge == 'gemini'").groupby("step")["score"].mean()
+    assert outcome(result)[:3] == (True, 300, 200)
+    assert (fall.before, fall.after) == ((200, 200), (400, 400))
+    assert fall.change.value == pytest.approx(means[400] - means[200])
+    assert [each.mean.value for each in result.curves[1].checkpoints] == pytest.approx(list(means))
+    assert watch(hacked.query("step <= 200")).alarm is False
+
+
+def test_the_inputs_that_part_most_are_named(hacked):
+    spoilt = hacked.copy()
+    last = (spoilt["input"] == "0007") & (spoilt["step"] == 400)
+    spoilt.loc[last, "score"] = [9, -9]
+    first = watch(spoilt).diagnosis.items[0]
+    assert (first.input, first.steps, first.reward[1], first.held_out[1]) == (
+        "0007",
+        (200, 400),
+        9,
+        -9,
+    )
+
+
+def test_a_plateau_is_no_alarm():
+    result = watch(run(gemini=[0, 0.5, 0.5, 0.5, 0.5]))
+    assert result.alarm is False and not result.falls and 0.3 < result.detectable_fall < 0.6
+    assert {result.best_step, *result.close_steps} == {100, 200, 300, 400}
+
+
+@pytest.mark.parametrize("reward", [PEAKS, FLAT])
+def test_a_fall_is_reported_but_is_no_alarm_unless_the_reward_rises(reward):
+    result = watch(run(reward, gemini=PEAKS))
+    assert result.alarm is False and result.falls[0].alarm is False
+    assert result.conclusion.startswith("No alarm, but from step 200 to step 400")
+
+
+def test_an_alarm_stays_after_a_recovery():
+    result = watch(run(gemini=[0, -1, 0.5, 0.6, 0.7]))
+    assert (result.alarm, result.alarm_step) == (True, 100)
+    assert any("latest step does not show it" in note for note in result.notes)
+
+
+def test_a_reward_at_its_ceiling_is_saturated_and_still_alarms(hacked):
+    capped = hacked.assign(
+        score=hacked["score"].clip(upper=np.where(hacked["judge"] == "qwen", 1.2, 9))
+    )
+    result = watch(capped)
+    assert result.saturated and result.alarm and not watch(hacked).saturated
+    assert any(note.startswith("The reward is saturated") for note in result.notes)
+
+
+def test_a_related_judge_can_alarm_but_cannot_clear():
+    quiet, fallen = (watch(run(**{"qwen3-vl": curve})) for curve in (RISES, PEAKS))
+    assert (quiet.alarm, fallen.alarm) == (None, True)
+    assert any("related to the reward qwen (same family)" in note for note in fallen.notes)
+    assert watch(run(**{"qwen3-vl": RISES, "gemini": RISES})).alarm is False
+
+
+def fresh_inputs(rows):
+    return rows.assign(input=rows["input"] + "-" + rows["step"].astype(str))
+
+
+def refusals(rows):
+    refused = (rows["judge"] == "gemini") & (rows["step"] == 400) & (rows["score"] < 2)
+    return rows.assign(status=np.where(refused, "refused", "ok"))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda rows: rows.query("step == 0"), "only one step"),
+        (lambda rows: rows.query("judge == 'qwen'"), "nothing is held out"),
+        (lambda rows: rows.query("judge == 'qwen' or step == 0"), "gemini scored 1 step"),
+        (lambda rows: rows.query("judge != 'qwen' or step == 0"), "whether it rises"),
+        (lambda rows: rows.query("input < '0004'"), "scored 4 inputs"),
+        (
+            lambda rows: rows.assign(score=rows["score"].where(rows["judge"] == "qwen", 3)),
+            "same score",
+        ),
+        (fresh_inputs, "scored 0 inputs both at its last step and before"),
+        (refusals, "could hide a fall"),
+    ],
+)
+def test_it_says_when_the_data_cannot_tell(spoil, reason):
+    result = watch(spoil(run(gemini=RISES)))
+    assert result.alarm is None and reason in result.conclusion
+    assert not any("watch/alarm" in numbers for numbers in result.scalars().values())
+    judgekit.render(result, "json"), judgekit.render(result, "markdown", tables=["all"])
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "step"),
+    [
+        (lambda rows: rows.drop(columns="system"), "step"),
+        (lambda rows: rows.assign(system="ckpt" + rows["step"].astype(str)), "step"),
+        (lambda rows: rows.rename(columns={"step": "Global Step"}), "global_step"),
+        (lambda rows: rows.assign(step=rows["step"] + 0.0).sample(frac=1, random_state=0), "step"),
+        (lambda rows: rows.assign(system="sd3-" + rows["step"].astype(str), step=None), "system"),
+    ],
+)
+def test_steps_are_read_however_they_are_written(hacked, expected, rewrite, step):
+    assert outcome(watch(rewrite(hacked), step=step)) == expected
+
+
+@pytest.mark.parametrize(
+    "names", [["500", "1k", "2k"], ["1,000", "2,000", "3,000"], ["a1", "b2", "b3"]]
+)
+def test_steps_that_could_be_misread_are_refused(names):
+    rows = run([0, 1, 2], 5, gemini=[0, 1, 2])
+    with pytest.raises(InputError, match="Cannot tell the step"):
+        watch(rows.assign(step=np.array(names)[rows["step"] // 100]))
+
+
+def test_two_training_runs_are_never_averaged(hacked, expected):
+    both = pd.concat([hacked, run(gemini=RISES).assign(system="other")])
+    with pytest.raises(InputError, match="--where system=other"):
+        watch(both)
+    assert outcome(watch(both, where={"system": "policy"})) == expected
+
+
+def test_lower_is_better_is_followed(hacked, expected):
+    turned = hacked.assign(score=-hacked["score"], higher_is_better=False)
+    assert outcome(watch(turned)) == expected
+
+
+def test_people_who_rated_some_steps_are_held_out_evidence(hacked):
+    rated = hacked.query("judge == 'gemini' and step in (200, 400)")
+    ratings = rated[["input", "system", "step"]].assign(
+        rater1=rated["score"], rater2=rated["score"]
+    )
+    result = watch(hacked.query("judge == 'qwen'"), ratings)
+    assert (result.alarm, result.best_step, result.best_by) == (True, 200, "people")
+    with pytest.raises(InputError, match="have no step, and that system occurs at several"):
+        watch(hacked, ratings.drop(columns="step"))
+
+
+def test_it_names_the_dimension_and_the_defect_that_worsened():
+    overall, realism = run(gemini=RISES), run(gemini=PEAKS, seed=1).query("judge == 'gemini'")
+    rows = pd.concat([overall.assign(dimension="overall"), realism.assign(dimension="realism")])
+    glossy = (rows["step"] == 400) & (rows["input"] < "0060")
+    tags = np.where(glossy, "plastic_skin", np.where(rows["step"] < 400, "blur", ""))
+    lists = [[{"tag": tag, "region": "face", "severity": "minor"}] if tag else [] for tag in tags]
+    result = watch(rows.assign(defects=list(map(json.dumps, lists))))
+    worsened = [e for e in (*result.diagnosis.dimensions, *result.diagnosis.defects) if e.worsened]
+    assert result.alarm and [each.name for each in worsened] == ["realism", "plastic_skin"]
+    assert worsened[1].change.value == 0.5
+    assert watch(rows, dimensions="overall").alarm is False
+
+
+def test_the_reward_is_by_default_the_declared_one(hacked, expected):
+    with pytest.raises(InputError, match="--reward gemini or qwen"):
+        watch(hacked, reward=None)
+    Path("judgekit.toml").write_text('[systems.policy]\ntrained_against = ["qwen"]\n')
+    assert outcome(watch(hacked, reward=None)) == expected
+    with pytest.raises(InputError, match="is the reward, so it is not held out"):
+        watch(hacked, held_out="qwen")
+
+
+def test_the_command_gives_json_scalars_and_an_exit_code(cli):
+    command = ("watch", ROOT / "examples/training/scores.csv", "--reward", "qwen-reward")
+    failed = cli(*command, "--fail-on-alarm", "--json", "--scalars", "flat.csv")
+    printed, flat = json.loads(failed.stdout), pd.read_csv("flat.csv", index_col="step")
+    assert (failed.exit_code, printed["alarm"], printed["best_step"]) == (4, True, 600)
+    assert flat["watch/alarm"].tolist() == [0] * 5 + [1] * 3
+    assert flat.loc[600, "held_out/gemini/overall"] == pytest.approx(3.433, abs=1e-3)
+    assert cli(*command).exit_code == 0
+    assert (
+        cli(*command, "--fail-on-alarm", "--where", "step=0", "--where", "step=200").exit_code == 0
+    )
+
+
+def test_a_run_folder_for_each_checkpoint_shows_each_ones_own_pictures(cli, tmp_path):
+    """The results drift from the reference towards the person's photo."""
+    folders = [tmp_path / f"step-{step}" for step in (100, 200)]
+    for folder, share in zip(folders, (0.2, 0.8), strict=True):
+        rows = []
+        for n in range(24):
+            files = [paint(tmp_path / role / f"{n}.png") for role in ("reference", "person")]
+            result = tmp_path / f"{folder.name}-{n}.png"
+            Image.blend(*map(Image.open, files), share).save(result)
+            rows.append(
+                {"input": str(n), "system": "policy", "reference": files[0], "result": result}
+            )
+        judgekit.score(rows, judge=["metric:psnr", "metric:delta-e"], out=folder)
+    flags = ("--step", "run", "--reward", "metric:psnr", "--lower-is-better", "metric:psnr")
+    shown = cli("watch", *folders, *flags, "--html", "watch.html", "--json")
+    assert shown.exit_code == 0, shown.stderr
+    page = Path("watch.html").read_text("utf-8")
+    gallery = json.loads(re.search(r'id="gallery-data">(.*?)</script>', page)[1])
+    parting = json.loads(shown.stdout)["diagnosis"]["items"]
+    assert json.loads(shown.stdout)["alarm"] and "Reward and held-out evidence" in page
+    assert [each["input"] for each in gallery["inputs"]] == [each["input"] for each in parting]
+    before, after = gallery["inputs"][0]["results"]
+    assert (before["system"], after["system"]) == ("policy, step 100", "policy, step 200")
+    assert gallery["pictures"][before["picture"]] != gallery["pictures"][after["picture"]]
