@@ -100,7 +100,7 @@ def label_of(name: str) -> str:
 
 
 def instructions_for(design: StudyDesign, extra: str, *, checks: bool) -> str:
-    return "\n\n".join(filter(None, [_INSTRUCTIONS[design], extra, _ATTENTION * checks]))
+    return "\n\n".join(filter(None, [_INSTRUCTIONS[design], extra, _ATTENTION if checks else ""]))
 
 
 def usual_seconds(questions: Sequence[Question], design: StudyDesign) -> float:

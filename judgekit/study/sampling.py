@@ -12,7 +12,12 @@ from judgekit.study.stimuli import Material
 from judgekit.text import count, listing, require_known
 
 PHOTOGRAPHS = Needs({REFERENCE: Role(0, 1), PERSON: Role(0, 1)})
-"""Where the `real` design finds its real pictures, in order of preference."""
+"""Where the `real` design finds its real pictures, unless a system is called `real`."""
+_SOURCES = {
+    REAL: f"the system {REAL!r}",
+    REFERENCE: f"the {REFERENCE} column",
+    PERSON: f"the {PERSON} column",
+}
 
 
 def draw(
@@ -28,9 +33,10 @@ def draw(
 ) -> list[Material]:
     """`size` usable inputs at random, or the planned ones. Only those drawn are opened."""
     require_known("system", systems, dict.fromkeys(item.system for item in items))
+    source = _photograph_source(items, notes) if design == "real" else ""
     by_input = defaultdict(list)
     for item in items:
-        if item.system in systems or not systems:
+        if item.system in systems or not systems or item.system == source == REAL:
             by_input[item.input].append(item)
     if design == "preference" and any(i.system == "tie" for v in by_input.values() for i in v):
         raise InputError("A system is called 'tie', which is what a draw is called. Rename it.")
@@ -46,11 +52,13 @@ def draw(
             break
         checked = check_items(sorted(by_input[name], key=lambda item: item.system), needs)
         unusable += [each for each in checked if each.status != "ok"]
-        if material := _material([each for each in checked if each.status == "ok"], needs, design):
+        usable = [each for each in checked if each.status == "ok"]
+        material = _with_photograph(usable, source) if source else _material(usable, needs, design)
+        if material:
             drawn.append(material)
         else:
             passed_over.append(name)
-    left_out = _left_out(unusable, passed_over, design)
+    left_out = _left_out(unusable, passed_over, design, source)
     if not drawn:
         raise InputError(f"No input can be shown. {' '.join(left_out)}")
     if size and len(drawn) < size:
@@ -59,16 +67,38 @@ def draw(
     return drawn
 
 
+def _photograph_source(items: Sequence[Item], notes: list[str]) -> str:
+    """One source serves the whole study, so that `real` means one thing in the export."""
+    present = {role for item in items for role in PHOTOGRAPHS.images if item.images.get(role)}
+    if any(item.system == REAL for item in items):
+        present.add(REAL)
+    source = next((name for name in _SOURCES if name in present), None)
+    if source is None:
+        places = listing(_SOURCES.values(), joint="or")
+        raise InputError(f"The real design needs photographs. Give them as {places}.")
+    notes.append(f"The photographs come from {_SOURCES[source]}, and are exported as {REAL!r}.")
+    if source == PERSON:
+        notes.append(
+            "They show other clothes than the results do, which raters can learn. "
+            f"Prefer a {REFERENCE} column."
+        )
+    return source
+
+
+def _with_photograph(usable: list[CheckedItem], source: str) -> Material | None:
+    results = {each.item.system: each.images[RESULT][0] for each in usable}
+    if photographs := [image for each in usable for image in each.images.get(source, ())]:
+        results[REAL] = photographs[0]
+    if REAL not in results or len(results) < 2:
+        return None
+    return Material(usable[0].item.input, results, (), ())
+
+
 def _material(usable: list[CheckedItem], needs: Needs, design: StudyDesign) -> Material | None:
     if len(usable) < (2 if design == "preference" else 1):
         return None
     first = usable[0]
     results = {each.item.system: each.images[RESULT][0] for each in usable}
-    if design == "real":
-        photographs = [picture for role in needs.images for picture in first.images[role]]
-        if photographs:
-            results.setdefault(REAL, photographs[0])
-        return Material(first.item.input, results, (), ()) if REAL in results else None
     given = [
         (label_of(role) + (f" {number}" if len(first.images[role]) > 1 else ""), picture)
         for role in needs.images
@@ -79,21 +109,21 @@ def _material(usable: list[CheckedItem], needs: Needs, design: StudyDesign) -> M
 
 
 def _left_out(
-    unusable: list[CheckedItem], passed_over: list[str], design: StudyDesign
+    unusable: list[CheckedItem], passed_over: list[str], design: StudyDesign, source: str
 ) -> list[str]:
     notes = []
     for status in ("no_result", "bad_input"):
-        if found := [each for each in unusable if each.status == status]:
-            item = found[0].item
+        if alike := [each for each in unusable if each.status == status]:
+            item = alike[0].item
             notes.append(
-                f"Left out {count(len(found), 'item')} ({status}), such as input {item.input!r} "
-                f"of system {item.system!r}: {found[0].reason}."
+                f"Left out {count(len(alike), 'item')} ({status}), such as input {item.input!r} "
+                f"of system {item.system!r}: {alike[0].reason}."
             )
     if passed_over:
         wanted = {
             "ratings": "a usable result",
             "preference": "usable results from two systems",
-            "real": f"a usable result and a photograph (a {REFERENCE} or {PERSON} column)",
+            "real": f"a usable result and a photograph from {_SOURCES.get(source)}",
         }
         notes.append(
             f"Passed over {count(len(passed_over), 'input')} ({listing(passed_over, most=3)}): "

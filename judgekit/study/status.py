@@ -18,7 +18,7 @@ from judgekit.stats.correlation import spearman
 from judgekit.study.answers import answers_of, failed_check, finished
 from judgekit.study.design import StudyDesign
 from judgekit.study.store import Rater, Response, Store
-from judgekit.text import count
+from judgekit.text import count, listing
 
 HURRIED_SECONDS = 1.0
 """For each question. A rater whose median is below this is pointed out."""
@@ -147,12 +147,17 @@ def _rater_status(
     with_others = _estimate(spearman, answers, "others")
     settled = len(done) >= _ENOUGH
     hurried = seconds is not None and seconds < HURRIED_SECONDS * answers["dimension"].nunique()
-    concerns = {
-        f"failed {count(failed, 'attention check')}": failed,
-        "very fast": settled and hurried,
-        "always the same answer": settled and answers["chosen"].nunique() == 1,
-        "opposite to the others": with_others and with_others.below(0),
-    }
+    concerns = []
+    if failed:
+        concerns.append(f"failed {count(failed, 'attention check')}")
+    if settled and hurried:
+        concerns.append("very fast")
+    variety = answers.groupby("dimension")["chosen"].nunique()
+    if settled and (flat := list(variety.index[variety == 1])):
+        where = "" if len(flat) == len(variety) else f" on {listing(flat)}"
+        concerns.append(f"always the same answer{where}")
+    if with_others and with_others.below(0):
+        concerns.append("opposite to the others")
     return RaterStatus(
         rater=rater.name,
         consented=rater.consented,
@@ -164,7 +169,7 @@ def _rater_status(
         checks_seen=len(checks),
         repeat_gap=_estimate(_mean_gap, answers, "repeat"),
         with_others=with_others,
-        concerns=tuple(concern for concern, holds in concerns.items() if holds),
+        concerns=tuple(concerns),
     )
 
 
@@ -175,8 +180,8 @@ def _estimate(
     if both.empty:
         return None
     resamples = Bootstrap.draw(both["input"].to_numpy())
-    own, other = (both[name].to_numpy(dtype=np.float64) for name in ("value", against))
-    return resamples.estimate(statistic(own, other, resamples))
+    rater, other = (both[name].to_numpy(dtype=np.float64) for name in ("value", against))
+    return resamples.estimate(statistic(rater, other, resamples))
 
 
 def _mean_gap(first: Floats, second: Floats, resamples: Bootstrap) -> Floats:

@@ -1,7 +1,8 @@
 """A study's folder: an SQLite database, and the images that it names.
 
 Answers are a log that only grows. Each entry carries the rater's step number, so a request that
-arrives twice is stored once, and an undo is one more entry.
+arrives twice is stored once. Going back is one more entry, and withdraws nothing: a screen's last
+answer stands.
 """
 
 import json
@@ -33,7 +34,7 @@ CREATE TABLE screens (
 );
 CREATE TABLE log (
     rater TEXT, step INTEGER, position INTEGER NOT NULL,
-    answer TEXT, -- NULL withdraws the answer at this position
+    answer TEXT, -- NULL goes back to this position
     seconds REAL, received TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
     PRIMARY KEY (rater, step)
 );
@@ -60,6 +61,8 @@ class Place:
     step: int
     position: int
     can_undo: bool
+    answer: Mapping[str, int] | None
+    """The one that stands here, after going back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,7 +157,7 @@ class Store:
     def record(
         self, rater: Rater, step: int, answer: Mapping[str, int] | None, seconds: float | None
     ) -> None:
-        """Answer the rater's current screen; with no `answer`, withdraw the one before it."""
+        """Answer the rater's current screen; with no `answer`, go back to the one before it."""
         text = None if answer is None else json.dumps(answer, sort_keys=True)
         with self._transaction("BEGIN IMMEDIATE") as db:
             query = "SELECT answer FROM log WHERE rater = ? AND step = ?"
@@ -174,7 +177,8 @@ class Store:
         # Beside max(), SQLite takes the other columns from the row that holds the maximum.
         query = """
             SELECT rater, screen, answer, seconds FROM screens LEFT JOIN (
-                SELECT rater, position, answer, seconds, max(step) FROM log GROUP BY rater, position
+                SELECT rater, position, answer, seconds, max(step) FROM log
+                WHERE answer IS NOT NULL GROUP BY rater, position
             ) USING (rater, position) ORDER BY screens.rowid
         """
         with self._transaction() as db:
@@ -190,4 +194,10 @@ def _place(db: sqlite3.Connection, rater: Rater) -> Place:
         [rater.name],
     ).fetchone()
     position = answers - (steps - answers)
-    return Place(steps, position, position > max(0, furthest - UNDO_DEPTH))
+    saved = db.execute(
+        "SELECT answer FROM log WHERE rater = ? AND position = ? AND answer IS NOT NULL "
+        "ORDER BY step DESC",
+        [rater.name, position],
+    ).fetchone()
+    can_undo = position > max(0, furthest - UNDO_DEPTH)
+    return Place(steps, position, can_undo, json.loads(saved[0]) if saved else None)

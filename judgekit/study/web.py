@@ -135,6 +135,7 @@ def _state(store: Store, rater: Rater, *_: object) -> Response:
             "step": place.step,
             "position": place.position,
             "can_undo": place.can_undo,
+            "answer": place.answer,
             "screen": now,
             "coming": coming and [*coming["results"], *(url for _, url in coming["given"])],
         }

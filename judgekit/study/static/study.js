@@ -4,10 +4,10 @@
 const $ = (id) => document.getElementById(id);
 const RETRY_MS = 1500;
 const PATIENCE_MS = 15000;
+const PAN_PIXELS = 80;
 
 let study, state, view, shownAt, zoomed = 0;
 let answer = {}, active = 0, busy = false;
-const earlier = new Map(); // Answers by position, to show again after an undo.
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -29,14 +29,14 @@ async function ask(path, body) {
       const sending = body && { method: "POST", body: JSON.stringify(body) };
       const reply = await fetch(path, { ...sending, signal: AbortSignal.timeout(PATIENCE_MS) });
       if (reply.ok) {
-        const found = await reply.json();
+        const told = await reply.json();
         notify("");
-        return found;
+        return told;
       }
       if (reply.status === 409) {
-        const found = await ask("state");
+        const place = await ask("state");
         notify("That was not saved, because you had gone on in another window. This is your place.");
-        return found;
+        return place;
       }
       notify(`${await reply.text()} Trying again…`);
     } catch {
@@ -130,7 +130,9 @@ function refresh() {
 function activate(at) {
   active = Math.max(0, Math.min(at, study.questions.length - 1));
   refresh();
-  $("questions").children[active].scrollIntoView({ block: "nearest" });
+  // Where the whole question does not fit, its answers matter most.
+  const box = $("questions").children[active];
+  for (const part of [box, box.querySelector(".options")]) part.scrollIntoView({ block: "nearest" });
 }
 
 function choose(at, option, advance = 1) {
@@ -171,10 +173,11 @@ async function render() {
   $("texts").replaceChildren(
     ...state.screen.texts.map(([label, text]) => element("p", {}, element("strong", {}, label), text)),
   );
-  answer = { ...earlier.get(state.position) };
-  activate(0);
+  answer = { ...state.answer };
+  $("standing").hidden = !state.answer;
   show("screen");
   $("questions").scrollTop = 0;
+  activate(0);
   // The pictures appear together, and nothing can be answered before they have.
   await Promise.all(figures.map((figure) => loaded(figure.lastChild)));
   $("screen").dataset.position = state.position;
@@ -194,7 +197,6 @@ async function moveOn(path, body) {
 
 function submit() {
   if (busy || !complete()) return;
-  earlier.set(state.position, answer);
   moveOn("answer", { answer, seconds: (performance.now() - shownAt) / 1000 });
 }
 
@@ -207,7 +209,9 @@ function zoom(at) {
   zoomed = (at + all.length) % all.length;
   [$("zoom-image").alt, $("zoom-image").src] = all[zoomed];
   $("zoom-tabs").replaceChildren(
-    ...all.map(([label], each) => element("button", { ariaPressed: each === zoomed, onclick: () => zoom(each) }, label)),
+    ...all.map(([label], each) =>
+      element("button", { ariaPressed: each === zoomed, onclick: () => zoom(each) }, label, element("kbd", {}, each + 1)),
+    ),
   );
   if ($("zoom").open) return;
   $("zoom-image").className = "";
@@ -218,6 +222,12 @@ function closeUp(x = 0.5, y = 0.5) {
   const pane = $("zoom-pane");
   $("zoom-image").classList.toggle("close-up");
   pane.scrollTo(x * (pane.scrollWidth - pane.clientWidth), y * pane.scrollHeight - pane.clientHeight / 2);
+}
+
+// In a close-up the arrows pan. Otherwise they switch pictures.
+function steer(right, down) {
+  if ($("zoom-image").classList.contains("close-up")) $("zoom-pane").scrollBy(right * PAN_PIXELS, down * PAN_PIXELS);
+  else zoom(zoomed + right);
 }
 
 // Keys
@@ -233,9 +243,22 @@ function explainAgain() {
   show("instructions");
 }
 
+// A screen that was left for the instructions is still there, with its choices.
+function resume() {
+  if (!$("results").children.length) return moveOn();
+  show("screen");
+  activate(active);
+}
+
 const KEYS = {
-  zoom: { arrowleft: () => zoom(zoomed - 1), arrowright: () => zoom(zoomed + 1), z: () => closeUp() },
-  instructions: { enter: () => moveOn(), escape: () => moveOn() },
+  zoom: {
+    arrowleft: () => steer(-1, 0),
+    arrowright: () => steer(1, 0),
+    arrowup: () => steer(0, -1),
+    arrowdown: () => steer(0, 1),
+    z: () => closeUp(),
+  },
+  instructions: { enter: resume, escape: resume },
   done: { u: undo },
   screen: {
     enter: submit,
@@ -249,16 +272,22 @@ const KEYS = {
   },
 };
 
+function shortcut(key) {
+  if ($("zoom").open) return pictures()[key - 1] ? () => zoom(key - 1) : KEYS.zoom[key];
+  const option = view === "screen" && study.questions[active].options.find((each) => each.key === key);
+  return option ? () => choose(active, option) : KEYS[view]?.[key];
+}
+
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
   const key = event.key.toLowerCase();
-  // Enter on a button that was reached with Tab presses that button.
+  const panning = $("zoom").open && key.startsWith("arrow");
+  if (event.ctrlKey || event.metaKey || event.altKey || (event.repeat && !panning)) return;
+  // Enter presses a button that was reached with Tab, unless a shortcut has been used since.
   if (key === "enter" && event.target.matches("button") && event.target.offsetParent) return;
-  const place = $("zoom").open ? "zoom" : view;
-  const option = place === "screen" && study.questions[active].options.find((each) => each.key === key);
-  const action = option ? () => choose(active, option) : KEYS[place]?.[key];
+  const action = shortcut(key);
   if (!action) return;
   event.preventDefault();
+  event.target.closest("button")?.blur();
   action();
 }
 
@@ -266,13 +295,15 @@ study = await ask("study");
 state = await ask("state");
 build();
 addEventListener("keydown", onKey);
+// A finger leaves :hover on the last thing that it touched, so only a mouse gets that style.
+addEventListener("pointerover", (event) => document.body.classList.toggle("mouse", event.pointerType === "mouse"));
 addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 $("agree").onclick = async () => {
   state = await ask("consent", {});
   show("instructions");
 };
 $("decline").onclick = () => show("declined");
-$("start").onclick = () => moveOn();
+$("start").onclick = resume;
 $("help").onclick = explainAgain;
 $("next").onclick = submit;
 $("undo").onclick = $("undo-last").onclick = undo;
