@@ -36,6 +36,7 @@ from .scoring.api import score as score
 from .scoring.catalogue import list_judges as list_judges
 from .scoring.scorer import Scorer as Scorer
 from .study.create import create_study as create_study
+from .study.crowd import release_place as release_place
 from .study.export import export_study as export_study
 from .study.server import serve_study as serve_study
 from .study.server import study_links as study_links

@@ -41,6 +41,16 @@ def create(
             metavar="N|LABEL,...", help="How many raters, or their labels.", rich_help_panel=_WHO
         ),
     ] = "3",
+    crowd: Annotated[
+        Literal["prolific", "mturk"] | None,
+        typer.Option(help="Recruit the raters there, through one link.", rich_help_panel=_WHO),
+    ] = None,
+    completion_code: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CODE", help="What a crowd gets at the end.  [default: random]", rich_help_panel=_WHO
+        ),
+    ] = None,
     per_input: Annotated[
         int | None,
         typer.Option(help="Raters who see each input.  [default: up to 3]", rich_help_panel=_WHO),
@@ -115,6 +125,8 @@ def create(
             rubric=rubric,
             design=design,
             raters=int(raters) if raters.removeprefix("-").isdecimal() else listed([raters]),
+            crowd=crowd,
+            completion_code=completion_code,
             per_input=per_input,
             inputs=inputs,
             plan=plan,
@@ -148,14 +160,14 @@ def serve(
         str | None, typer.Option(help="Where raters reach the server, if through a proxy.")
     ] = None,
 ) -> None:
-    """Serve the study, and print each rater's private link."""
+    """Serve the study, and print each rater's private link, or a crowd's one link."""
     from judgekit.study.server import serve_study
 
     def ready(links: Mapping[str, str]) -> None:
         width = max(map(len, links))
         for rater, link in links.items():
             show(f"{rater:{width}}  {link}")
-        tell("Send each rater their own link. Ctrl-C stops the server; the links stay the same.")
+        tell("Give each link to the one it names. Ctrl-C stops the server; links stay the same.")
 
     serve_study(study, host=host, port=port, url=url, ready=ready)
 
@@ -166,6 +178,18 @@ def status(study: Folder, as_json: AsJson = False) -> None:
     from judgekit.study.status import study_status
 
     present(study_status(study), as_json=as_json)
+
+
+@app.command()
+def release(
+    study: Folder,
+    participant: Annotated[str, typer.Argument(help="Their id, as `study status` shows it.")],
+) -> None:
+    """Open the place of a crowd's participant who gave up to the next who comes."""
+    from judgekit.study.crowd import release_place
+
+    release_place(study, participant)
+    show(f"The place of {participant} is open again. Their answers no longer count.")
 
 
 @app.command()

@@ -19,12 +19,14 @@ from judgekit.datasets.items import Dataset
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError, Stopped
 from judgekit.rubric import Rubric, load_rubric
+from judgekit.stats.base import FEWEST_DECISIVE
 from judgekit.study import design as designs
 from judgekit.study import sampling, schedule, stimuli
-from judgekit.study.design import Setup, StudyDesign
+from judgekit.study.crowd import new_crowd
+from judgekit.study.design import Platform, Setup, StudyDesign
 from judgekit.study.status import StudyStatus, study_status
 from judgekit.study.stimuli import Fit, Material, Stimuli
-from judgekit.study.store import IMAGES, write_study
+from judgekit.study.store import IMAGES, open_place, write_study
 from judgekit.text import count, listing
 
 _USUAL_RATINGS = 3
@@ -38,6 +40,8 @@ def create_study(
     rubric: Rubric | str | os.PathLike[str] | None = None,
     design: StudyDesign = "ratings",
     raters: int | Sequence[str] = _USUAL_RATINGS,
+    crowd: Platform | None = None,
+    completion_code: str | None = None,
     per_input: int | None = None,
     inputs: int | None = None,
     plan: str | os.PathLike[str] | None = None,
@@ -67,6 +71,8 @@ def create_study(
         design: Raters score each result (`ratings`), choose between two (`preference`), or say
             whether a picture is a photograph (`real`).
         raters: How many there are, or their labels.
+        crowd: Recruit them on this platform, through one link. `raters` is the number of places.
+        completion_code: What a crowd's participants get at the end. By default it is random.
         per_input: How many raters see each input.
         inputs: The size of the random sample of inputs. By default, all.
         plan: A plan file, which names the inputs instead.
@@ -81,9 +87,12 @@ def create_study(
         columns, pairs, results: How the data is read, as for `score`.
         progress: Called with the stage, how much of it is done, and its size.
     """
-    people = _rater_names(raters)
+    people = _rater_names(raters, crowd)
     per_input = min(_USUAL_RATINGS, len(people)) if per_input is None else per_input
     _require_one_of(design=(design, StudyDesign), fit=(fit, Fit))
+    if crowd is not None:
+        _require_one_of(crowd=(crowd, Platform))
+    recruited = new_crowd(crowd, completion_code)
     _require_within(
         per_input=(per_input, 1, len(people)),
         inputs=(inputs, 1, 10**9),
@@ -143,15 +152,25 @@ def create_study(
             random=not picked and _covers(planned, dataset, notes),
             seed=seed,
             seconds=seconds or designs.usual_seconds(questions, design),
+            crowd=recruited,
         )
         write_study(folder, setup, shares)
-    return study_status(out, notes=[*notes, *_shape_notes(drawn, fit)])
+    notes += _shape_notes(drawn, fit)
+    if design != "real" and len(drawn) < FEWEST_DECISIVE:
+        notes.append(
+            f"{count(len(drawn), 'input')} cannot show that one system beats another, even if "
+            f"every rater prefers it every time. That takes at least {FEWEST_DECISIVE}."
+        )
+    return study_status(out, notes=notes)
 
 
-def _rater_names(raters: int | Sequence[str]) -> list[str]:
+def _rater_names(raters: int | Sequence[str], crowd: Platform | None) -> list[str]:
     if isinstance(raters, int):
         _require_within(raters=(raters, 1, 10_000))
-        return [f"rater{number:0{len(str(raters))}}" for number in range(1, raters + 1)]
+        numbers, width = range(1, raters + 1), len(str(raters))
+        return [open_place(number) if crowd else f"rater{number:0{width}}" for number in numbers]
+    if crowd:
+        raise InputError("A crowd's raters are named by their ids, so --raters takes a number.")
     people = [name.strip() for name in names(raters)]
     if not people or not all(people) or len(set(people)) < len(people):
         raise InputError("--raters takes a number, or labels that differ, as in --raters a,b,c.")

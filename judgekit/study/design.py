@@ -11,6 +11,7 @@ from judgekit.rubric.spec import Dimension
 from judgekit.text import require_known
 
 StudyDesign = Literal["ratings", "preference", "real"]
+Platform = Literal["prolific", "mturk"]
 REAL = "real"
 """The system that photographs are exported under, in the `real` design."""
 LOOKS_REAL = "looks_real"
@@ -54,6 +55,16 @@ class Question(BaseModel, frozen=True):
     options: tuple[AnswerOption, ...]
 
 
+class Crowd(BaseModel, frozen=True):
+    """Where participants come from, when they all share one link."""
+
+    platform: Platform
+    token: str
+    """The secret part of that link."""
+    code: str
+    """The completion code. If it is empty, each participant has their own."""
+
+
 class Setup(BaseModel, frozen=True):
     """All that is fixed when a study is created, apart from its screens."""
 
@@ -71,6 +82,7 @@ class Setup(BaseModel, frozen=True):
     seed: int
     seconds: float
     """The time that a screen is assumed to take, until it has been measured."""
+    crowd: Crowd | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 from judgekit.errors import InputError, Stopped, missing_extra
+from judgekit.study.crowd import shared_link
 from judgekit.study.store import Store
 
 HOST, PORT = "127.0.0.1", 8750
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 def study_links(
     folder: str | os.PathLike[str], *, url: str = f"http://{HOST}:{PORT}"
 ) -> dict[str, str]:
-    """Each rater's private link.
+    """Each rater's private link; or a crowd's one link, under the name of its platform.
 
     Args:
         folder: The folder that `create_study` made.
@@ -28,6 +29,8 @@ def study_links(
     if not url.startswith(("http://", "https://")) or set("?# ") & set(url):
         raise InputError(f"--url takes an address such as https://study.example.org, not {url!r}.")
     with closing(Store(folder)) as store:
+        if crowd := store.setup.crowd:
+            return {crowd.platform: shared_link(crowd, url.rstrip("/"))}
         return {each.name: f"{url.rstrip('/')}/r/{each.token}/" for each in store.raters()}
 
 

@@ -10,13 +10,14 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from judgekit.output.results import EstimateCell, Result, Table
+from judgekit.output.results import Cell, EstimateCell, Result, Table
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
 from judgekit.stats.bootstrap import Bootstrap, ratio
 from judgekit.stats.correlation import spearman
 from judgekit.study.answers import answers_of, failed_check, finished
-from judgekit.study.design import StudyDesign
+from judgekit.study.crowd import completion_code
+from judgekit.study.design import Crowd, StudyDesign
 from judgekit.study.store import Rater, Response, Store
 from judgekit.text import count, listing
 
@@ -45,6 +46,8 @@ class RaterStatus:
     with_others: Estimate | None
     """SROCC with the mean of the other raters' answers to the same questions."""
     concerns: tuple[str, ...]
+    code: str | None = None
+    """The completion code of a crowd's participant who has finished."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +65,7 @@ class StudyStatus(Result):
             shares = [(each.rater, each.screens, _time(each.hours_left)) for each in self.raters]
             return [Table("raters", "Raters", ["Rater", "Screens", "Time"], shares)]
         header = ["Rater", "Done", "Time left", "Seconds", "Checks passed", "Repeat gap ↓"]
-        rows = [
+        rows: list[tuple[Cell, ...]] = [
             (
                 each.rater,
                 f"{each.done}/{each.screens}",
@@ -75,12 +78,16 @@ class StudyStatus(Result):
             )
             for each in self.raters
         ]
+        header += ["With others ↑", "Concerns"]
+        if any(each.code for each in self.raters):
+            header.append("Code")
+            rows = [(*row, each.code) for row, each in zip(rows, self.raters, strict=True)]
         footnote = (
             "Seconds: the median for a screen. Repeat gap: the mean distance between an answer and "
             "its hidden repeat, in steps. With others: SROCC with the other raters' mean. 95% "
             "intervals over inputs, from 5 inputs on."
         )
-        return [Table("raters", "Raters", [*header, "With others ↑", "Concerns"], rows, footnote)]
+        return [Table("raters", "Raters", header, rows, footnote)]
 
 
 def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -> StudyStatus:
@@ -100,8 +107,7 @@ def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -
     measured = len(times) >= _ENOUGH
     pace = median(times) if measured else setup.seconds
     raters = tuple(
-        _rater_status(each, by_rater[each.name], answers[answers["rater"] == each.name], pace)
-        for each in people
+        _rater_status(each, by_rater[each.name], answers, pace, setup.crowd) for each in people
     )
     shares = finished(responses)
     inputs = {name for _, name in shares}
@@ -115,6 +121,11 @@ def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -
     if hours:
         basis = "the measured" if measured else "an assumed"
         conclusion += f" About {_time(hours)} of work to go, at {basis} {pace:.3g} s a screen."
+    if crowd := setup.crowd:
+        taken = sum(bool(each.consented) for each in people)
+        conclusion += f" Places taken: {taken:,} of {len(people):,}."
+        if crowd.code:
+            conclusion += f" The completion code is {crowd.code}."
     return StudyStatus(
         conclusion=conclusion,
         notes=tuple(notes),
@@ -137,8 +148,9 @@ def _beside_others(answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rater_status(
-    rater: Rater, responses: list[Response], answers: pd.DataFrame, pace: float
+    rater: Rater, responses: list[Response], everyones: pd.DataFrame, pace: float, crowd: Crowd | None
 ) -> RaterStatus:
+    answers = everyones[everyones["rater"] == rater.name]
     done = [each for each in responses if each.answer]
     times = [each.seconds for each in done if each.seconds is not None]
     seconds = median(times) if times else None
@@ -170,6 +182,7 @@ def _rater_status(
         repeat_gap=_estimate(_mean_gap, answers, "repeat"),
         with_others=with_others,
         concerns=tuple(concerns),
+        code=completion_code(crowd, rater) if crowd and len(done) == rater.screens else None,
     )
 
 

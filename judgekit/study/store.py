@@ -18,7 +18,8 @@ from pathlib import Path
 from judgekit.errors import InputError, Stopped
 from judgekit.study.design import Screen, Setup
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no crowd, and no table `released`."""
 DATABASE, IMAGES = "study.sqlite", "images"
 UNDO_DEPTH = 3
 """Further back, a rater could look up what they said before a hidden repeat."""
@@ -38,6 +39,7 @@ CREATE TABLE log (
     seconds REAL, received TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP,
     PRIMARY KEY (rater, step)
 );
+CREATE TABLE released (participant TEXT PRIMARY KEY, place INTEGER NOT NULL);
 """
 
 
@@ -75,13 +77,21 @@ class Response:
     seconds: float | None
 
 
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def open_place(number: int) -> str:
+    """The name of a crowd's rater until a participant takes the place."""
+    return f"open place {number}"
+
+
 def write_study(folder: Path, setup: Setup, schedule: Mapping[str, Sequence[Screen]]) -> None:
     with closing(sqlite3.connect(folder / DATABASE)) as db, db:
         db.executescript(_SCHEMA)
         db.execute("INSERT INTO study VALUES (?)", [setup.model_dump_json()])
         for rater, screens in schedule.items():
-            token = secrets.token_urlsafe(24)
-            db.execute("INSERT INTO raters VALUES (?, ?, ?, NULL)", [rater, token, len(screens)])
+            db.execute("INSERT INTO raters VALUES (?, ?, ?, NULL)", [rater, new_token(), len(screens)])
             rows = ((rater, at, json.dumps(asdict(each))) for at, each in enumerate(screens))
             db.executemany("INSERT INTO screens VALUES (?, ?, ?)", rows)
 
@@ -143,6 +153,31 @@ class Store:
                 [rater.name],
             )
 
+    def take_place(self, participant: str) -> None:
+        """Give a consenting participant the first open place, unless they have one."""
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            placed = db.execute("SELECT 1 FROM raters WHERE name = ?", [participant]).fetchone()
+            query = "SELECT name FROM raters WHERE consented IS NULL ORDER BY rowid"
+            if not placed and (free := db.execute(query).fetchone()):
+                _rename(db, free[0], participant)
+                query = "UPDATE raters SET consented = CURRENT_TIMESTAMP WHERE name = ?"
+                db.execute(query, [participant])
+
+    def release(self, participant: str) -> None:
+        """Open their place again. Their answers stay in the log, but belong to no screen."""
+        with self._transaction("BEGIN IMMEDIATE") as db:
+            query = "SELECT rowid FROM raters WHERE name = ?"
+            (place,) = db.execute(query, [participant]).fetchone()
+            db.execute("INSERT INTO released VALUES (?, ?)", [participant, place])
+            query = "UPDATE raters SET consented = NULL, token = ? WHERE name = ?"
+            db.execute(query, [new_token(), participant])
+            _rename(db, participant, open_place(place))
+
+    def was_released(self, participant: str) -> bool:
+        with self._transaction() as db:
+            query = "SELECT 1 FROM released WHERE participant = ?"
+            return db.execute(query, [participant]).fetchone() is not None
+
     def screen(self, rater: Rater, position: int) -> Screen | None:
         if not 0 <= position < rater.screens:
             return None
@@ -186,6 +221,11 @@ class Store:
                 Response(rater, Screen(**json.loads(screen)), answer and json.loads(answer), took)
                 for rater, screen, answer, took in db.execute(query)
             ]
+
+
+def _rename(db: sqlite3.Connection, old: str, new: str) -> None:
+    db.execute("UPDATE raters SET name = ? WHERE name = ?", [new, old])
+    db.execute("UPDATE screens SET rater = ? WHERE rater = ?", [new, old])
 
 
 def _place(db: sqlite3.Connection, rater: Rater) -> Place:

@@ -5,6 +5,7 @@ const $ = (id) => document.getElementById(id);
 const RETRY_MS = 1500;
 const PATIENCE_MS = 15000;
 const PAN_PIXELS = 80;
+const MTURK = ["https://www.mturk.com", "https://workersandbox.mturk.com"];
 
 let study, state, view, shownAt, zoomed = 0;
 let answer = {}, active = 0, busy = false;
@@ -23,11 +24,12 @@ function notify(text) {
 const pause = () => new Promise((resume) => setTimeout(resume, RETRY_MS));
 
 // Sending a request again is safe: it carries its step, and a step is stored once.
+// The address's query goes along, since on a crowd's link it says who is asking.
 async function ask(path, body) {
   for (;;) {
     try {
       const sending = body && { method: "POST", body: JSON.stringify(body) };
-      const reply = await fetch(path, { ...sending, signal: AbortSignal.timeout(PATIENCE_MS) });
+      const reply = await fetch(path + location.search, { ...sending, signal: AbortSignal.timeout(PATIENCE_MS) });
       if (reply.ok) {
         const told = await reply.json();
         notify("");
@@ -160,11 +162,34 @@ async function loaded(image) {
   }
 }
 
+function finish() {
+  show("done");
+  if (!state.completion) return;
+  const { platform, code } = state.completion;
+  $("leave").hidden = true;
+  $("completion").hidden = false;
+  $("code").textContent = code;
+  $("to-prolific").hidden = platform !== "prolific";
+  $("to-prolific").href = `https://app.prolific.com/submissions/complete?cc=${encodeURIComponent(code)}`;
+  const query = new URLSearchParams(location.search);
+  const site = MTURK.find((each) => [each, `${each}/`].includes(query.get("turkSubmitTo")));
+  if (platform !== "mturk" || !site) return;
+  const form = Object.assign($("to-mturk"), { hidden: false, action: `${site}/mturk/externalSubmit` });
+  form.elements.assignmentId.value = query.get("assignmentId");
+  form.elements.code.value = code;
+}
+
+function turnAway([heading, text]) {
+  $("turned-away").querySelector("h1").textContent = heading;
+  $("turned-away").querySelector("p").textContent = text;
+  show("turned-away");
+}
+
 async function render() {
   $("progress").value = state.position;
   $("count").textContent = `${state.position} of ${study.screens}`;
   delete $("screen").dataset.position;
-  if (!state.screen) return show("done");
+  if (!state.screen) return finish();
   const figures = pictures().map(([label, src], at) =>
     element("figure", {}, element("figcaption", {}, label), element("img", { src, alt: label, onclick: () => zoom(at) })),
   );
@@ -300,7 +325,8 @@ addEventListener("pointerover", (event) => document.body.classList.toggle("mouse
 addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 $("agree").onclick = async () => {
   state = await ask("consent", {});
-  show("instructions");
+  if (state.joining) location.reload();
+  else show("instructions");
 };
 $("decline").onclick = () => show("declined");
 $("start").onclick = resume;
@@ -310,6 +336,7 @@ $("undo").onclick = $("undo-last").onclick = undo;
 $("zoom-close").onclick = () => $("zoom").close();
 $("zoom-image").onclick = ({ offsetX, offsetY, target }) =>
   closeUp(offsetX / target.clientWidth, offsetY / target.clientHeight);
-if (!state.consented) show("consent");
+if (state.turned_away) turnAway(state.turned_away);
+else if (!state.consented) show("consent");
 else if (state.step === 0) show("instructions");
 else moveOn();

@@ -1,43 +1,24 @@
-"""The web application that raters use.
+"""The routes of a rater's own link.
 
 Nothing that leaves here names an input or a system, or tells a repeat from a first showing: a
 picture's address is only its place in that rater's own sequence.
 """
 
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from judgekit.errors import Stopped
-from judgekit.study.store import IMAGES, OutOfStep, Rater, Store
+from judgekit.study.crowd import completion_code
+from judgekit.study.store import IMAGES, Rater, Store
+from judgekit.study.web import replies
 
 Handler = Callable[[Store, Rater, dict[str, Any], bytes], Response]
-
-_STATIC = Path(__file__).parent / "static"
-_FILES = {"study.css": "text/css", "study.js": "text/javascript"}
-_BODY_BYTES = 16_384
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'",
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-    "X-Robots-Tag": "noindex",
-}
-_NO_SUCH_LINK = "There is nothing here. Check that you have the whole link that you were sent."
-
-log = logging.getLogger(__name__)
 
 
 class _Undo(BaseModel, strict=True, extra="forbid"):
@@ -49,13 +30,21 @@ class _Answer(_Undo):
     seconds: float = Field(ge=0, allow_inf_nan=False)
 
 
-def application(store: Store) -> Starlette:
+def rating_routes(store: Store) -> list[Route]:
     def route(path: str, handler: Handler, method: str = "GET") -> Route:
-        return Route(f"/r/{{token}}{path}", _for_raters(store, handler), methods=[method])
+        """Every route goes through this, so none can be reached without a rater's link."""
 
-    routes = [
+        def respond(request: Request, body: bytes) -> Response:
+            rater = store.rater(request.path_params["token"])
+            if rater is None:
+                raise HTTPException(404)
+            return handler(store, rater, request.path_params, body)
+
+        return Route(f"/r/{{token}}{path}", replies.endpoint(respond), methods=[method])
+
+    return [
         route("", _add_slash),
-        route("/", _page),
+        route("/", replies.page),
         route("/static/{name}", _static),
         route("/study", _study),
         route("/state", _state),
@@ -64,45 +53,6 @@ def application(store: Store) -> Starlette:
         route("/answer", _answer, "POST"),
         route("/undo", _undo, "POST"),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
-
-
-def _for_raters(store: Store, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
-    """Every route goes through this, so none can be reached without a rater's link."""
-
-    async def endpoint(request: Request) -> Response:
-        try:
-            rater = await run_in_threadpool(store.rater, request.path_params["token"])
-            if rater is None:
-                raise HTTPException(404)
-            body = await _body(request)
-            response = await run_in_threadpool(handler, store, rater, request.path_params, body)
-        except OutOfStep:
-            raise HTTPException(409, "This page is behind another one. Reload it.") from None
-        except (ValidationError, ClientDisconnect):
-            raise HTTPException(400, "This is not an answer that the page would send.") from None
-        except (Stopped, OSError) as error:
-            log.error(str(error))
-            raise HTTPException(503, "The server cannot use its disk. Nothing was saved.") from None
-        for name, value in _HEADERS.items():
-            response.headers.setdefault(name, value)
-        return response
-
-    return endpoint
-
-
-async def _body(request: Request) -> bytes:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _BODY_BYTES:
-            raise HTTPException(413)
-    return body
-
-
-def _refuse(request: Request, error: Any) -> Response:
-    text = _NO_SUCH_LINK if error.status_code == 404 else error.detail
-    return PlainTextResponse(text, error.status_code, _HEADERS)
 
 
 def _add_slash(store: Store, rater: Rater, *_: object) -> Response:
@@ -110,20 +60,12 @@ def _add_slash(store: Store, rater: Rater, *_: object) -> Response:
     return RedirectResponse(f"./{rater.token}/")
 
 
-def _page(*_: object) -> Response:
-    return Response((_STATIC / "study.html").read_bytes(), media_type="text/html")
-
-
 def _static(store: Store, rater: Rater, path: dict[str, Any], body: bytes) -> Response:
-    if path["name"] not in _FILES:
-        raise HTTPException(404)
-    return Response((_STATIC / path["name"]).read_bytes(), media_type=_FILES[path["name"]])
+    return replies.static_file(path["name"])
 
 
 def _study(store: Store, rater: Rater, *_: object) -> Response:
-    told = store.setup.model_dump(include={"title", "consent", "instructions", "questions"})
-    minutes = max(1, round(rater.screens * store.setup.seconds / 60))
-    return JSONResponse({**told, "rater": rater.name, "screens": rater.screens, "minutes": minutes})
+    return replies.description(store.setup, rater.name, rater.screens)
 
 
 def _state(store: Store, rater: Rater, *_: object) -> Response:
@@ -138,8 +80,14 @@ def _state(store: Store, rater: Rater, *_: object) -> Response:
             "answer": place.answer,
             "screen": now,
             "coming": coming and [*coming["results"], *(url for _, url in coming["given"])],
+            "completion": _completion(store, rater) if place.position == rater.screens else None,
         }
     )
+
+
+def _completion(store: Store, rater: Rater) -> dict[str, str] | None:
+    crowd = store.setup.crowd
+    return {"platform": crowd.platform, "code": completion_code(crowd, rater)} if crowd else None
 
 
 def _shown(store: Store, rater: Rater, position: int) -> dict[str, Any] | None:
