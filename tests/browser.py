@@ -11,9 +11,9 @@ QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-componen
 HOSTILE = "</script><img src=x onerror=window.ran=1><b>{{7*7}}$\\frac{$"
 
 
-@contextmanager
-def chromium():
-    """Skips the test where there is no browser."""
+@pytest.fixture(scope="module")
+def browser():
+    """One for a file of tests, which are skipped where there is none."""
     playwright = pytest.importorskip("playwright.sync_api", reason="pip install playwright")
     path = os.environ.get("JUDGEKIT_BROWSER") or next(filter(None, map(shutil.which, NAMES)), None)
     if not path:
@@ -23,14 +23,14 @@ def chromium():
 
 
 @contextmanager
-def watched(browser, url, *, allow=(), **options):
+def watched(browser, url, *, allow=(), within=None, **options):
     """A page that must raise no error, break no policy and ask no other place for anything."""
     with browser.new_context(**options) as context:
         page, problems = context.new_page(), []
-        own = (url, "data:", "blob:")
+        home = (within or url, "data:", "blob:")
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("console", lambda said: said.type == "error" and problems.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(home) or problems.append(sent.url))
         page.goto(url)
         yield page
         assert not page.evaluate("window.ran")

@@ -6,9 +6,10 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from judgekit.cli import app
+from tests.browser import browser
 from tests.tryon import quick_retries, score, server, tryon
 
-__all__ = ["quick_retries", "score", "server", "tryon"]
+__all__ = ["browser", "quick_retries", "score", "server", "tryon"]
 
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -48,7 +48,9 @@ def create(
     completion_code: Annotated[
         str | None,
         typer.Option(
-            metavar="CODE", help="What a crowd gets at the end.  [default: random]", rich_help_panel=_WHO
+            metavar="CODE",
+            help="What a crowd gets at the end.  [default: random]",
+            rich_help_panel=_WHO,
         ),
     ] = None,
     per_input: Annotated[

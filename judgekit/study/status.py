@@ -148,7 +148,11 @@ def _beside_others(answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rater_status(
-    rater: Rater, responses: list[Response], everyones: pd.DataFrame, pace: float, crowd: Crowd | None
+    rater: Rater,
+    responses: list[Response],
+    everyones: pd.DataFrame,
+    pace: float,
+    crowd: Crowd | None,
 ) -> RaterStatus:
     answers = everyones[everyones["rater"] == rater.name]
     done = [each for each in responses if each.answer]

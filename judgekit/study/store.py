@@ -91,7 +91,9 @@ def write_study(folder: Path, setup: Setup, schedule: Mapping[str, Sequence[Scre
         db.executescript(_SCHEMA)
         db.execute("INSERT INTO study VALUES (?)", [setup.model_dump_json()])
         for rater, screens in schedule.items():
-            db.execute("INSERT INTO raters VALUES (?, ?, ?, NULL)", [rater, new_token(), len(screens)])
+            db.execute(
+                "INSERT INTO raters VALUES (?, ?, ?, NULL)", [rater, new_token(), len(screens)]
+            )
             rows = ((rater, at, json.dumps(asdict(each))) for at, each in enumerate(screens))
             db.executemany("INSERT INTO screens VALUES (?, ?, ?)", rows)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from judgekit.report.api import write_report
-from tests.browser import HOSTILE, chromium, watched
+from tests.browser import HOSTILE, watched
 from tests.study.serving import served, write_data
 
 # A scripted rater knows nothing but what is on the screen.
@@ -12,12 +12,6 @@ LIGHTNESS = """() => {
     pen.drawImage(document.querySelector("#results img"), 0, 0);
     return pen.getImageData(0, 0, 1, 1).data[0];
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def shown(page):

@@ -42,7 +42,7 @@ def served(study, port=0):
     """The real command in a process of its own, and the links that it printed."""
     command = [sys.executable, "-m", "judgekit", "study", "serve", study, "--port", str(port)]
     with closing(Store(study)) as store:
-        raters = len(store.raters())
+        raters = 1 if store.setup.crowd else len(store.raters())
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             lines = [server.stdout.readline().rsplit(None, 1) for _ in range(raters)]

@@ -145,7 +145,7 @@ def test_other_folders_and_newer_studies_are_refused(cli, make, data):
     assert "is not a study" in cli("study", "status", data).stderr
     database = make() / "study.sqlite"
     with closing(sqlite3.connect(database)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     assert "newer judgekit" in cli("study", "status", "study").stderr
     database.write_text("damaged" * 100)
     assert "restore it from a copy" in cli("study", "status", "study").stderr

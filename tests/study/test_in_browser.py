@@ -4,16 +4,10 @@ import pytest
 
 from judgekit.study.export import export_study
 from judgekit.study.status import study_status
-from tests.browser import HOSTILE, chromium, watched
-from tests.study.serving import screens_of, served
+from tests.browser import HOSTILE, watched
+from tests.study.serving import careful, fill_in, screens_of, served
 
 pytest.importorskip("uvicorn", reason="pip install starlette uvicorn")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def begin(page):
@@ -78,3 +72,97 @@ def test_preferences_on_a_phone(browser, make):
         page.wait_for_selector("#done")
     lefts = sorted(each.screen.systems[0] for each in screens_of(study))
     assert sorted(export_study(study)["winner"]) == lefts
+
+
+def chosen(page):
+    return page.locator('.options [aria-pressed="true"]').all_inner_texts()
+
+
+def test_nothing_that_a_rater_chose_is_lost(browser, make):
+    study = make(raters=1, inputs=1, systems=["sys_beta"], checks=0, repeats=0)
+    with served(study) as (_, links), watched(browser, links["rater1"]) as page:
+        begin(page)
+        at(page, 0)
+        page.keyboard.type("42?\n")
+        assert chosen(page) == ["4", "2"]
+
+        page.keyboard.type("zz")
+        where = "(pane) => [pane.scrollLeft, pane.scrollTop]"
+        left, top = page.eval_on_selector("#zoom-pane", where)
+        for key in ("ArrowRight", "ArrowUp"):
+            page.keyboard.press(key)
+        assert page.eval_on_selector("#zoom-pane", where) == [left + 80, top - 80]
+        page.keyboard.press("2")
+        assert page.get_attribute("#zoom-image", "alt") == "Person"
+        page.keyboard.press("Escape")
+
+        page.reload()
+        page.click("#start")
+        at(page, 0)
+        page.locator(".options button").first.focus()
+        page.keyboard.type("555\n")
+        page.wait_for_selector("#done")
+
+        page.reload()
+        page.click("#undo-last")
+        at(page, 0)
+        assert chosen(page) == ["5", "5", "5"]
+        assert page.is_visible("#standing")
+    assert list(export_study(study)["score"]) == [5, 5, 5]
+
+
+UNCOVERED = """(element) => {
+    const box = element.getBoundingClientRect(), x = box.left + box.width / 2;
+    const seen = (y) => element.contains(document.elementFromPoint(x, y));
+    return seen(box.top + 2) && seen(box.bottom - 2);
+}"""
+DRAWN_WIDTHS = """(images) => images.map((image) =>
+    Math.min(image.clientWidth, image.clientHeight * image.naturalWidth / image.naturalHeight))"""
+
+
+@pytest.mark.parametrize("design", ["ratings", "preference"])
+def test_small_screens_show_the_pictures_the_answers_and_a_notice(browser, make, design):
+    study = make(design=design, raters=1, checks=0, repeats=0)
+    touch = {"has_touch": True, "is_mobile": True, "allow": ["ERR_CONNECTION"]}
+    with served(study) as (server, links), watched(browser, links["rater1"], **touch) as page:
+        begin(page)
+        for position, (width, height) in enumerate([(667, 331), (320, 520), (390, 720)]):
+            at(page, position)
+            page.set_viewport_size({"width": width, "height": height})
+            assert min(page.eval_on_selector_all("#given img", DRAWN_WIDTHS)) >= 65
+            assert min(page.eval_on_selector_all("#results img", DRAWN_WIDTHS)) >= 105
+            borders = "(all) => all.map((each) => getComputedStyle(each).borderColor)"
+            assert len(set(page.eval_on_selector_all(".options button", borders))) == 1
+            for options in page.locator(".options").all():
+                assert options.evaluate(UNCOVERED)
+                options.locator("button").first.tap()
+            if position < 2:
+                page.keyboard.press("Enter")
+        server.kill()
+        server.wait()
+        page.tap("#next")
+        page.wait_for_selector("#notice")
+        assert page.locator("#notice").evaluate(UNCOVERED)
+
+
+def test_a_participant_joins_by_the_shared_link_and_ends_with_a_code(browser, make):
+    study = make(crowd="mturk", raters=1, inputs=1, dimensions=["fit"], checks=0, repeats=0)
+    worker = "?workerId=<b>007&assignmentId=a1&turkSubmitTo=https://workersandbox.mturk.com"
+    with served(study) as (_, links):
+        link = links["mturk"]
+        preview = f"{link}?assignmentId=ASSIGNMENT_ID_NOT_AVAILABLE"
+        with watched(browser, preview, within=link.partition("join")[0]) as page:
+            page.get_by_text("This is a preview").wait_for()
+            page.goto(link + worker)
+            begin(page)
+            at(page, 0)
+            assert page.text_content("#rater") == "<b>007"
+            page.goto(f"{link}?workerId=late")
+            page.get_by_text("This study is full").wait_for()
+            fill_in(study, careful)
+            page.goto(link + worker)
+            code = study_status(study).raters[0].code
+            page.get_by_text(code).wait_for()
+            form = page.eval_on_selector("#to-mturk", "(f) => [f.action, ...new FormData(f)]")
+    submit = "https://workersandbox.mturk.com/mturk/externalSubmit"
+    assert form == [submit, ["assignmentId", "a1"], ["code", code]]

@@ -1,12 +1,17 @@
 import json
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from judgekit.analysis.compare.compute import compare
 from judgekit.analysis.loading.api import load
 from judgekit.errors import InputError
+from judgekit.study.create import create_study
 from judgekit.study.export import export_study
 from judgekit.study.status import study_status
-from tests.study.serving import careful, fill_in
+from judgekit.study.store import Store
+from tests.study.serving import GREYS, careful, fill_in, grey_of, screens_of, write_data
 
 
 def test_ratings_load_unchanged_and_are_known_to_be_random(make, cli):
@@ -64,6 +69,40 @@ def test_photographs_join_the_results_in_the_real_design(make):
     fill_in(study, lambda rater, screen: int(screen.systems == ["real"]))
     shares = export_study(study).groupby(["dimension", "system"])["score"].mean()["looks_real"]
     assert shares.to_dict() == {"real": 1, "sys_alpha": 0, "sys_beta": 0, "sys_gamma": 0}
+
+
+def test_a_system_called_real_gives_the_photographs_even_if_it_is_not_named(data):
+    with_real = write_data("with_real", systems=GREYS | {"real": 250})
+    made = create_study(with_real, out="study", design="real", systems=["sys_beta"], checks=0)
+    assert "come from the system 'real'" in made.notes[0]
+    shown = {
+        (*each.screen.systems, grey_of(Path("study/images", *each.screen.results).read_bytes()))
+        for each in screens_of("study")
+    }
+    assert shown == {("real", 250), ("sys_beta", 120)}
+    assert "the person column" in create_study(data, out="other", design="real").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "said"),
+    [(6, "won every comparison, but on 6 inputs"), (7, "sys_gamma beats every other system")],
+)
+def test_a_sweep_of_too_few_inputs_is_called_that(cli, inputs, said):
+    made = create_study(write_data("few", inputs), out="s", design="preference", rubric="vton_v1")
+    assert any("takes at least 7" in note for note in made.notes) == (inputs == 6)
+    fill_in("s", careful)
+    conclusion = compare(None, export_study("s"), dimensions=["fit"]).conclusion
+    assert said in conclusion
+    assert ("1 more input to settle it" in conclusion) == (inputs == 6)
+
+
+@pytest.mark.parametrize(("varies", "where"), [(0, ""), (1, " on body_compatibility and overall")])
+def test_one_answer_to_everything_is_judged_by_dimension(make, varies, where):
+    with closing(Store(make(raters=1, checks=0))) as store:
+        for step in range(12):
+            answer = {"fit": 4 - varies * step % 2, "body_compatibility": 5, "overall": 4}
+            store.record(store.raters()[0], step, answer, 9)
+    assert study_status("study").raters[0].concerns == (f"always the same answer{where}",)
 
 
 def test_status_points_out_careless_raters(make, cli):

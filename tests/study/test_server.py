@@ -83,7 +83,7 @@ def test_undo_goes_back_three_screens_and_a_late_copy_changes_nothing(rater, sto
     assert rater.post("undo", json={"step": 8}).status_code == 409
     rater.post("answer", json=sent(8, 5))
     rater.post("answer", json=sent(2))
-    assert [each.answer["fit"] for each in store.responses() if each.answer] == [3, 3, 5]
+    assert [each.answer["fit"] for each in store.responses() if each.answer] == [3, 3, 5, 3, 3]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
 from judgekit.errors import InputError
 from judgekit.output.results import EstimateCell
 from judgekit.schema import DEFAULT_DIMENSION
-from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, FEWEST_DECISIVE, ROUGH_CLUSTERS
 from judgekit.text import count, listing, require_known
 
 _PLAIN_BIAS = 0.1
@@ -159,6 +159,12 @@ def _sentences(contest: Standings) -> list[str]:
         said = f"{lead} {contest.winner} beats {decided[0].opponent}, with {share} of the points."
     elif contest.winner:
         said = f"{lead} {contest.winner} beats every other system."
+    elif unbeaten := _too_short_a_sweep(contest):
+        more = count(FEWEST_DECISIVE - contest.inputs, "more input")
+        said = (
+            f"{lead} {unbeaten} won every comparison, but on {count(contest.inputs, 'input')} "
+            f"that can be chance. It takes at least {more} to settle it."
+        )
     elif decided:
         said = (
             f"{lead} there is no winner: {len(decided)} of {count(len(contest.pairs), 'pair')} "
@@ -171,3 +177,11 @@ def _sentences(contest: Standings) -> list[str]:
         return [said]
     side, size = "first" if bias.value > 0 else "second", EstimateCell(bias, 2, "signed").in_words()
     return [said, f"The result shown {side} is favoured: position bias {size}."]
+
+
+def _too_short_a_sweep(contest: Standings) -> str | None:
+    """The system that won every match against every other, on too few inputs to show a lead."""
+    if contest.inputs >= FEWEST_DECISIVE:
+        return None
+    swept = [pair.system for pair in contest.pairs if pair.wins == pair.n]
+    return next((name for name in swept if swept.count(name) == len(contest.standings) - 1), None)

@@ -15,7 +15,10 @@ from judgekit.study.web import replies
 
 Handler = Callable[[Store, Request], Response]
 
-_PREVIEW = ("This is a preview", "You will look at pictures and answer questions about them. Accept the HIT to take part.")
+_PREVIEW = (
+    "This is a preview",
+    "You will look at pictures and answer questions about them. Accept the HIT to take part.",
+)
 _NO_ID = (
     "Your id is missing",
     "This address does not say who you are. Open the study from the site where you found it.",
