@@ -40,6 +40,9 @@ def judging_flags(
     sample: Annotated[
         int | None, flag(DATA, "Take this many random inputs, with all their systems.", min=1)
     ] = None,
+    plan: Annotated[
+        Path | None, flag(DATA, "Take the inputs and systems of `judgekit plan`.", metavar="FILE")
+    ] = None,
     max_cost: Annotated[
         float | None, flag(COST, "Cap in US dollars, over all resumes of a folder.", min=0)
     ] = None,

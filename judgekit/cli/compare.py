@@ -97,6 +97,7 @@ def compare(
         from judgekit.scoring.api import compare_job, preview_job
 
         options |= {"judge": judge, "systems": system or (), "columns": renamed}
+        options["plan"] = reading.get("plan")
         job = _job(sources, rubric, dimension, seed=seed, config=config, **options)
         if dry_run:
             with showing_progress() as progress:

@@ -169,7 +169,7 @@ def serve(
         width = max(map(len, links))
         for rater, link in links.items():
             show(f"{rater:{width}}  {link}")
-        tell("Give each link to the one it names. Ctrl-C stops the server; links stay the same.")
+        tell("Hand out each link as printed. Ctrl-C stops the server; the links stay the same.")
 
     serve_study(study, host=host, port=port, url=url, ready=ready)
 

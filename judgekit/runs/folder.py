@@ -120,6 +120,8 @@ def _shard_difference(a: FolderInfo, b: FolderInfo) -> str:
         return "number of shards"
     if _judging(a) != _judging(b):
         return "judges and settings"
+    if a.plan != b.plan:
+        return "--plan"
     if a.sample != b.sample:
         return f"--sample ({a.sample or 'none'} and {b.sample or 'none'})"
     if a.sample and a.seed != b.seed:

@@ -73,6 +73,8 @@ class FolderInfo(Stored):
     """The manifest or folder that was scored; empty for rows in memory."""
     seed: int = 0
     sample: int | None = None
+    plan: str = ""
+    """The hash of the plan that named the inputs, if one did."""
     shard: Shard | None = None
     selection: str = ""
     """Of a shard: a hash of the items that all the shards share between them."""

@@ -69,6 +69,11 @@ def continued(
     folder: Path, earlier: FolderInfo, info: FolderInfo, statuses: Mapping[str, Collection[str]]
 ) -> FolderInfo:
     """The stored and the new settings together. `statuses` are each judge's so far."""
+    if earlier.plan and earlier.plan != info.plan:
+        raise InputError(
+            f"{folder} follows plan {earlier.plan[:12]}. Give that --plan to resume it, or a new "
+            "--out folder."
+        )
     # A judge that never replied, such as a mistyped one, would leave the run unfinished for ever.
     # Shards keep theirs: they must all list the same judges, and one may have had nothing to ask.
     replied = {*_BINDING, "truncated", "unparseable"}

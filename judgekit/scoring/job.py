@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from judgekit.aliases import Progress, StrPath
+from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.calls.prices import require_price
 from judgekit.circularity import warn_before_scoring
 from judgekit.config import Config, load_config
@@ -30,7 +31,15 @@ from judgekit.runs.writing import require_shards_only
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.factory import GraderFactory, all_needs
 from judgekit.scoring.graders.rubric import RubricGrader
-from judgekit.scoring.selection import fingerprint, of_systems, parse_shard, sampled, sharded
+from judgekit.scoring.selection import (
+    fingerprint,
+    of_systems,
+    parse_shard,
+    plan_notes,
+    planned,
+    sampled,
+    sharded,
+)
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)
@@ -56,6 +65,7 @@ class Job:
     results: StrPath | Sequence[StrPath] = ()
     repeats: int = 1
     sample: int | None = None
+    plan: StrPath | None = None
     seed: int = 0
     max_cost: float | None = None
     retry_refusals: bool = False
@@ -71,6 +81,8 @@ class Job:
             raise InputError("Name at least one judge. `judgekit judges` lists the presets.")
         if self.repeats < 1 or (self.sample is not None and self.sample < 1):
             raise InputError("--repeats and --sample must be at least 1.")
+        if self.plan and self.sample:
+            raise InputError("A plan names the inputs already. Give --plan or --sample, not both.")
         if self.max_cost is not None and not 0 <= self.max_cost < math.inf:
             raise InputError("--max-cost is an amount in US dollars, such as 2.50.")
         if self.wait and not self.batch:
@@ -103,10 +115,13 @@ class Prepared:
     folder: Path
     folder_type: type[JobFolder[Any]]
     info: FolderInfo
+    plan: Plan | None
 
     def in_work_order(self) -> list[CheckedItem]:
         """Whole inputs in random order, so that a run that stops early is still a fair sample."""
-        return sorted(self.items, key=lambda checked: lot(self.job.seed, checked.item.input))
+        # A plan's inputs stand in the order of its seed.
+        seed = self.plan.seed if self.plan else self.job.seed
+        return sorted(self.items, key=lambda checked: lot(seed, checked.item.input))
 
 
 def prepare(
@@ -134,7 +149,12 @@ def prepare(
     )
     for note in dataset.notes:
         log.warning(note)
-    selected = of_systems(sampled(dataset.items, job.sample, job.seed), job.systems)
+    plan = read_plan(job.plan) if job.plan else None
+    drawn = planned(dataset.items, plan) if plan else sampled(dataset.items, job.sample, job.seed)
+    selected = of_systems(drawn, job.systems)
+    followed = plan_notes(plan, dataset.items, selected, factory.rubric) if plan else []
+    for note in followed:
+        log.warning(note)
     items = _checked(sharded(selected, shard), graders, progress)
     sized = (SizedItem(each.item.input, each.item.system, each.images) for each in items)
     for note in size_notes(sized, (grader.info.identity for grader in graders)):
@@ -147,16 +167,19 @@ def prepare(
         data=str(Path(job.data).resolve()) if isinstance(job.data, str | os.PathLike) else "",
         seed=job.seed,
         sample=job.sample,
+        plan=plan.hash if plan else "",
         shard=shard,
         selection=fingerprint(selected) if shard else "",
-        notes=dataset.notes,
+        notes=(*dataset.notes, *followed),
         judges={g.label: g.info.model_copy(update={"repeats": job.repeats}) for g in graders},
     )
-    folder = Path(job.out or f"runs/{prefix}{_default_name(job, dataset, factory.rubric, items)}")
+    folder = Path(
+        job.out or f"runs/{prefix}{_default_name(job, dataset, factory.rubric, items, info.plan)}"
+    )
     if shard:
         require_shards_only(folder, folder_type)
         folder /= shard.folder_name
-    return Prepared(job, factory, graders, items, folder, folder_type, info)
+    return Prepared(job, factory, graders, items, folder, folder_type, info, plan)
 
 
 def entry_of(checked: CheckedItem) -> ItemEntry:
@@ -218,14 +241,14 @@ def _checked(
 
 
 def _default_name(
-    job: Job, dataset: Dataset, rubric: Rubric | None, items: Sequence[CheckedItem]
+    job: Job, dataset: Dataset, rubric: Rubric | None, items: Sequence[CheckedItem], plan: str
 ) -> str:
     """The same for the same command, so that running it again resumes."""
     if isinstance(job.data, str | os.PathLike):
         data: object = _relative(job.data)
     else:
         data = [p.sha256 for checked in items for role in checked.images.values() for p in role]
-    sample = (job.sample, job.seed) if job.sample else None
+    sample = (job.sample, job.seed) if job.sample else plan or None
     columns = sorted((job.columns or {}).items())
     chosen = [
         data,

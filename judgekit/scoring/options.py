@@ -28,6 +28,8 @@ class JudgingOptions(TypedDict, total=False):
     """Each system's folder of results."""
     sample: int | None
     """Take this many random inputs, with all their systems."""
+    plan: StrPath | None
+    """Take the inputs and systems that this file of `judgekit plan` fixed."""
     seed: int
     """Of the sample and of the order of work."""
     max_cost: float | None

@@ -122,7 +122,7 @@ def create_study(
             design,
             notes,
             size=inputs,
-            planned=planned.inputs if planned else None,
+            plan=planned,
             systems=names(systems),
             seed=seed,
         )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from judgekit.analysis.loading.plans import draw_plan
+from judgekit.analysis.loading.plans import Plan, draw_plan
 from judgekit.datasets.check import check_items
 from judgekit.datasets.items import PERSON, REFERENCE, RESULT, CheckedItem, Item, Needs, Role
 from judgekit.errors import InputError
@@ -27,7 +27,7 @@ def draw(
     notes: list[str],
     *,
     size: int | None,
-    planned: Sequence[str] | None,
+    plan: Plan | None,
     systems: Sequence[str],
     seed: int,
 ) -> list[Material]:
@@ -40,14 +40,10 @@ def draw(
             by_input[item.input].append(item)
     if design == "preference" and any(i.system == "tie" for v in by_input.values() for i in v):
         raise InputError("A system is called 'tie', which is what a draw is called. Rename it.")
-    if absent := [name for name in planned or () if name not in by_input]:
-        raise InputError(
-            f"The plan has {count(len(absent), 'input')} that the data lack ({listing(absent)}). "
-            "Give the data that the plan was made for."
-        )
-    order = planned or draw_plan(by_input, len(by_input), seed=seed, design={}).inputs
+    plan = plan or draw_plan(by_input, len(by_input), seed=seed, design={})
+    plan.require_inputs(by_input)
     drawn, unusable, passed_over = list[Material](), list[CheckedItem](), list[str]()
-    for name in order:
+    for name in plan.inputs:
         if len(drawn) == size:
             break
         checked = check_items(sorted(by_input[name], key=lambda item: item.system), needs)

@@ -3,16 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from judgekit.datasets.items import ONLY_SYSTEM
 from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.io.documents import read_text, write_atomic
 from judgekit.io.versioned import read_versioned
+from judgekit.text import count, listing
 
 PLAN_VERSION = 1
 
@@ -42,6 +44,21 @@ class Plan(BaseModel):
     def hash(self) -> str:
         """SHA-256 of all the above. Publish it before the work starts."""
         return _digest(self.model_dump(mode="json"))
+
+    @property
+    def systems(self) -> list[str]:
+        """Those that it compares. A plan drawn before there were results names none."""
+        return [name for name in self.design.get("systems", ()) if name != ONLY_SYSTEM]
+
+    def drawn_from(self, inputs: Iterable[str]) -> bool:
+        return _digest(sorted(set(inputs))) == self.population_hash
+
+    def require_inputs(self, inputs: Container[str]) -> None:
+        if absent := [name for name in self.inputs if name not in inputs]:
+            raise InputError(
+                f"The plan has {count(len(absent), 'input')} that the data lack "
+                f"({listing(absent)}). Give the data that the plan was made for."
+            )
 
     def to_dict(self) -> dict[str, Any]:
         return {"hash": self.hash, **self.model_dump(mode="json")}
