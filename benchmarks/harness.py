@@ -41,9 +41,9 @@ def measure(command: list, cwd: Path, **environment: str) -> Measured:
 
 
 @contextmanager
-def stand_in(delay: float = 0) -> Iterator[str]:
+def stand_in(delay: float = 0, *flags: str) -> Iterator[str]:
     """The address of a server in a process of its own, so that its work is not the client's."""
-    command = [sys.executable, "-m", "tests.standins", "--delay", str(delay)]
+    command = [sys.executable, "-m", "tests.standins", "--delay", str(delay), *flags]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()

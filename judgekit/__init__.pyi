@@ -41,4 +41,7 @@ from .study.export import export_study as export_study
 from .study.server import serve_study as serve_study
 from .study.server import study_links as study_links
 from .study.status import study_status as study_status
+from .training.reward import NoReward as NoReward
+from .training.reward import Reward as Reward
+from .training.server import serve_reward as serve_reward
 from .version import __version__ as __version__

@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from judgekit.aliases import StrPath
 from judgekit.io.documents import read_toml
-from judgekit.lineage import Lineage
+from judgekit.io.versioned import read_versioned
+from judgekit.lineage import Lineage, lineage_of
 from judgekit.presets import PRESETS as PRESETS
 
 CONFIG_NAME = "judgekit.toml"
+TRAINING_NAME = "judgekit-training.json"
 
 
 class Settings(BaseModel):
@@ -98,13 +101,62 @@ class Config(Settings):
         return self.judges.get(label, JudgeSettings()).model or label
 
 
-def load_config(source: "Config | str | os.PathLike[str] | None" = None) -> Config:
-    """The given file, else `JUDGEKIT_CONFIG`, else `judgekit.toml` in the working folder."""
+class TrainedAgainst(BaseModel):
+    judge: str
+    """As `BACKEND:MODEL`, since a label may later be given to another model."""
+    lineage: Lineage
+    rubric: str
+    """`name@fingerprint`; empty for a metric."""
+    since: str
+
+
+class TrainingRecord(BaseModel):
+    """`judgekit-training.json`, beside the settings file. `Reward` writes it."""
+
+    format: Literal["judgekit-training"] = "judgekit-training"
+    version: int = 1
+    systems: dict[str, tuple[TrainedAgainst, ...]] = {}
+
+    def added_to(self, config: Config) -> Config:
+        """The config with these declarations. They add to its own and erase none."""
+        judges, systems = dict(config.judges), dict(config.systems)
+        for name, entries in self.systems.items():
+            declared = systems.get(name, SystemSettings())
+            targets = (*(declared.trained_against or ()), *(entry.judge for entry in entries))
+            rubric = next(filter(None, [declared.rubric, *(e.rubric for e in entries)]), None)
+            systems[name] = declared.model_copy(
+                update={"trained_against": tuple(dict.fromkeys(targets)), "rubric": rubric}
+            )
+            for entry in entries:
+                settings = judges.get(entry.judge, JudgeSettings())
+                if not settings.lineage and entry.lineage != lineage_of(entry.judge):
+                    judges[entry.judge] = settings.model_copy(update={"lineage": entry.lineage})
+        return config.model_copy(update={"judges": judges, "systems": systems})
+
+
+def load_config(source: Config | StrPath | None = None) -> Config:
+    """The given file, else `JUDGEKIT_CONFIG`, else `judgekit.toml` in the working folder.
+
+    What the training record beside it says is added to its declarations.
+    """
     if isinstance(source, Config):
         return source
     named = source or os.environ.get("JUDGEKIT_CONFIG")
     path = Path(named or CONFIG_NAME)
-    return read_toml(path, Config) if named or path.exists() else Config()
+    config = read_toml(path, Config) if named or path.exists() else Config()
+    return read_training_record(training_record_path(source)).added_to(config)
+
+
+def training_record_path(source: Config | StrPath | None) -> Path:
+    named = None if isinstance(source, Config) else source
+    return Path(named or os.environ.get("JUDGEKIT_CONFIG") or CONFIG_NAME).with_name(TRAINING_NAME)
+
+
+def read_training_record(path: Path) -> TrainingRecord:
+    if not path.exists():
+        return TrainingRecord()
+    fix = f"Restore it, or remove it and declare trained_against in {CONFIG_NAME}."
+    return read_versioned(path, TrainingRecord, "training record", fix)
 
 
 def cache_folder() -> Path:

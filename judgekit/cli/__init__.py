@@ -20,7 +20,7 @@ COMMANDS = {
     "Read the scores": ("rank", "compare", "critique", "attributes", "report", "export"),
     "Check a judge": ("agree", "probe", "calibrate"),
     "Audit a claim": ("audit", "plan"),
-    "Train against a judge": ("watch",),
+    "Train against a judge": ("serve", "watch"),
     "Ask people": ("study",),
 }
 """By the job that they do. Each is the name of a module here."""

@@ -6,9 +6,11 @@ decoding anything, so a cache hit costs nothing; only `encode` and `pil` go back
 
 import hashlib
 import os
+import threading
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from judgekit.media import containers
 from judgekit.media.shards import read_embedded
@@ -58,7 +60,7 @@ class CheckedImage:
     corrections: tuple[str, ...] = field(default=(), compare=False)
     """What it needs at any size."""
     passes_as: str = field(default="", compare=False)
-    """Its MIME type, if it can be sent without re-encoding."""
+    """Its MIME type, if it can be sent without loss."""
 
     @property
     def locator(self) -> str:
@@ -124,13 +126,16 @@ class PreparedImage:
 
     def encode(self) -> bytes:
         """The bytes to send. Raises BadImage if the source changed since it was hashed."""
-        if self._passes:
-            content = self._content()
-            if isinstance(content, bytes):
-                return content
+        if self._passes and isinstance(self.picture.source, Path | Embedded | bytes):
+            return cast(bytes, self._content())
         from judgekit.media import pixels
 
-        return pixels.to_jpeg(self.pil())
+        if not self._passes:
+            return pixels.to_jpeg(self.pil())
+        png = _recent_png(self.picture.sha256)
+        with png.making:
+            png.content = png.content or pixels.to_png(self.pil())
+        return png.content
 
     def pil(self) -> "Image":
         """The prepared pixels as a new RGB image, without the loss of encoding them."""
@@ -164,6 +169,18 @@ class PreparedImage:
         return content
 
 
+@dataclass
+class _Png:
+    making: "threading.Lock" = field(default_factory=threading.Lock)
+    content: bytes = b""
+
+
+@lru_cache(maxsize=32)
+def _recent_png(sha256: str) -> _Png:
+    """Encoding takes a tenth of a second, and the results of one input share its other images."""
+    return _Png()
+
+
 def open_image(source: ImageSource | str) -> CheckedImage:
     """Check and hash an image. Raises BadImage with the cause."""
     if isinstance(source, str | os.PathLike):
@@ -173,7 +190,9 @@ def open_image(source: ImageSource | str) -> CheckedImage:
         from judgekit.media import pixels
 
         steps = pixels.corrections(pixels.from_memory(source))
-        return CheckedImage(source, digest, content.size, steps)
+        # As the same pixels in a PNG file would be, so that it does not matter how they came.
+        lossless = not steps and 3 * content.width * content.height <= PASS_THROUGH_BYTES
+        return CheckedImage(source, digest, content.size, steps, containers.PNG if lossless else "")
     container = containers.walk(content)
     if container:
         check_pixel_count(*container.size)

@@ -181,3 +181,10 @@ def to_jpeg(image: Image.Image) -> bytes:
     out = io.BytesIO()
     image.save(out, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
     return out.getvalue()
+
+
+def to_png(image: Image.Image) -> bytes:
+    """Compressed lightly: harder work takes several times as long and saves little."""
+    out = io.BytesIO()
+    image.save(out, "PNG", compress_level=1)
+    return out.getvalue()

@@ -24,12 +24,13 @@ if TYPE_CHECKING:
 
 
 class Scorer:
-    """One judge under one rubric. Use it from one thread at a time.
+    """One judge under one rubric. Threads may share it.
 
     Args:
         judge: A preset such as "qwen-vl", "BACKEND:MODEL" or a name from judgekit.toml.
         rubric: A bundled rubric's name, a rubric's folder or a loaded rubric. Metrics need none.
         cache: With False nothing is written to disk, which suits images that never come again.
+            The latest replies are still kept in memory.
         config: The settings file, by default ./judgekit.toml.
         **settings: Those of a `[judges.NAME]` section, such as `base_url` or `protocol`.
     """

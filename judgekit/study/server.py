@@ -1,18 +1,17 @@
 """Running a study's web application, and the raters' links to it."""
 
-import ipaddress
 import logging
 import os
-import socket
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from urllib.parse import urlsplit
 
-from judgekit.errors import InputError, Stopped, missing_extra
+from judgekit.errors import InputError, missing_extra
+from judgekit.io.serving import LOOPBACK, is_loopback, listen, serve, url_of
 from judgekit.study.crowd import shared_link
 from judgekit.study.store import Store
 
-HOST, PORT = "127.0.0.1", 8750
+HOST, PORT = LOOPBACK, 8750
 
 log = logging.getLogger(__name__)
 
@@ -51,47 +50,20 @@ def serve_study(
         ready: Called with the raters' links once the port is open.
     """
     try:
-        import uvicorn
+        import uvicorn  # noqa: F401
 
         from judgekit.study.web import application
     except ImportError:
         raise missing_extra("Serving a study", "study", "starlette uvicorn") from None
 
-    with closing(Store(folder)) as store, _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        bound = ipaddress.ip_address(address)
-        name = socket.gethostname() if bound.is_unspecified else host
-        url = url or f"http://{f'[{name}]' if ':' in name else name}:{port}"
+    with closing(Store(folder)) as store, listen(host, port) as listener:
+        url = url or url_of(listener, host)
         links = study_links(folder, url=url)
-        if not bound.is_loopback and urlsplit(url).scheme != "https":
+        if not is_loopback(listener) and urlsplit(url).scheme != "https":
             log.warning(
                 f"Listening on {host} without encryption: anyone on the network path can read the "
                 "links and the pictures. Prefer an SSH tunnel, or an HTTPS proxy with --url."
             )
-        # An access log would hold the raters' links and addresses.
-        config = uvicorn.Config(
-            application(store),
-            access_log=False,
-            log_config=None,
-            server_header=False,
-            ws="none",
-            timeout_graceful_shutdown=5,
-        )
         if ready:
             ready(links)
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=1024)
-    except (OSError, OverflowError, TypeError) as error:
-        cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise Stopped(
-            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
-        ) from None
-    # Connections inherit this. Without it each reply waits for a delayed acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        serve(application(store), listener, grace=5)

@@ -11,6 +11,7 @@ import pytest
 import judgekit
 from judgekit.config import Settings
 from judgekit.metrics import base
+from judgekit.runs.comparisons import open_comparison
 
 
 class SeamOptions(Settings):
@@ -78,3 +79,17 @@ def test_an_impossible_answer_is_an_error_and_no_score(tryon, options, cause):
     rows = judgekit.Scorer("metric:seams", "vton_v1", options=options).score(tryon)
     assert rows["score"].isna().all() and set(rows["status"]) == {"error"}
     assert cause in rows["rationale"][0]
+
+
+def test_what_it_does_not_assess_is_counted_in_every_kind_of_job(cli, tryon):
+    options = {"judge": "metric:seams", "rubric": "vton_v1"}
+    said = cli("score", tryon, "--judge", "metric:seams", "--rubric", "vton_v1").stdout
+    assert "3 body_compatibility not_assessed" in said and "No body is in view." in said
+    table = open_comparison(judgekit.judge_pairs(tryon, **options).folder).table()
+    assert table["status"].tolist()[:3] == ["ok", "not_assessed", "ok"]
+    card = judgekit.probe(tryon, probes=["swapped_garment", "warped", "retest"], **options)
+    assert [fault.dimension for fault in card.faults] == ["fit"]
+    assert "Not measured: warped_body" in card.conclusion
+    reward = judgekit.Reward(**options, combine="worst")
+    details = reward.details(tryon / "beta/0.png", garment=tryon / "garment/0.png")
+    assert "No body is in view." in details.reasons[0]

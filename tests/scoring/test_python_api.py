@@ -1,4 +1,5 @@
 import asyncio
+import io
 import subprocess
 import sys
 from dataclasses import fields
@@ -128,3 +129,12 @@ def test_the_declared_keywords_are_those_that_are_taken():
     job = {field.name for field in fields(Job)} - {"data", "judge", "rubric", "systems"}
     assert RunOptions.__annotations__.keys() == job
     assert ScorerSettings.__annotations__.keys() == JudgeSettings.model_fields.keys()
+
+
+def test_pixels_in_memory_are_sent_as_the_same_pixels_in_a_file_are(options, server, tryon):
+    given = {"person": [tryon / "person/0.png"], "garment": [tryon / "garment/0.png"]}
+    with judgekit.Scorer(**options, cache=False) as scorer:
+        for result in (tryon / "alpha/0.png", Image.open(tryon / "alpha/0.png")):
+            scorer.score(**given, result=[result])
+    from_file, from_memory = (Image.open(io.BytesIO(call.images[-1])) for call in server.calls)
+    assert from_file.tobytes() == from_memory.tobytes()

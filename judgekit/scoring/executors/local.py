@@ -1,11 +1,13 @@
 """Grading in this process, through live calls."""
 
 import threading
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from judgekit.calls.cache import Replies
 from judgekit.calls.ledger import Ledger
+from judgekit.calls.retry import Halted
+from judgekit.errors import Stopped
 from judgekit.runs.records import Judgement
 from judgekit.scoring.executors.threads import run_all
 from judgekit.scoring.graders.base import GradeItem, Grader, judgement_on
@@ -13,25 +15,37 @@ from judgekit.scoring.tasks import Deliver, Task
 
 
 class LocalExecutor:
-    """Its graders stay loaded from one `run` to the next, until it is closed."""
+    """Its graders stay loaded from one `run` to the next, until it is closed.
+
+    Several threads may run tasks at once. They share each grader's concurrency, and what stops
+    one of them, such as a wrong key, stops those beside it.
+    """
 
     def __init__(self, graders: Sequence[Grader], cache: Replies, ledger: Ledger) -> None:
         self._graders, self._cache, self._ledger = graders, cache, ledger
-        self._halt = threading.Event()
+        self._slots = {grader.label: threading.Semaphore(grader.concurrency) for grader in graders}
         self._connected: dict[str, GradeItem] = {}
+        self._halt = threading.Event()
+        self._cause = ""
+        self._running = 0
+        self._changed = threading.Condition()
 
     def run(self, tasks: Sequence[Task], deliver: Deliver) -> None:
         """Do those of the tasks that are its graders', and deliver each in this thread."""
-        labels = {grader.label for grader in self._graders}
-        tasks = [task for task in tasks if task.grader.label in labels]
-        self._halt.clear()
-        for grader in self._graders:
-            items = [task.checked for task in tasks if task.grader.label == grader.label]
-            if items and grader.label not in self._connected:
-                grade = grader.connect(items, self._cache, self._ledger, self._halt)
-                self._connected[grader.label] = grade
+        tasks = [task for task in tasks if task.grader.label in self._slots]
         workers = min(len(tasks), sum(grader.concurrency for grader in self._graders))
-        run_all(self._judge, tasks, lambda finished: deliver(*finished), workers, self._halt)
+        left = len(tasks)
+
+        def take(finished: tuple[Task, Judgement]) -> None:
+            nonlocal left
+            left -= 1
+            deliver(*finished)
+
+        with self._connected_for(tasks):
+            with suppress(Halted):
+                run_all(self._judge, tasks, take, workers, self._halt)
+            if left:
+                raise Stopped(self._cause or "A call beside this one stopped the judge.")
 
     def close(self) -> None:
         self._connected.clear()
@@ -39,5 +53,32 @@ class LocalExecutor:
             for grader in self._graders:
                 stack.callback(grader.close)
 
+    @contextmanager
+    def _connected_for(self, tasks: Sequence[Task]) -> Iterator[None]:
+        with self._changed:
+            # After a stop, the runs that it halts end before the next one starts afresh.
+            self._changed.wait_for(lambda: not (self._halt.is_set() and self._running))
+            if not self._running:
+                self._halt.clear()
+                self._cause = ""
+            for grader in self._graders:
+                items = [task.checked for task in tasks if task.grader.label == grader.label]
+                if items and grader.label not in self._connected:
+                    grade = grader.connect(items, self._cache, self._ledger, self._halt)
+                    self._connected[grader.label] = grade
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
     def _judge(self, task: Task) -> tuple[Task, Judgement]:
-        return task, judgement_on(task.shown(), task.repeat, self._connected[task.grader.label])
+        label = task.grader.label
+        try:
+            with self._slots[label]:
+                return task, judgement_on(task.shown(), task.repeat, self._connected[label])
+        except Stopped as error:
+            self._cause = str(error)
+            raise

@@ -33,6 +33,9 @@ class Grader(Protocol):
     def remote(self) -> bool:
         """Whether the work is done by a server, and not with this machine's memory."""
 
+    def missing(self) -> str | None:
+        """The library or key that it lacks here, if any."""
+
     def connect(
         self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
     ) -> GradeItem:

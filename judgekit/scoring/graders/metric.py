@@ -50,10 +50,13 @@ class MetricGrader:
             identity=dict(metric.identity()),
         )
 
+    def missing(self) -> str | None:
+        return self.metric.missing()
+
     def connect(
         self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
     ) -> GradeItem:
-        if problem := self.metric.missing():
+        if problem := self.missing():
             raise Stopped(problem)
         self.metric.start(items, cache_folder() if isinstance(cache, DiskReplies) else None)
         return self._grade

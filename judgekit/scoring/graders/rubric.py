@@ -103,6 +103,9 @@ class RubricGrader:
             most_images += most_close_ups(self.rubric.spec)
         return Workload(max(seen.images, most_images), size**2, seen.text_tokens + _ROOM_FOR_TEXT)
 
+    def missing(self) -> str | None:
+        return self.judge.backend.missing()
+
     def connect(
         self, items: Sequence[CheckedItem], cache: Replies, ledger: Ledger, halt: threading.Event
     ) -> GradeItem:

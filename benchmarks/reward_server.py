@@ -1,0 +1,124 @@
+"""`judgekit serve` with 32 clients against a direct `Reward`, and a reward's memory over time.
+
+python -m benchmarks.reward_server [speed] [memory]
+
+Both sides get the same PNG files, and their rewards must be equal one for one. The two take turns,
+each round on results that neither has seen, and the first round only warms them up.
+"""
+
+import base64
+import io
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx2
+import numpy as np
+from PIL import Image
+
+import judgekit
+from benchmarks.harness import ROOT, stand_in
+from judgekit.training.adapters import flow_factory
+
+CLIENTS, PER_REQUEST, ROUNDS = 32, 2, 3
+SIZE = (768, 1024)
+JUDGE_SECONDS = 1.0
+MEMORY_ITEMS = 1_000_000
+
+
+def pictures() -> Iterator[bytes]:
+    """Endless different PNG files that weigh what photographs do."""
+    drawing = Image.open(ROOT / "examples/tryon/person/surf_tee.jpg").resize(SIZE)
+    rng = np.random.default_rng(0)
+    grainy = (np.asarray(drawing) + rng.normal(0, 2, (*SIZE[::-1], 3))).clip(0, 255).astype("uint8")
+    while True:
+        grainy[:64] = rng.integers(0, 256, 3)
+        Image.fromarray(grainy).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        yield buffer.getvalue()
+
+
+@contextmanager
+def served(flags: list[str]) -> Iterator[tuple[httpx2.Client, int]]:
+    command = [sys.executable, "-m", "judgekit", "serve", *flags, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            headers = {"content-type": "application/json"}
+            with httpx2.Client(base_url=url, headers=headers, trust_env=False, timeout=600) as http:
+                yield http, server.pid
+        finally:
+            server.terminate()
+
+
+def clocks(server: int) -> np.ndarray:
+    """Wall time, and the CPU seconds of this process and the server together. Linux only."""
+    ticks = Path(f"/proc/{server}/stat").read_text().rpartition(")")[2].split()[11:13]
+    cpu = time.process_time() + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return np.array([time.perf_counter(), cpu])
+
+
+def request_body(results: list[bytes], conditions: list[bytes]) -> bytes:
+    images, shared = ([base64.b64encode(f).decode() for f in fs] for fs in (results, conditions))
+    return json.dumps({"image": images, "condition_images": [shared] * len(images)}).encode()
+
+
+def race(name: str, reward: judgekit.Reward, flags: list[str], roles: int) -> None:
+    """Each client has an input of its own, and several results for it."""
+    files, direct = pictures(), flow_factory(reward)
+    inputs = [[next(files) for _ in range(roles)] for _ in range(CLIENTS)]
+    conditions = [given for given in inputs for _ in range(PER_REQUEST)]
+    seconds, differing = [], 0
+    with served(flags) as (http, server), ThreadPoolExecutor(CLIENTS) as clients, reward:
+        for _ in range(1 + ROUNDS):
+            groups = [[next(files) for _ in range(PER_REQUEST)] for _ in inputs]
+            bodies = list(map(request_body, groups, inputs))
+            started = clocks(server)
+            wanted = direct(
+                image=[f for group in groups for f in group], condition_images=conditions
+            )
+            between = clocks(server)
+            replies = list(clients.map(lambda body: http.post("/compute", content=body), bodies))
+            seconds.append((between - started, clocks(server) - between))
+            rewards = [value for reply in replies for value in reply.json()["rewards"]]
+            differing += int(np.sum(wanted.rewards != rewards))
+    alone, over_http = np.array(seconds[1:]).transpose(1, 2, 0)
+    wall, cpu = (f"{np.median(r):.2f} ({r.min():.2f} to {r.max():.2f})" for r in over_http / alone)
+    print(
+        f"| {name} | {np.median(alone[0]):.1f} | {np.median(over_http[0]):.1f} | {wall} | {cpu} "
+        f"| {differing} of {len(seconds) * len(rewards)} |",
+        flush=True,
+    )
+
+
+def speed() -> None:
+    print("| Judge | Direct, s | Served, s | Wall ratio | CPU ratio | Rewards that differ |")
+    print("|---|--:|--:|--:|--:|--:|")
+    with stand_in(JUDGE_SECONDS, "--by-result") as url:
+        reward = judgekit.Reward("compatible:m", "vton_v1", base_url=url, concurrency=CLIENTS)
+        flags = ["--judge", "compatible:m", "--rubric", "vton_v1", "--base-url", url]
+        race("stand-in server", reward, [*flags, "--concurrency", str(CLIENTS)], roles=2)
+    race("metric:psnr", judgekit.Reward("metric:psnr"), ["--judge", "metric:psnr"], roles=1)
+
+
+def memory() -> None:
+    print("| Results so far | Peak MB |\n|--:|--:|")
+    rng, batch = np.random.default_rng(0), 100
+    with judgekit.Reward("metric:psnr", on_failure="raise", concurrency=1) as reward:
+        for done in range(batch, MEMORY_ITEMS + 1, batch):
+            images = rng.integers(0, 256, (1 + batch, 8, 8, 3), dtype="uint8")
+            reward(images[1:], reference=images[0])
+            if done in (batch, 100_000, MEMORY_ITEMS // 2, MEMORY_ITEMS):
+                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+                print(f"| {done:,} | {peak / 1e3:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["speed", "memory"]:
+        {"speed": speed, "memory": memory}[part]()

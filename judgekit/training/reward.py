@@ -1,0 +1,218 @@
+"""A judge as a reward function."""
+
+import hashlib
+import logging
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, Unpack
+
+import numpy as np
+
+from judgekit.aliases import StrPath
+from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
+from judgekit.calls.ledger import Ledger
+from judgekit.config import Config, cache_folder, load_config, training_record_path
+from judgekit.datasets.items import CheckedItem
+from judgekit.errors import InputError, JudgekitError, Stopped
+from judgekit.rubric import Rubric, load_rubric
+from judgekit.runs.records import Judgement
+from judgekit.scoring.executors.local import LocalExecutor
+from judgekit.scoring.graders.factory import GraderFactory, all_needs
+from judgekit.scoring.options import ScorerSettings
+from judgekit.scoring.tasks import Task
+from judgekit.stats.arrays import Floats
+from judgekit.text import count
+from judgekit.training.batches import read_batch
+from judgekit.training.record import record_training
+from judgekit.training.terms import Combine, Range, make_formula
+
+log = logging.getLogger(__name__)
+REMEMBERED = 50_000
+"""The most recent items whose scores are kept, so that each gets the same reward again."""
+
+OnFailure = Literal["nan", "raise"] | float
+_Scores = tuple[float, ...]
+"""One for each term of the formula."""
+
+
+class NoReward(JudgekitError):
+    """Some results could not be given a reward. `reasons` says why, by their place in the batch."""
+
+    def __init__(self, message: str, reasons: Mapping[int, str] | None = None) -> None:
+        super().__init__(message)
+        self.reasons = reasons or {}
+
+
+@dataclass(frozen=True)
+class RewardDetails:
+    rewards: Floats
+    """In the order of the results."""
+    scores: Mapping[str, Floats]
+    """What went into them, by `JUDGE/DIMENSION` and on the judges' scales. NaN where one failed."""
+    reasons: Mapping[int, str]
+    """Why a result has no reward of its own, by its place in the batch."""
+
+
+class Reward:
+    """One or more judges as a function from a batch of results to a vector. Threads may share it.
+
+    Scores on one scale combine on that scale. Scores on several are each mapped to 0..1 first.
+    Higher is always better.
+
+    Args:
+        judge: A preset, "BACKEND:MODEL", "metric:NAME" or a name from judgekit.toml; or several.
+        rubric: A bundled rubric's name, a rubric's folder or a loaded rubric. Metrics need none.
+        weights: By dimension, judge or "JUDGE/DIMENSION". By default the judges count alike, each
+            with its `overall` score, or with all its dimensions if it has none of that name.
+        combine: "mean" for the weighted mean. "worst" for the lowest of the scores that have a
+            weight, by default of every dimension.
+        ranges: By the same names as `weights`, the lower and higher score that 0..1 is to span.
+        on_failure: What a result without a score gets: "nan", "raise" for `NoReward`, or a number.
+        system: The name of the system in training. It is recorded as trained against these judges,
+            in judgekit-training.json, which `audit` and `watch` read.
+        cache: Also keep the judges' replies on disk, where they are never evicted.
+        config: The settings file, by default ./judgekit.toml.
+        **settings: Those of a `[judges.NAME]` section, such as `base_url`, for every judge.
+    """
+
+    def __init__(
+        self,
+        judge: str | Sequence[str],
+        rubric: Rubric | StrPath | None = None,
+        *,
+        weights: Mapping[str, float] | None = None,
+        combine: Combine = "mean",
+        ranges: Mapping[str, Range] | None = None,
+        on_failure: OnFailure = "nan",
+        system: str | None = None,
+        cache: bool = False,
+        config: Config | StrPath | None = None,
+        **settings: Unpack[ScorerSettings],
+    ) -> None:
+        is_number = isinstance(on_failure, int | float) and math.isfinite(on_failure)
+        if not is_number and on_failure not in ("nan", "raise"):
+            raise InputError(f'on_failure is "nan", "raise" or a number, not {on_failure!r}.')
+        labels = [judge] if isinstance(judge, str) else list(dict.fromkeys(judge or ()))
+        if not labels:
+            raise InputError("Name at least one judge. `judgekit judges` lists the presets.")
+        factory = GraderFactory(
+            load_rubric(rubric) if rubric else None, load_config(config), settings
+        )
+        self._graders = [factory.grader(label, open_ended=True) for label in labels]
+        judges = {grader.label: grader.info for grader in self._graders}
+        self.formula = make_formula(judges, weights, combine, ranges or {})
+        self.needs = all_needs(self._graders)
+        self.on_failure = on_failure
+        self.concurrency = max(grader.concurrency for grader in self._graders)
+        """How many results can be judged at once."""
+        if problem := next(filter(None, (grader.missing() for grader in self._graders)), None):
+            raise Stopped(problem)
+        if system:
+            record_training(training_record_path(config), system, judges.values())
+        self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
+        self._executor = LocalExecutor(self._graders, self._cache, Ledger())
+        self._remembered: OrderedDict[bytes, _Scores] = OrderedDict()
+        self._remembering = threading.Lock()
+
+    def __call__(self, result: Any, **given: Any) -> Floats:
+        """The reward of each result, in their order.
+
+        An image is a path, a file's bytes, a PIL image, or an array or tensor of uint8 or of
+        floats in 0..1, with its channels first or last.
+
+        Args:
+            result: A list or a stack of images.
+            **given: What else the judge reads, such as `person`, `garment` or `prompt`: an entry
+                for each result, or one for all. An entry may be a list, as of several garments.
+        """
+        return self.details(result, **given).rewards
+
+    def details(self, result: Any, **given: Any) -> RewardDetails:
+        """As a call, but with the scores behind each reward and the reason for each failure."""
+        outcomes = self._outcomes(read_batch({"result": result, **given}, self.needs))
+        terms = self.formula.terms
+        rewards = np.full(len(outcomes), np.nan)
+        scores = np.full((len(terms), len(outcomes)), np.nan)
+        reasons = {}
+        for at, outcome in enumerate(outcomes):
+            if isinstance(outcome, str):
+                reasons[at] = outcome
+            else:
+                rewards[at], scores[:, at] = self.formula(outcome), outcome
+        if reasons:
+            rewards[list(reasons)] = self._in_place_of(reasons, len(outcomes))
+        by_name = {term.name: row for term, row in zip(terms, scores, strict=True)}
+        return RewardDetails(rewards, by_name, reasons)
+
+    def close(self) -> None:
+        """Unload the models, or stop the servers. A later call starts them again."""
+        self._executor.close()
+        self._cache.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _outcomes(self, items: Sequence[CheckedItem]) -> list[_Scores | str]:
+        """For each item its scores, or why it has none. Items that are alike are judged once."""
+        keys = [_key(checked) if checked.status == "ok" else None for checked in items]
+        distinct = {key: checked for key, checked in zip(keys, items, strict=True) if key}
+        with self._remembering:
+            known = {key: self._remembered[key] for key in distinct if key in self._remembered}
+        tasks = {
+            key: [Task(grader, checked) for grader in self._graders]
+            for key, checked in distinct.items()
+            if key not in known
+        }
+        made: dict[Task, Judgement] = {}
+        self._executor.run([task for key in tasks for task in tasks[key]], made.__setitem__)
+        fresh = {key: self._scores({t.grader.label: made[t] for t in tasks[key]}) for key in tasks}
+        outcomes = {key: self._remember(key, outcome) for key, outcome in (known | fresh).items()}
+        return [
+            outcomes[key] if key else f"{checked.status}: {checked.reason}"
+            for key, checked in zip(keys, items, strict=True)
+        ]
+
+    def _scores(self, by_judge: Mapping[str, Judgement]) -> _Scores | str:
+        scores = []
+        for term in self.formula.terms:
+            judgement = by_judge[term.judge]
+            if judgement.status != "ok":
+                return f"{judgement.status} ({term.judge}): {judgement.reason}"
+            if term.dimension not in judgement.scores:
+                return f"not_assessed ({term.name}): {judgement.unscored.get(term.dimension, '')}"
+            scores.append(judgement.scores[term.dimension].score)
+        return tuple(scores)
+
+    def _remember(self, key: bytes, outcome: _Scores | str) -> _Scores | str:
+        """A failure is not kept, so the next call tries it again."""
+        if isinstance(outcome, str):
+            return outcome
+        with self._remembering:
+            outcome = self._remembered.setdefault(key, outcome)
+            self._remembered.move_to_end(key)
+            if len(self._remembered) > REMEMBERED:
+                self._remembered.popitem(last=False)
+        return outcome
+
+    def _in_place_of(self, reasons: Mapping[int, str], size: int) -> float:
+        message = failure_message(reasons, size)
+        if self.on_failure == "raise":
+            raise NoReward(message, reasons)
+        log.warning(f"{message} (Given instead: {self.on_failure}.)")
+        return float(self.on_failure)
+
+
+def failure_message(reasons: Mapping[int, str], size: int) -> str:
+    at, reason = next(iter(reasons.items()))
+    return f"No reward for {len(reasons):,} of {count(size, 'result')}. At index {at}, {reason}"
+
+
+def _key(checked: CheckedItem) -> bytes:
+    images = {role: [image.sha256 for image in checked.images[role]] for role in checked.images}
+    return hashlib.sha256(ascii((images, checked.item.fields)).encode()).digest()
