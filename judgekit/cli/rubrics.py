@@ -75,6 +75,8 @@ def show_(
             show(f"{name} = {score.combine}({', '.join(score.of)})")
         elif score.each:
             show(f"{name} = {score.across} over each {score.each}")
+        if score.at_most:
+            show(f"{name} <= min({', '.join(score.at_most)})")
     for number, prompt in enumerate((p for p in prompts if p.protocol == "direct"), 1):
         show(f"\nProtocol direct, call {number}", "bold")
         show(f"{prompt.instructions}\n\n{prompt.text}")
