@@ -28,6 +28,8 @@ class Price(Settings):
     input: float = Field(ge=0)
     output: float = Field(ge=0)
     cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
+    """By default 1.25 times `input`, as the vendors that count cache writes charge."""
 
 
 class JudgeSettings(Settings):
@@ -35,6 +37,8 @@ class JudgeSettings(Settings):
 
     model: str | None = None
     """A preset or `BACKEND:MODEL`. Left out where the section only declares a lineage."""
+    underlying_model: str | None = Field(default=None, min_length=1)
+    """The preset or model behind a deployment's name, for its parameters, price and lineage."""
     base_url: str | None = None
     api_key_env: str | None = None
     """The environment variable that holds the key. Keys themselves are never in a file."""
@@ -48,7 +52,7 @@ class JudgeSettings(Settings):
     """Cap on one reply, reasoning included."""
     temperature: float | None = Field(default=None, ge=0)
     timeout: float = Field(default=180, gt=0)
-    """Seconds that one call may take."""
+    """Seconds that one call may take. Left out, a model that reasons is given more."""
     concurrency: int | None = Field(default=None, ge=1, le=1024)
     price: Price | None = None
     lineage: Lineage | None = None

@@ -57,15 +57,27 @@ _FAMILIES = (
 _ENCODERS = {"clip", "siglip"}
 """So many models see through these that sharing one does not make two models relatives."""
 _PREFIX = re.compile(
-    r"^((openai|anthropic|gemini|vllm|hf|compatible|metric|ft):"
+    r"^((openai|anthropic|gemini|azure|bedrock|vertex|vllm|hf|compatible|metric|ft):"
     r"|(us|eu|openai|anthropic|google|meta)[-_. ])+"
 )
 _SUFFIX = re.compile(r"([-_ ](\d+[-_ ]?shot|preview|latest|instruct|20\d\d-?\d\d-?\d\d))+$")
 
 
+def bare_name(model: str) -> str:
+    """A model's name without what gateways and clouds put around it.
+
+    `openai/gpt-6-luna`, `us.anthropic.claude-haiku-4-5-20251001-v1:0` and
+    `claude-haiku-4-5@20251001` each give the name that the model's maker uses.
+    """
+    name = model.strip().rpartition("/")[2].lower()
+    if on_bedrock := re.fullmatch(r"(?:[\w-]+\.)*anthropic\.(.+?)(?:-v\d+(?::\w+)*)?", name):
+        return on_bedrock[1]
+    return re.sub(r"^(claude-.+)@(?=\d{8}$)", r"\1-", name)
+
+
 def lineage_of(model: str) -> Lineage:
     """The lineage that a model's name, or a label such as `gpt4o_0shot`, gives away."""
-    name = _PREFIX.sub("", model.strip().rpartition("/")[2].lower())
+    name = _PREFIX.sub("", bare_name(model))
     named = [
         (found.start(), vendor, family, bases)
         for pattern, vendor, family, bases in _FAMILIES

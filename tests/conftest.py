@@ -15,7 +15,7 @@ os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
-VENDOR_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_")
+VENDOR_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "AWS_")
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +25,9 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(VENDOR_PREFIXES) or name == "JUDGEKIT_CONFIG":
             monkeypatch.delenv(name)
     monkeypatch.setenv("JUDGEKIT_CACHE", str(tmp_path / "cache"))
+    # Without credentials, the clouds' libraries would look for a metadata server.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.chdir(tmp_path)
 
 

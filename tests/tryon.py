@@ -41,9 +41,9 @@ def level_of(image):
     return hashlib.sha256(image).digest()[0] % 5 + 1
 
 
-def by_result(call):
+def by_result(call, schema=None):
     """A judge whose answer depends on the result alone, so that a mix-up shows."""
-    return Answer(fill(call.schema, level=level_of(call.images[-1])))
+    return Answer(fill(schema or call.schema, level=level_of(call.images[-1])))
 
 
 def scores_of(run="run", dimension="fit"):

@@ -5,13 +5,17 @@ import json
 import sqlite3
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 import diskcache
+import filelock
 from pydantic import TypeAdapter, ValidationError
 
+from judgekit.errors import Stopped
 from judgekit.io.lines import cannot_write
 from judgekit.judges.base import Choice, Reply, Request
 from judgekit.media.images import PreparedImage
@@ -22,7 +26,10 @@ KEYED_FIELDS: Mapping[type, tuple[str, ...]] = {
     Choice: ("questions", "options"),
 }
 """What follows a request's parts in its key. Other names, or another order, would make every
-cached reply miss, so a new field may join the key only where it is not at its default."""
+cached reply miss, so a new field may join the key only where it is not at its default. `again` is
+there already, as the attempt."""
+LONGEST_TURN = 900
+"""Seconds to wait for a reply that another process is fetching. That one may be suspended."""
 _REPLY = TypeAdapter(Reply)
 _DISK_ERRORS = (OSError, sqlite3.Error, diskcache.Timeout)
 
@@ -43,6 +50,9 @@ class Replies(Protocol):
     def get(self, key: str) -> Reply | None: ...
 
     def put(self, key: str, reply: Reply) -> None: ...
+
+    def turn(self, key: str) -> AbstractContextManager[object]:
+        """Held while a reply is fetched, so that others who need it wait and find it here."""
 
     def close(self) -> None: ...
 
@@ -66,7 +76,7 @@ class DiskReplies:
         # SQLite makes a waiting writer sleep in long steps; our own lock hands over at once.
         # Readers take it too: each step of a query gives up the GIL, and many threads fighting
         # to get it back cost more than the queries.
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -85,7 +95,7 @@ class DiskReplies:
 
     def get(self, key: str) -> Reply | None:
         try:
-            with self._turn:
+            with self._lock:
                 stored = self._store.get(key, retry=True)
             return _REPLY.validate_json(stored) if isinstance(stored, bytes) else None
         except ValidationError:
@@ -96,16 +106,37 @@ class DiskReplies:
     def put(self, key: str, reply: Reply) -> None:
         stored = _REPLY.dump_json(reply)
         try:
-            with self._turn:
+            with self._lock:
                 self._store.set(key, stored, retry=True)
         except _DISK_ERRORS as error:
             raise self._unusable(error) from None
+
+    @contextmanager
+    def turn(self, key: str) -> Iterator[None]:
+        """Across processes too. The operating system frees the lock of one that is killed."""
+        path = self._folder / f"{key}.lock"
+        with ExitStack() as stack:
+            with suppress(OSError):  # a timeout is one too; at worst a reply is fetched twice
+                stack.enter_context(filelock.FileLock(path, timeout=LONGEST_TURN))
+                stack.callback(_remove, path)
+            yield
 
     def close(self) -> None:
         self._store.close()
 
     def _unusable(self, error: Exception) -> Exception:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return Stopped(
+                f"The cache in {self._folder} is damaged ({error}). Delete that folder, or set "
+                "JUDGEKIT_CACHE to another, and run the same command again. Runs keep their "
+                "scores; replies that only the cache held will be paid for again."
+            )
         return cannot_write(f"the cache in {self._folder} (JUDGEKIT_CACHE moves it)", error)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # Windows cannot, and filelock does it there
+        path.unlink()
 
 
 class RecentReplies:
@@ -115,6 +146,8 @@ class RecentReplies:
 
     def __init__(self) -> None:
         self._replies: OrderedDict[str, Reply] = OrderedDict()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def get(self, key: str) -> Reply | None:
         return self._replies.get(key)
@@ -123,6 +156,10 @@ class RecentReplies:
         self._replies[key] = reply
         if len(self._replies) > self.KEPT:
             self._replies.popitem(last=False)
+
+    def turn(self, key: str) -> threading.Semaphore:
+        with self._lock:
+            return self._turns.setdefault(key, threading.Semaphore())
 
     def close(self) -> None:
         self._replies.clear()

@@ -1,21 +1,22 @@
 """Between a protocol and a channel: the cache, one re-ask, and a record of every exchange."""
 
-import threading
+import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from weakref import WeakValueDictionary
 
 from judgekit.calls.cache import Replies, request_key
 from judgekit.calls.channels import Channel
+from judgekit.calls.short_prompts import cut_prompt_warning
 from judgekit.judges.base import Choice, ItemFailed, Reply, Request
 from judgekit.judges.registry import Judge
 from judgekit.media.images import BadImage, PreparedImage
 from judgekit.protocols.base import Ask, Dialogue, OutcomeT, no_answer
-from judgekit.rubric.replies import Unreadable
+from judgekit.rubric.replies import Unreadable, is_refusal, is_thinking
 from judgekit.runs.records import Exchange
 from judgekit.schema import Status
 
+log = logging.getLogger(__name__)
 REMINDER = "\nYour last reply could not be read. Reply in exactly the format that was asked for."
 KEPT_CHARACTERS = 100_000
 """Of a reply in the run's records; far more than any token cap lets through."""
@@ -50,8 +51,8 @@ class Caller:
         self._identity |= sorted(backend.identity().items())
         self._cache = cache
         self._channel = channel
-        self._asking: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._guard = threading.Lock()
+        self._judge = judge
+        self._warned_of_cut = False
 
     def converse(self, dialogue: Dialogue[OutcomeT], transcript: Transcript) -> OutcomeT:
         """Answer a protocol's rounds until it is done. Raises Unanswered."""
@@ -93,9 +94,9 @@ class Caller:
         return None
 
     def answer(self, ask: Ask, transcript: Transcript) -> Reply:
-        with self._alone(self.key(ask.request, transcript.repeat)):
+        with self._cache.turn(self.key(ask.request, transcript.repeat)):
             if found := self.cached(ask, transcript.repeat):
-                transcript.calls.append(_exchange(*found, cached=True))
+                self._note(transcript, *found, cached=True)
                 return found[1]
             *first, last = enumerate(_attempts(ask.request))
             for attempt, request in first:
@@ -122,22 +123,22 @@ class Caller:
             transcript.calls.append(_exchange(request, reply, problem=str(failure)))
             raise
         self._cache.put(key, reply)
-        transcript.calls.append(_exchange(request, reply))
+        self._note(transcript, request, reply, cached=False)
         return reply
 
-    @contextmanager
-    def _alone(self, key: str) -> Iterator[None]:
-        """Items that need the same reply wait for the first, and find it in the cache."""
-        with self._guard:
-            turn = self._asking.setdefault(key, threading.Semaphore())
-        with turn:
-            yield
+    def _note(
+        self, transcript: Transcript, request: Request | Choice, reply: Reply, cached: bool
+    ) -> None:
+        transcript.calls.append(_exchange(request, reply, cached=cached))
+        if not self._warned_of_cut and (warning := cut_prompt_warning(self._judge, request, reply)):
+            self._warned_of_cut = True
+            log.warning(warning)
 
 
 def _attempts(request: Request | Choice) -> Iterator[Request | Choice]:
     yield request
     if isinstance(request, Request):  # probabilities would come out the same a second time
-        yield replace(request, parts=(*request.parts, REMINDER))
+        yield replace(request, parts=(*request.parts, REMINDER), again=True)
 
 
 def _verify(ask: Ask, reply: Reply) -> None:
@@ -157,9 +158,13 @@ def _verify(ask: Ask, reply: Reply) -> None:
     try:
         ask.verify(reply)
     except Unreadable as why:
-        thinking = not reply.text.strip() or reply.text.lstrip().startswith("<think")
-        if reply.stop == "truncated" and thinking:
+        if reply.stop == "truncated" and is_thinking(reply.text):
             raise cut from None
+        words = " ".join(reply.text[:300].split())
+        if is_refusal(reply.text):
+            raise Unanswered("refused", words) from None
+        if words and "{" not in reply.text:
+            raise Unanswered("unparseable", f'{why}. It begins: "{words[:80]}"') from None
         raise Unanswered("unparseable", str(why)) from None
 
 

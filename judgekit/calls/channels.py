@@ -2,13 +2,24 @@
 
 import logging
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Protocol, cast
 
 from judgekit.calls.ledger import Ledger
 from judgekit.calls.prices import cost_of, is_billed
 from judgekit.calls.retry import Halted, Pace
 from judgekit.calls.tidy import storable
-from judgekit.judges.base import Choice, Chooses, Reply, Request, Usage, Workload
+from judgekit.judges.base import (
+    UNKNOWN_USAGE,
+    CallFailed,
+    Choice,
+    Chooses,
+    Reply,
+    Request,
+    Usage,
+    Workload,
+)
 from judgekit.judges.registry import Judge
 
 log = logging.getLogger(__name__)
@@ -61,26 +72,40 @@ class LiveChannel:
             self._started = True
 
     def send(self, key: str, request: Request | Choice) -> Reply:
-        label = self.judge.label
-        if self.ledger.cap is None or not is_billed(self.judge):
-            return self._charged(request)[0]
-        held = most_cost(self.judge, request) or 0.0
-        self.ledger.hold(label, held)
-        try:
-            reply, cost = self._charged(request)
-            if cost is None:
-                held = 0.0  # the reply does not say what it cost, so the most stays set aside
-        finally:
-            self.ledger.release(label, held)
-        return reply
+        return storable(self.pace.call(lambda: self._within_cap(request)))
 
-    def _charged(self, request: Request | Choice) -> tuple[Reply, float | None]:
+    def charge(
+        self, usage: Usage | None, estimate: Callable[[], float | None], batch: bool = False
+    ) -> None:
+        """Count a call. One that did not say what it used is charged at its estimate."""
+        if usage == UNKNOWN_USAGE:
+            usage = None
+        cost = cost_of(self.judge, usage, batch) if usage else None
+        unknown = cost is None and is_billed(self.judge)
+        self.ledger.charge(self.judge.label, usage, cost, (estimate() or 0.0) if unknown else 0.0)
+
+    def _within_cap(self, request: Request | Choice) -> Reply:
+        """Each attempt is held to the cap, since one that fails may be billed too."""
+        if self.ledger.cap is None or not is_billed(self.judge):
+            return self._attempt(request)
+        held = most_cost(self.judge, request) or 0.0
+        self.ledger.hold(self.judge.label, held)
+        try:
+            return self._attempt(request)
+        finally:
+            self.ledger.release(self.judge.label, held)
+
+    def _attempt(self, request: Request | Choice) -> Reply:
         self.start()
-        backend = self.judge.backend
-        if isinstance(request, Choice):
-            reply = self.pace.call(lambda: cast(Chooses, backend).choose(request))
-        else:
-            reply = self.pace.call(lambda: backend.generate(request))
-        cost = cost_of(self.judge, reply.usage) if reply.usage else None
-        self.ledger.charge(self.judge.label, reply.usage, cost)
-        return storable(reply), cost
+        backend, estimate = self.judge.backend, partial(most_cost, self.judge, request)
+        try:
+            if isinstance(request, Choice):
+                reply = cast(Chooses, backend).choose(request)
+            else:
+                reply = backend.generate(request)
+        except CallFailed as failure:
+            if failure.usage:
+                self.charge(failure.usage, estimate)
+            raise
+        self.charge(reply.usage, estimate)
+        return reply

@@ -52,12 +52,19 @@ class Ledger:
             if held:
                 self.add(Entry(judge=judge, held=-held))
 
-    def charge(self, judge: str, usage: Usage | None, cost: float | None) -> None:
-        """Count an answered call."""
+    def charge(
+        self, judge: str, usage: Usage | None, cost: float | None, estimate: float = 0.0
+    ) -> None:
+        """Count a call. The `estimate` of one whose cost is unknown stays set aside for good."""
         used = usage or Usage()
         self.add(
             Entry(
-                judge=judge, calls=1, cost=cost, input_tokens=used.input, output_tokens=used.output
+                judge=judge,
+                calls=1,
+                cost=cost,
+                held=estimate,
+                input_tokens=used.input,
+                output_tokens=used.output,
             )
         )
 
@@ -79,9 +86,11 @@ def ledger_in(folder: Path, cap: float | None, judges: Mapping[str, JudgeInfo]) 
     with closing(Appender(path)) as file:
         ledger = Ledger(cap, read_lines(path, Entry, log.warning), file.add)
         for judge, spend in ledger.by_judge.items():
-            if cap is not None and judge in billed and spend.unpriced_calls and not spend.held:
+            uncounted = spend.unpriced_calls - spend.estimated_calls
+            # The first release set estimates aside without saying for how many calls.
+            if cap is not None and judge in billed and uncounted and not spend.awaited:
                 log.warning(
-                    f"The cost of {spend.unpriced_calls:,} earlier calls to {judge} is unknown, "
+                    f"The cost of {uncounted:,} earlier calls to {judge} is unknown, "
                     "so --max-cost does not count them."
                 )
         yield ledger

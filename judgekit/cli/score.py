@@ -59,7 +59,8 @@ def score(
         return
     with showing_progress() as progress:
         summary = score_job(job, progress)
-    if summary.scored or not summary.stopped:
+    called = any(judge.spend.calls for judge in summary.judges)
+    if summary.scored or called or not summary.stopped:
         present(summary)
     for warning in summary.warnings:
         tell(f"Warning: {warning}", "yellow")

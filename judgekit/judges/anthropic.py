@@ -1,15 +1,18 @@
 """Anthropic's Messages API, and its Message Batches."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError
-from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Usage, read_options
-from judgekit.judges.http import failures, wire
-from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
-from judgekit.judges.http.uploads import BATCH_BYTES
+from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Undecided, Usage, read_options
+from judgekit.judges.http import failures, schemas, wire
+from judgekit.judges.http.addresses import Address, Vendor
+from judgekit.judges.http.backend import NetworkBackend
+from judgekit.judges.http.connection import NO_KEY
+from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import ANTHROPIC, choose_sampling, traits_of
 from judgekit.media.images import PreparedImage
@@ -21,6 +24,7 @@ VENDOR = Vendor(
     "https://api.anthropic.com",
     "ANTHROPIC_BASE_URL",
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    ("api.anthropic.com", "*.api.anthropic.com"),
     "ANTHROPIC_CUSTOM_HEADERS",
 )
 ENDINGS: dict[str, Stop] = {
@@ -33,43 +37,41 @@ LARGEST_IMAGE_TOKENS = 4784
 SMALLEST_BUDGET = 1024
 
 
-class AnthropicBackend(NetworkBackend):
+class MessagesBackend(NetworkBackend):
+    """Direct calls, at Anthropic or at a cloud. A subclass makes the SDK's client."""
+
     billed = True
     concurrency = 16
-    vendor = VENDOR
     prompt_overhead = 400  # Structured output adds a system prompt of its own.
-    batch_bytes = BATCH_BYTES
-    batch_rows = 100_000
-    _client: "anthropic.Anthropic"
+    _client: Any
 
-    def __init__(self, model: str, settings: JudgeSettings) -> None:
-        options = read_options(Settings, settings, "anthropic")
-        self.traits = traits_of(model, ANTHROPIC)
-        sampling = choose_sampling(model, settings, self.traits)
+    def __init__(
+        self, model: str, settings: JudgeSettings, address: Address, options: Settings
+    ) -> None:
+        underlying = settings.underlying_model or model
+        self.traits = traits_of(underlying, ANTHROPIC)
+        sampling = choose_sampling(underlying, settings, self.traits)
         budgeted = sampling.reasoning_room and self.traits.thinking == "enabled"
         if budgeted and settings.max_tokens and settings.max_tokens < 2 * SMALLEST_BUDGET:
             raise InputError(
                 f"{model} needs max_tokens of at least {2 * SMALLEST_BUDGET} to reason. "
                 "Raise it, or remove reasoning_effort."
             )
-        address = VENDOR.address(settings.base_url).without("/messages", "/v1")
         super().__init__(model, settings, address, options, sampling)
+        self.bounds = "never" if self.traits.hosted else "again"
 
     def image_tokens(self, width: int, height: int) -> int:
         return min(super().image_tokens(width, height), LARGEST_IMAGE_TOKENS)
 
-    def connect(self, key: str) -> None:
-        import anthropic
-
-        super().connect(key)
-        self._client = anthropic.Anthropic(
-            api_key=key or NO_KEY,
-            base_url=self.url,
-            max_retries=0,
-            timeout=self.http.timeout,
-            http_client=self.http,
-            open_telemetry=False,
-        )
+    @property
+    def client_settings(self) -> Json:
+        return {
+            "base_url": self.url,
+            "max_retries": 0,
+            "timeout": self.http.timeout,
+            "http_client": self.http,
+            "open_telemetry": False,
+        }
 
     def body(self, request: Request) -> Json:
         content = [_block(part) for part in wire.filled(request.parts)]
@@ -86,7 +88,7 @@ class AnthropicBackend(NetworkBackend):
             body["system"] = [_block(request.instructions) | marker]
         output: Json = {}
         if request.schema:
-            schema = wire.loosen(request.schema) if self.traits.hosted else dict(request.schema)
+            schema = schemas.for_wire(request, self.bounds)
             output["format"] = {"type": "json_schema", "schema": schema}
         if self.sampling.effort not in (None, "none") and self.traits.thinking == "adaptive":
             output["effort"] = self.sampling.effort
@@ -96,8 +98,12 @@ class AnthropicBackend(NetworkBackend):
         import httpx2
 
         # The typed call has no `temperature`, which older models still take.
-        content = wire.encode(self.body(request))
-        return self._client.post("/v1/messages", content=content, cast_to=httpx2.Response).content
+        reply = self._client.post("/v1/messages", cast_to=httpx2.Response, **self.payload(request))
+        return bytes(reply.content)
+
+    def payload(self, request: Request) -> Json:
+        """A cloud's client moves the model from the body into the path, so it needs a mapping."""
+        return {"body": self.body(request)}
 
     def read(self, reply: Json) -> Reply:
         text = "".join(block["text"] for block in reply["content"] if block["type"] == "text")
@@ -105,8 +111,50 @@ class AnthropicBackend(NetworkBackend):
         stop = ENDINGS.get(ending, "invalid")
         words = (ending, details.get("category"), details.get("explanation"))
         detail = "" if stop == "done" else ": ".join(filter(None, words))
-        served = str(reply.get("model") or "")
-        return Reply(text, stop, served, _usage(reply.get("usage")), detail=detail)
+        return Reply(text, stop, str(reply.get("model") or ""), detail=detail)
+
+    def read_usage(self, reply: Json) -> Usage | None:
+        usage = reply["usage"]
+        read = count(usage, "cache_read_input_tokens")
+        written = count(usage, "cache_creation_input_tokens")
+        return Usage(
+            input=count(usage, "input_tokens") + read + written,
+            output=count(usage, "output_tokens"),
+            cache_read=read,
+            cache_write=written,
+            reasoning=count(usage.get("output_tokens_details"), "thinking_tokens"),
+        )
+
+    def _thinking(self, cap: int) -> Json | None:
+        if self.sampling.effort is None:
+            return None
+        if self.sampling.effort == "none":
+            return {"type": self.traits.no_thinking} if self.traits.no_thinking else None
+        if self.traits.thinking == "adaptive":
+            return {"type": "adaptive"}
+        budget = cap // 2 if self.settings.max_tokens else self.sampling.reasoning_room
+        return {"type": "enabled", "budget_tokens": budget}
+
+
+class AnthropicBackend(MessagesBackend):
+    vendor = VENDOR
+    batch_bytes = BATCH_BYTES
+    batch_rows = 100_000
+    _client: "anthropic.Anthropic"
+
+    def __init__(self, model: str, settings: JudgeSettings) -> None:
+        options = read_options(Settings, settings, "anthropic")
+        address = VENDOR.address(settings.base_url).without("/messages", "/v1")
+        super().__init__(model, settings, address, options)
+
+    def connect(self, key: str) -> None:
+        import anthropic
+
+        super().connect(key)
+        self._client = anthropic.Anthropic(api_key=key or NO_KEY, **self.client_settings)
+
+    def payload(self, request: Request) -> Json:
+        return {"content": wire.encode(self.body(request))}
 
     def batch_row(self, row_id: str, request: Request) -> bytes:
         return wire.encode({"custom_id": row_id, "params": self.body(request)})
@@ -123,15 +171,27 @@ class AnthropicBackend(NetworkBackend):
         """Always None: a Message Batch carries no label."""
         return None
 
-    def collect(self, job: Mapping[str, str]) -> Iterator[tuple[str, Reply | ItemFailed]] | None:
-        import httpx2
+    def recognise(self, row_ids: Collection[str]) -> dict[str, str] | None:
+        undecided = False
+        with self.calling():
+            for batch in itertools.islice(self._client.messages.batches.list(), RECENT_JOBS):
+                counts = batch.request_counts.to_dict() if batch.request_counts else {}
+                size = sum(count(counts, name) for name in counts)
+                if batch.archived_at or size not in (0, len(row_ids)):
+                    continue
+                if batch.processing_status != "ended":
+                    undecided = True
+                elif {row["custom_id"] for row in self._rows(batch.id)} == set(row_ids):
+                    return {"id": batch.id}
+        if undecided:
+            raise Undecided
+        return None
 
+    def collect(self, job: Mapping[str, str]) -> Iterator[tuple[str, Reply | ItemFailed]] | None:
         with self.calling(job):
             if self._client.messages.batches.retrieve(job["id"]).processing_status != "ended":
                 return None
-            # Not by `results_url`, which names the vendor's host even behind a gateway.
-            path = f"/v1/messages/batches/{job['id']}/results"
-            rows = wire.json_lines(self._client.get(path, cast_to=httpx2.Response).content)
+            rows = self._rows(job["id"])
         return self._results(rows)
 
     def discard(self, job: Mapping[str, str]) -> None:
@@ -144,23 +204,20 @@ class AnthropicBackend(NetworkBackend):
                 raise Retry(f"batch {job['id']} can be deleted once it is cancelled.", wait=5)
             batches.delete(job["id"])
 
+    def _rows(self, batch: str) -> list[Json]:
+        import httpx2
+
+        # Not by `results_url`, which names the vendor's host even behind a gateway.
+        path = f"/v1/messages/batches/{batch}/results"
+        return wire.json_lines(self._client.get(path, cast_to=httpx2.Response).content)
+
     def _results(self, rows: list[Json]) -> Iterator[tuple[str, Reply | ItemFailed]]:
         for row in rows:
             result = row["result"]
             if result["type"] == "succeeded":
                 yield row["custom_id"], self.row_result(result["message"])
             elif result["type"] == "errored":
-                yield row["custom_id"], self.row_result(result["error"], 500)
-
-    def _thinking(self, cap: int) -> Json | None:
-        if self.sampling.effort is None:
-            return None
-        if self.sampling.effort == "none":
-            return {"type": self.traits.no_thinking} if self.traits.no_thinking else None
-        if self.traits.thinking == "adaptive":
-            return {"type": "adaptive"}
-        budget = cap // 2 if self.settings.max_tokens else self.sampling.reasoning_room
-        return {"type": "enabled", "budget_tokens": budget}
+                yield row["custom_id"], self.row_result(result["error"], None)
 
 
 def _block(part: str | PreparedImage) -> Json:
@@ -168,17 +225,3 @@ def _block(part: str | PreparedImage) -> Json:
         return {"type": "text", "text": part}
     source = {"type": "base64", "media_type": part.mime, "data": wire.base64_image(part)}
     return {"type": "image", "source": source}
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or usage.get("input_tokens") is None:
-        return None
-    read = count(usage, "cache_read_input_tokens")
-    written = count(usage, "cache_creation_input_tokens")
-    return Usage(
-        input=count(usage, "input_tokens") + read + written,
-        output=count(usage, "output_tokens"),
-        cache_read=read,
-        cache_write=written,
-        reasoning=count(usage.get("output_tokens_details"), "thinking_tokens"),
-    )

@@ -1,7 +1,7 @@
 """The contract between judgekit and a model. A backend needs only `generate`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
@@ -28,6 +28,8 @@ class Request:
     """Room for the visible answer. A backend adds room for reasoning where a model needs it."""
     probabilities: bool = False
     """Return token probabilities where the model gives them."""
+    again: bool = False
+    """Whether the first reply could not be used, so that the model should be held more tightly."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Usage:
     reasoning: int = 0
 
 
+UNKNOWN_USAGE = Usage()
+"""No call that ran uses nothing, so all zeros stands for counts that were not reported."""
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str
@@ -73,7 +79,16 @@ class Reply:
     """The provider's own words on a bad ending."""
 
 
-class Retry(Exception):
+class CallFailed(Exception):
+    """A call that gave no reply, though it may have cost money."""
+
+    def __init__(self, *message: object, usage: Usage | None = None) -> None:
+        super().__init__(*message)
+        self.usage = usage
+        """What it used, or `UNKNOWN_USAGE` if it may have run. None if it was turned away."""
+
+
+class Retry(CallFailed):
     """The same call may work later. To stop the whole run, raise `errors.Stopped` instead."""
 
     def __init__(
@@ -81,16 +96,25 @@ class Retry(Exception):
         message: str,
         wait: float | None = None,
         kind: Literal["fault", "rate_limit", "unreachable"] = "fault",
+        usage: Usage | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, usage=usage)
         self.wait = wait
         """Seconds that the provider asked for."""
         self.kind = kind
         """`unreachable`: no connection was made. It stops a run in which no call has worked."""
 
 
-class ItemFailed(Exception):
+class ItemFailed(CallFailed):
     """This request cannot succeed, but others may."""
+
+
+class Resend(ItemFailed):
+    """A batch row was turned away for a parameter that the backend does without from now on."""
+
+
+class QueueFull(CallFailed):
+    """The provider has no room for this batch job, and none of its rows has been run."""
 
 
 @dataclass(frozen=True)
@@ -130,13 +154,18 @@ class Backend(ABC):
         self.settings = settings
 
     @property
+    def underlying_model(self) -> str:
+        """The model behind a deployment's name or an alias."""
+        return self.settings.underlying_model or self.model
+
+    @property
     def url(self) -> str | None:
         """Where images are sent; None where they stay on this machine."""
         return self.settings.base_url
 
     def identity(self) -> Mapping[str, Any]:
         """What can change this backend's answers, beside the model's name. It keys the cache."""
-        names = {"reasoning_effort", "max_tokens", "temperature"}
+        names = {"reasoning_effort", "max_tokens", "temperature", "underlying_model"}
         return {"url": self.url, **self.settings.model_dump(include=names, exclude_none=True)}
 
     def missing(self) -> str | None:
@@ -192,13 +221,28 @@ class Batches(Protocol):
         """One request as it is uploaded. Ids are up to 64 letters and digits."""
 
     def submit(self, rows: list[bytes], tag: str) -> dict[str, str]:
-        """Start a job. `tag` is unique to it."""
+        """Start a job. `tag` is unique to it. A rate limit here means that the queue is full."""
 
     def find(self, tag: str) -> dict[str, str] | None:
         """The job that `submit` started under this tag, where the provider can tell."""
 
     def collect(self, job: Mapping[str, str]) -> Iterator[tuple[str, Reply | ItemFailed]] | None:
-        """Each answered row by id, or None while the job runs. Unanswered rows are left out."""
+        """Each answered row by id, or None while the job runs. Unanswered rows are left out.
+
+        Raises `QueueFull` for a job that the provider accepted and then had no room for.
+        """
 
     def discard(self, job: Mapping[str, str]) -> None:
         """Delete what the job left at the provider."""
+
+
+class Undecided(Exception):
+    """A job that may be the one sought is still running."""
+
+
+@runtime_checkable
+class UntaggedBatches(Protocol):
+    """A batch API whose jobs carry no tag, so that one is known only by its results."""
+
+    def recognise(self, row_ids: Collection[str]) -> dict[str, str] | None:
+        """The job that has exactly these rows, or None if there is none. Raises `Undecided`."""

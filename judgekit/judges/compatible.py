@@ -11,11 +11,12 @@ from pydantic import Field
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError
 from judgekit.judges.base import Reply, Request, Retry, Usage, read_options
-from judgekit.judges.http import failures, wire
+from judgekit.judges.http import failures, schemas, wire
 from judgekit.judges.http.addresses import Address, parse_address
-from judgekit.judges.http.backend import FIXES, NetworkBackend
+from judgekit.judges.http.backend import NetworkBackend
+from judgekit.judges.http.connection import FIXES
 from judgekit.judges.http.wire import Json, Stop, count
-from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
+from judgekit.judges.parameters import Sampling, gateway_sampling, maker_of
 from judgekit.media.images import PreparedImage
 
 ENDINGS: dict[str | None, Stop] = {
@@ -30,11 +31,13 @@ ENDINGS: dict[str | None, Stop] = {
     "tool_calls": "invalid",
 }
 """Servers have many words for a normal ending, so the bad ones are listed."""
+BOUNDS: dict[str, schemas.Bounds] = {"schema": "again", "bounded": "always"}
+THOUGHTS = ("reasoning_content", "reasoning")
 COMPACT_JSON = '{"backend": "xgrammar", "disable_any_whitespace": true}'
 
 
 class ChatOptions(Settings):
-    structured_output: Literal["schema", "unbounded", "json", "prompt"] = "schema"
+    structured_output: Literal["schema", "bounded", "unbounded", "json", "prompt"] = "schema"
     top_logprobs: int = Field(default=wire.ALTERNATIVES, ge=0, le=20)
     system_role: bool = True
     extra_body: dict[str, Any] = Field(default_factory=dict)
@@ -63,6 +66,14 @@ class ChatBackend(NetworkBackend):
             raise InputError(f"options.extra_body cannot set {', '.join(sorted(reserved))}.")
         super().__init__(model, settings, address, options, sampling)
         self.options = options
+        self.most_alternatives = options.top_logprobs
+        hosted = maker_of(self.underlying_model) is not None
+        if not hosted or options.structured_output == "bounded":
+            self.bounds = BOUNDS.get(options.structured_output, "never")
+        if address:
+            has_key = settings.api_key_env or address.secrets
+            is_gateway = settings.underlying_model and hosted
+            self.billed = bool(has_key or is_gateway or not address.loopback)
 
     def body(self, request: Request) -> Json:
         cap = "max_tokens" if self.takes("max_tokens") else "max_completion_tokens"
@@ -74,8 +85,8 @@ class ChatBackend(NetworkBackend):
             "reasoning_effort": self.sampling.effort,
             "response_format": self._response_format(request),
         }
-        if request.probabilities and self.options.top_logprobs and self.takes("logprobs"):
-            body |= {"logprobs": True, "top_logprobs": self.options.top_logprobs}
+        if alternatives := self.alternatives(request):
+            body |= {"logprobs": True, "top_logprobs": alternatives}
         return wire.present(body) | self.options.extra_body
 
     def send(self, request: Request) -> bytes:
@@ -93,6 +104,8 @@ class ChatBackend(NetworkBackend):
 
     def read(self, reply: Json) -> Reply:
         choice = reply["choices"][0]
+        if choice.get("error"):
+            raise failures.from_body(choice["error"])
         message, ending = choice["message"], choice.get("finish_reason")
         text = message.get("content") or ""
         if isinstance(text, list):
@@ -106,9 +119,27 @@ class ChatBackend(NetworkBackend):
                 ": the model looped on whitespace. A vLLM server prevents that when started "
                 f"with `--structured-outputs-config '{COMPACT_JSON}'`"
             )
+        elif stop == "done" and not text.strip() and (field := _thoughts_in(message)):
+            stop = "invalid"
+            detail = (
+                f"`content` is empty: the server's reasoning parser put all that the model wrote "
+                f"in `{field}`, and thinking is not an answer. Start the server without that "
+                'parser, or set reasoning_effort = "none" for this judge'
+            )
         tokens = wire.read_tokens(text, (choice.get("logprobs") or {}).get("content"))
-        served = str(reply.get("model") or "")
-        return Reply(text, stop, served, _usage(reply.get("usage")), tokens, detail=detail)
+        return Reply(text, stop, str(reply.get("model") or ""), tokens=tokens, detail=detail)
+
+    def read_usage(self, reply: Json) -> Usage | None:
+        usage = reply["usage"]
+        prompt, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
+        return Usage(
+            input=prompt,
+            # Some servers count reasoning in the total only.
+            output=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
+            cache_read=count(details, "cached_tokens"),
+            cache_write=count(details, "cache_write_tokens"),
+            reasoning=count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+        )
 
     def _messages(self, request: Request) -> list[Json]:
         instructions = request.instructions
@@ -126,7 +157,7 @@ class ChatBackend(NetworkBackend):
             return None
         if mode == "json":
             return {"type": "json_object"}
-        schema = dict(request.schema) if mode == "schema" else wire.loosen(request.schema)
+        schema = schemas.for_wire(request, self.bounds)
         named = {"name": "answer", "strict": True, "schema": schema}
         return {"type": "json_schema", "json_schema": named}
 
@@ -141,8 +172,6 @@ class ChatBackend(NetworkBackend):
 
 
 class CompatibleBackend(ChatBackend):
-    billed = True  # even on loopback, which may be a gateway to a paid model
-
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         options = read_options(ChatOptions, settings, "compatible")
         if not settings.base_url:
@@ -150,12 +179,16 @@ class CompatibleBackend(ChatBackend):
                 f"compatible:{model} needs the server's address. Add "
                 "`--base-url http://localhost:8000/v1`, or base_url in judgekit.toml."
             )
-        address = chat_address(settings.base_url)
-        super().__init__(model, settings, address, options, choose_sampling(model, settings, PLAIN))
+        sampling = gateway_sampling(settings.underlying_model or model, settings)
+        super().__init__(model, settings, chat_address(settings.base_url), options, sampling)
 
     def image_tokens(self, width: int, height: int) -> int:
         """The model is unknown, and many charge a flat 1,000 or so for even a small image."""
         return max(super().image_tokens(width, height), 1500)
+
+
+def _thoughts_in(message: Json) -> str | None:
+    return next((field for field in THOUGHTS if message.get(field)), None)
 
 
 def _user(parts: tuple[str | PreparedImage, ...]) -> Json:
@@ -166,17 +199,3 @@ def _part(part: str | PreparedImage) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "image_url", "image_url": {"url": wire.data_url(part)}}
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or usage.get("prompt_tokens") is None:
-        return None
-    prompt, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
-    return Usage(
-        input=prompt,
-        # Some servers count reasoning in the total only.
-        output=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
-        cache_read=count(details, "cached_tokens"),
-        cache_write=count(details, "cache_write_tokens"),
-        reasoning=count(usage.get("completion_tokens_details"), "reasoning_tokens"),
-    )

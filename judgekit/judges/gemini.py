@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Literal
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError, Stopped
 from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Usage, read_options
-from judgekit.judges.http import failures, wire
-from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
+from judgekit.judges.http import failures, schemas, wire
+from judgekit.judges.http.addresses import Address, Vendor
+from judgekit.judges.http.backend import NetworkBackend
+from judgekit.judges.http.connection import NO_KEY
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import GEMINI, choose_sampling, traits_of
@@ -27,6 +29,7 @@ VENDOR = Vendor(
     "https://generativelanguage.googleapis.com",
     "GOOGLE_GEMINI_BASE_URL",
     ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    ("generativelanguage.googleapis.com", "*.generativelanguage.googleapis.com"),
 )
 ENDINGS: dict[str, Stop] = {"STOP": "done", "MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
 FILTERS = r"SAFETY|PROHIBITED|RECITATION|SPII|BLOCKLIST|ESCALATION"
@@ -35,44 +38,43 @@ IMAGE_TOKENS = {"low": 280, "medium": 560, "high": 1120}
 """A budget for each image, whatever its size."""
 
 
-class GeminiOptions(Settings):
+class ContentOptions(Settings):
     media_resolution: Literal["low", "medium", "high"] | None = None
+
+
+class GeminiOptions(ContentOptions):
     api_version: Literal["v1", "v1beta"] | None = None
 
 
-class GeminiBackend(NetworkBackend):
+class ContentBackend(NetworkBackend):
+    """Direct calls, at the Gemini API or at Vertex AI. A subclass makes the SDK's client."""
+
     billed = True
     concurrency = 16
-    vendor = VENDOR
-    key_header = ("x-goog-api-key", "{}")
-    batch_bytes = BATCH_BYTES
-    batch_rows = 50_000
     _client: "genai.Client"
 
-    def __init__(self, model: str, settings: JudgeSettings) -> None:
-        self.options = read_options(GeminiOptions, settings, "gemini")
-        if not re.fullmatch(r"(\w+/)?\w[\w.-]*", model):
+    def __init__(
+        self, model: str, settings: JudgeSettings, address: Address, options: ContentOptions
+    ) -> None:
+        if not re.fullmatch(r"(\w+/)*\w[\w.-]*", model):
             raise InputError(f"{model!r} is not a Gemini model's name, such as gemini-4-hydrogen.")
-        sampling = choose_sampling(model, settings, traits_of(model, GEMINI))
-        address = VENDOR.address(settings.base_url)
-        beta = address.path.endswith("/v1beta") or re.search("-latest|-preview|-exp", model)
-        self._api_version = self.options.api_version or ("v1beta" if beta else "v1")
-        super().__init__(model, settings, address.without("/v1", "/v1beta"), self.options, sampling)
+        underlying = settings.underlying_model or model
+        sampling = choose_sampling(underlying, settings, traits_of(underlying, GEMINI))
+        super().__init__(model, settings, address, options, sampling)
+        self.options = options
 
     def image_tokens(self, width: int, height: int) -> int:
         return IMAGE_TOKENS[self.options.media_resolution or "high"]
 
-    def connect(self, key: str) -> None:
+    def http_options(self, api_version: str) -> "genai.types.HttpOptions":
         from google import genai
 
-        super().connect(key)
-        options = genai.types.HttpOptions(
+        return genai.types.HttpOptions(
             base_url=self.url,
-            api_version=self._api_version,
-            timeout=max(1, round(self.settings.timeout * 1000)),
+            api_version=api_version,
+            timeout=max(1, round(self.timeout * 1000)),
             httpx_client=self.http,
         )
-        self._client = genai.Client(vertexai=False, api_key=key or NO_KEY, http_options=options)
 
     def body(self, request: Request) -> Json:
         config: Json = {"maxOutputTokens": self.token_cap(request), "temperature": self.temperature}
@@ -82,13 +84,12 @@ class GeminiBackend(NetworkBackend):
             config["mediaResolution"] = f"MEDIA_RESOLUTION_{resolution.upper()}"
         if request.schema:
             # Gemini would ignore string lengths without a word; it keeps the other bounds.
-            schema = wire.loosen(request.schema, ("maxLength", "minLength"), ordered=True)
+            schema = schemas.loosen(request.schema, schemas.STRING_BOUNDS, ordered=True)
             config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
         parts = [_part(part) for part in wire.filled(request.parts)]
         body = {
             "contents": [{"role": "user", "parts": parts}],
             "generationConfig": wire.present(config),
-            "store": False,
         }
         if request.instructions.strip():
             body["systemInstruction"] = {"parts": [_part(request.instructions)]}
@@ -110,20 +111,56 @@ class GeminiBackend(NetworkBackend):
         return (response and response.body) or ""
 
     def read(self, reply: Json) -> Reply:
-        served, usage = str(reply.get("modelVersion") or ""), _usage(reply.get("usageMetadata"))
+        served = str(reply.get("modelVersion") or "")
         if reason := (reply.get("promptFeedback") or {}).get("blockReason"):
-            return Reply("", "blocked", served, usage, detail=f"blockReason {reason}")
-        if usage and not reply.get("candidates"):
-            return Reply("", "invalid", served, usage, detail="no candidates")
+            return Reply("", "blocked", served, detail=f"blockReason {reason}")
+        if reply.get("usageMetadata") and not reply.get("candidates"):
+            return Reply("", "invalid", served, detail="no candidates")
         candidate = reply["candidates"][0]
         parts = (candidate.get("content") or {}).get("parts") or ()
         text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
         ending = str(candidate.get("finishReason"))
         if ending == "PUP_LIMITED_DISABLED":
-            raise Stopped("Google has restricted this account under its Prohibited Use Policy.")
+            raise failures.Hopeless(
+                "Google has restricted this account under its Prohibited Use Policy."
+            )
         stop = "blocked" if re.search(FILTERS, ending) else ENDINGS.get(ending, "invalid")
         detail = f"finishReason {ending} {candidate.get('finishMessage') or ''}".strip()
-        return Reply(text, stop, served, usage, detail="" if stop == "done" else detail)
+        return Reply(text, stop, served, detail="" if stop == "done" else detail)
+
+    def read_usage(self, reply: Json) -> Usage | None:
+        usage = reply["usageMetadata"]
+        thoughts = count(usage, "thoughtsTokenCount")
+        return Usage(
+            input=count(usage, "promptTokenCount"),
+            output=count(usage, "candidatesTokenCount") + thoughts,
+            cache_read=count(usage, "cachedContentTokenCount"),
+            reasoning=thoughts,
+        )
+
+
+class GeminiBackend(ContentBackend):
+    vendor = VENDOR
+    key_header = ("x-goog-api-key", "{}")
+    batch_bytes = BATCH_BYTES
+    batch_rows = 50_000
+
+    def __init__(self, model: str, settings: JudgeSettings) -> None:
+        options = read_options(GeminiOptions, settings, "gemini")
+        address = VENDOR.address(settings.base_url)
+        beta = address.path.endswith("/v1beta") or re.search("-latest|-preview|-exp", model)
+        self._api_version = options.api_version or ("v1beta" if beta else "v1")
+        super().__init__(model, settings, address.without("/v1", "/v1beta"), options)
+
+    def connect(self, key: str) -> None:
+        from google import genai
+
+        super().connect(key)
+        options = self.http_options(self._api_version)
+        self._client = genai.Client(vertexai=False, api_key=key or NO_KEY, http_options=options)
+
+    def body(self, request: Request) -> Json:
+        return super().body(request) | {"store": False}
 
     def batch_row(self, row_id: str, request: Request) -> bytes:
         return wire.encode({"key": row_id, "request": self.body(request)}) + b"\n"
@@ -173,7 +210,7 @@ class GeminiBackend(NetworkBackend):
         return (
             (row["key"], self.row_result(row["response"]))
             if row.get("response")
-            else (row["key"], self.row_result(row.get("error") or row.get("status") or row, 500))
+            else (row["key"], self.row_result(row.get("error") or row.get("status") or row, None))
             for row in rows
         )
 
@@ -203,15 +240,3 @@ def _part(part: str | PreparedImage) -> Json:
     if isinstance(part, str):
         return {"text": part}
     return {"inlineData": {"mimeType": part.mime, "data": wire.base64_image(part)}}
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or usage.get("promptTokenCount") is None:
-        return None
-    thoughts = count(usage, "thoughtsTokenCount")
-    return Usage(
-        input=count(usage, "promptTokenCount"),
-        output=count(usage, "candidatesTokenCount") + thoughts,
-        cache_read=count(usage, "cachedContentTokenCount"),
-        reasoning=thoughts,
-    )

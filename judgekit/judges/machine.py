@@ -17,7 +17,7 @@ def has_gpu() -> bool:
 
 
 def cpu_dtype() -> str | None:
-    """What a model will load as on this CPU. None where only torch can tell."""
+    """What a model will load as on this CPU. None where the system does not say."""
     with suppress(OSError):
         return "bfloat16" if "avx512_bf16" in CPU_INFO.read_text() else "float32"
     return None

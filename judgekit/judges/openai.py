@@ -3,12 +3,17 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field
+
 from judgekit.config import JudgeSettings, Settings
-from judgekit.judges.base import ItemFailed, Reply, Request, Usage, read_options
-from judgekit.judges.http import failures, wire
-from judgekit.judges.http.backend import NO_KEY, NetworkBackend, Vendor
+from judgekit.judges.base import ItemFailed, QueueFull, Reply, Request, Usage, read_options
+from judgekit.judges.http import failures, schemas, wire
+from judgekit.judges.http.addresses import AZURE_HOSTS, Address, Vendor
+from judgekit.judges.http.backend import NetworkBackend
+from judgekit.judges.http.connection import NO_KEY
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
 from judgekit.judges.http.wire import Json, Stop, count
 from judgekit.judges.parameters import OPENAI, choose_sampling, traits_of
@@ -21,41 +26,58 @@ VENDOR = Vendor(
     "https://api.openai.com/v1",
     "OPENAI_BASE_URL",
     ("OPENAI_API_KEY",),
+    ("api.openai.com", "*.api.openai.com"),
     "OPENAI_CUSTOM_HEADERS",
     ("openai-organization", "openai-project"),
+)
+AZURE = replace(
+    VENDOR,
+    url="",
+    url_variable="AZURE_OPENAI_ENDPOINT",
+    key_variables=("AZURE_OPENAI_API_KEY",),
+    hosts=AZURE_HOSTS,
 )
 INCOMPLETE: dict[str, Stop] = {"max_output_tokens": "truncated", "content_filter": "blocked"}
 ENDED = ("completed", "failed", "expired", "cancelled")
 SMALLEST_CAP = 16
-UPLOAD_SECONDS = 3 * 24 * 3600
-"""An upload expires by itself, in case nobody comes back for its job."""
+QUEUE_FULL = "token_limit_exceeded"
+"""The code of a job that was accepted, and then failed because too many tokens were queued."""
 
 
 class OpenAIOptions(Settings):
     detail: Literal["low", "high", "original"] = "high"
     """Always sent: on recent models `auto` never shrinks an image."""
+    top_logprobs: int = Field(default=wire.ALTERNATIVES, ge=0, le=20)
 
 
 class OpenAIBackend(NetworkBackend):
     billed = True
     concurrency = 16
-    vendor = VENDOR
+    vendor: Vendor = VENDOR
+    upload_days = 3
+    """An upload expires by itself, in case nobody comes back for its job."""
     batch_bytes = BATCH_BYTES
     batch_rows = 50_000
     _client: "openai.OpenAI"
 
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         self.options = read_options(OpenAIOptions, settings, "openai")
-        self.traits = traits_of(model, OPENAI)
-        sampling = choose_sampling(model, settings, self.traits)
-        address = VENDOR.address(settings.base_url).without("/responses").versioned()
+        underlying = settings.underlying_model or model
+        traits = traits_of(underlying, OPENAI)
+        sampling = choose_sampling(underlying, settings, traits)
+        address = self.api_address(self.vendor.address(settings.base_url).without("/responses"))
         super().__init__(model, settings, address, self.options, sampling)
+        self.bounds = "never" if traits.hosted else "again"
+        self.most_alternatives = 0 if sampling.reasoning_room else self.options.top_logprobs
+
+    def api_address(self, given: Address) -> Address:
+        return given.versioned()
 
     def token_cap(self, request: Request) -> int:
         return max(super().token_cap(request), SMALLEST_CAP)
 
     def image_tokens(self, width: int, height: int) -> int:
-        name = self.model.lower()
+        name = self.underlying_model.lower()
         patches = -(-width // 32) * -(-height // 32)
         if self.options.detail != "original":
             patches = min(patches, 2500)
@@ -94,11 +116,11 @@ class OpenAIBackend(NetworkBackend):
             # The automatic breakpoint would pay to store images that are never sent again.
             body["prompt_cache_options"] = {"mode": "explicit"}
         if request.schema:
-            schema = wire.loosen(request.schema) if self.traits.hosted else dict(request.schema)
+            schema = schemas.for_wire(request, self.bounds)
             form = {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}
             body["text"] = {"format": form}
-        if request.probabilities and not self.sampling.reasoning_room and self.takes("logprobs"):
-            body |= {"include": ["message.output_text.logprobs"], "top_logprobs": wire.ALTERNATIVES}
+        if alternatives := self.alternatives(request):
+            body |= {"include": ["message.output_text.logprobs"], "top_logprobs": alternatives}
         return wire.present(body)
 
     def send(self, request: Request) -> bytes:
@@ -110,13 +132,25 @@ class OpenAIBackend(NetworkBackend):
 
     def read(self, reply: Json) -> Reply:
         messages = [item for item in reply["output"] if item["type"] == "message"]
+        # What a model says on the way to its answer is thinking too.
+        messages = [message for message in messages if message.get("phase") != "commentary"]
         parts = [part for message in messages for part in message["content"]]
         said = [part for part in parts if part["type"] == "output_text"]
         text = "".join(part["text"] for part in said)
         stop, detail = _ending(reply, [p["refusal"] for p in parts if p["type"] == "refusal"])
         tokens = wire.read_tokens(text, [e for part in said for e in part.get("logprobs") or ()])
-        served = str(reply.get("model") or "")
-        return Reply(text, stop, served, _usage(reply.get("usage")), tokens, detail=detail)
+        return Reply(text, stop, str(reply.get("model") or ""), tokens=tokens, detail=detail)
+
+    def read_usage(self, reply: Json) -> Usage | None:
+        usage = reply["usage"]
+        details = usage.get("input_tokens_details")
+        return Usage(
+            input=count(usage, "input_tokens"),
+            output=count(usage, "output_tokens"),
+            cache_read=count(details, "cached_tokens"),
+            cache_write=count(details, "cache_write_tokens"),
+            reasoning=count(usage.get("output_tokens_details"), "reasoning_tokens"),
+        )
 
     def batch_row(self, row_id: str, request: Request) -> bytes:
         row = {"custom_id": row_id, "method": "POST", "url": "/v1/responses"}
@@ -127,7 +161,7 @@ class OpenAIBackend(NetworkBackend):
             upload = self._client.files.create(
                 file=("judgekit.jsonl", b"".join(rows)),
                 purpose="batch",
-                expires_after={"anchor": "created_at", "seconds": UPLOAD_SECONDS},
+                expires_after={"anchor": "created_at", "seconds": self.upload_days * 24 * 3600},
             ).id
 
         def create() -> dict[str, str]:
@@ -158,7 +192,10 @@ class OpenAIBackend(NetworkBackend):
             content = b"\n".join(self._client.files.content(name).content for name in names)
             rows = wire.json_lines(content)
         if batch.status != "completed":
-            reasons = [error.message or "" for error in (batch.errors and batch.errors.data) or ()]
+            errors = (batch.errors and batch.errors.data) or []
+            reasons = [error.message or "" for error in errors]
+            if not rows and any(error.code == QUEUE_FULL for error in errors):
+                raise self.explain(QueueFull(reasons[0]))
             self.report_job(job, " ".join([f"{batch.status}.", *reasons[:3]]))
         return self._results(rows)
 
@@ -177,7 +214,7 @@ class OpenAIBackend(NetworkBackend):
             if response := row.get("response"):
                 yield row["custom_id"], self.row_result(response["body"], response["status_code"])
             elif (row.get("error") or {}).get("code") not in ("batch_expired", "batch_cancelled"):
-                yield row["custom_id"], self.row_result(row, 500)
+                yield row["custom_id"], self.row_result(row, None)
 
     def _delete(self, name: str) -> None:
         with contextlib.suppress(failures.NotFound), self.calling():
@@ -198,6 +235,24 @@ class OpenAIBackend(NetworkBackend):
         return {"type": "input_image", "image_url": url, "detail": self.options.detail}
 
 
+class AzureBackend(OpenAIBackend):
+    """Azure OpenAI's v1 API, which the same client speaks. The model is a deployment's name."""
+
+    vendor = AZURE
+    upload_days = 14  # the least that Azure takes
+
+    def api_address(self, given: Address) -> Address:
+        """The portal shows a resource with any of several paths, and a version that v1 refuses."""
+        query = tuple(pair for pair in given.query if pair[0] != "api-version")
+        resource = given.without("/v1").path.partition("/openai")[0]
+        return replace(given, path=f"{resource}/openai/v1", query=query)
+
+    def headers(self, key: str) -> dict[str, str | None]:
+        """What the SDK takes from the environment belongs to an account at OpenAI."""
+        ambient: dict[str, str | None] = dict.fromkeys(self.vendor.ambient_headers())
+        return ambient | super().headers(key) | {"api-key": key or None}
+
+
 def _message(role: str, content: list[Json]) -> Json:
     return {"type": "message", "role": role, "content": content}
 
@@ -216,16 +271,3 @@ def _ending(reply: Json, refusals: list[str]) -> tuple[Stop, str]:
         return "done", ""
     reason = (reply.get("incomplete_details") or {}).get("reason") or reply["status"]
     return INCOMPLETE.get(reason, "invalid"), reason
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or usage.get("input_tokens") is None:
-        return None
-    details = usage.get("input_tokens_details")
-    return Usage(
-        input=count(usage, "input_tokens"),
-        output=count(usage, "output_tokens"),
-        cache_read=count(details, "cached_tokens"),
-        cache_write=count(details, "cache_write_tokens"),
-        reasoning=count(usage.get("output_tokens_details"), "reasoning_tokens"),
-    )

@@ -6,10 +6,11 @@ server that speaks its format, and gets the plain parameters.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from judgekit.config import JudgeSettings
 from judgekit.errors import InputError
+from judgekit.lineage import bare_name
 
 REASONING_ROOM = {
     "none": 0,
@@ -21,7 +22,10 @@ REASONING_ROOM = {
     "max": 32768,
 }
 """Tokens added to a reply's cap at each effort: reasoning counts against that cap."""
+THINKING_TEMPERATURE = 0.6
+"""For open models, whose greedy reasoning tends to go round in circles."""
 EFFORTS = tuple(REASONING_ROOM)
+GPT_EFFORTS = ("none", *EFFORTS[2:])
 CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 GEMINI_EFFORTS = ("minimal", "low", "medium", "high", "xhigh")
 
@@ -48,8 +52,8 @@ PLAIN = Traits(hosted=False)
 
 OPENAI = {
     r"(ft:)?(chat)?gpt-4": Traits(efforts=()),
-    r"gpt-5\.[1-5](-mini|-nano)?(-\d{4}-.*)?$": Traits(default_effort="none"),
-    r"gpt-(5\.6-|6\.1-terra|6-sol|6-luna)": Traits(default_effort="none", marks_cache=True),
+    r"gpt-5\.[1-5](-mini|-nano)?(-\d{4}-.*)?$": Traits(GPT_EFFORTS, "none"),
+    r"gpt-(5\.6-|6\.1-terra|6-sol|6-luna)": Traits(GPT_EFFORTS, "none", marks_cache=True),
     r"gpt-6-astra": Traits(EFFORTS[2:], thinks=True, marks_cache=True),
     r"gpt-6\.1-sol": Traits(EFFORTS[1:], thinks=True, marks_cache=True),
     r"gpt-([6-9]|\d\d)": Traits(thinks=True, marks_cache=True),
@@ -78,9 +82,24 @@ ANTHROPIC = {
 }
 
 GEMINI = {
-    r"gemini-4-neon": Traits(GEMINI_EFFORTS[1:], thinks=True, temperature=False),
+    r"gemini-(4-neon|3\.7-flash(?!-lite))": Traits(
+        GEMINI_EFFORTS[1:], thinks=True, temperature=False
+    ),
     r"gemini-": Traits(GEMINI_EFFORTS, thinks=True, temperature=False),
 }
+
+MAKERS = {"openai": OPENAI, "anthropic": ANTHROPIC, "google": GEMINI}
+
+OPEN_MODELS = {
+    r".*(thinking|qvq)": Traits(thinks=True, hosted=False),
+    r"qwen3\.8": Traits(("none", "low", "medium", "xhigh"), hosted=False),
+}
+"""Where judgekit switches thinking off unless it is asked for."""
+THINK_UNASKED = (
+    r".*(thinking|reasoning)|qvq|qwen(3\.[5-9]|[4-9])(?!.*instruct)|qwen3-vl(:|$)(?!.*instruct)|"
+    r"glm-(4\.[1-9]|[5-9])|kimi-k(2\.[5-9]|[3-9])|gemma-?4"
+)
+"""Open models that may think where it is not switched off. Ollama's plain `qwen3-vl` is one."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +110,40 @@ class Sampling:
     temperature: float | None
     reasoning_room: int
     marks_cache: bool = False
+    room_is_guessed: bool = False
+    """Whether only the model's name says that it reasons."""
 
 
 def traits_of(model: str, table: dict[str, Traits]) -> Traits:
-    """Gateways put a provider's name in front, as in `openai/gpt-6-luna`."""
-    name = model.rpartition("/")[2].lower()
+    name = bare_name(model)
     return next((traits for pattern, traits in table.items() if re.match(pattern, name)), PLAIN)
+
+
+def maker_of(model: str) -> str | None:
+    """The vendor whose own hosted model this is."""
+    return next((maker for maker, table in MAKERS.items() if traits_of(model, table).hosted), None)
+
+
+def gateway_sampling(model: str, settings: JudgeSettings) -> Sampling:
+    """For a server that may serve anything. A mere name earns room to think, and nothing else."""
+    maker = maker_of(model)
+    traits = traits_of(model, MAKERS[maker]) if maker else PLAIN
+    if maker and settings.underlying_model:
+        return choose_sampling(model, settings, replace(traits, marks_cache=False))
+    sampling = choose_sampling(model, settings, PLAIN)
+    # A default effort is what would have switched reasoning off, and it is not sent here.
+    thinks = traits.thinks or traits.default_effort or re.match(THINK_UNASKED, bare_name(model))
+    if not thinks or sampling.effort or settings.max_tokens:
+        return sampling
+    return replace(sampling, reasoning_room=REASONING_ROOM["medium"], room_is_guessed=True)
+
+
+def open_sampling(model: str, settings: JudgeSettings) -> Sampling:
+    """Thinking is off unless an effort is set, or the model cannot do without."""
+    sampling = choose_sampling(model, settings, traits_of(model, OPEN_MODELS))
+    if sampling.reasoning_room and settings.temperature is None:
+        return replace(sampling, temperature=THINKING_TEMPERATURE)
+    return sampling
 
 
 def choose_sampling(model: str, settings: JudgeSettings, traits: Traits) -> Sampling:

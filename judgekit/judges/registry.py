@@ -45,7 +45,8 @@ def resolve_judge(label: str, config: Config, **overrides: Any) -> Judge:
             raise _unknown_judge(target, config)
     backend = backend_class(backend_name)(model, settings)
     notice = _download_notice(preset, backend_name) if preset and not backend.url else ""
-    return Judge(label, backend_name, backend, settings.lineage or lineage_of(model), notice)
+    lineage = settings.lineage or lineage_of(settings.underlying_model or model)
+    return Judge(label, backend_name, backend, lineage, notice)
 
 
 def settings_for(label: str, config: Config, **overrides: Any) -> JudgeSettings:
@@ -54,6 +55,8 @@ def settings_for(label: str, config: Config, **overrides: Any) -> JudgeSettings:
     values = dict(preset.settings) if preset else {}
     values |= config.judges.get(label, JudgeSettings()).model_dump(exclude_unset=True)
     values |= {name: value for name, value in overrides.items() if value is not None}
+    if behind := PRESETS.get(str(values.get("underlying_model"))):
+        values["underlying_model"] = behind.model
     try:
         return JudgeSettings(**values)
     except ValidationError as error:

@@ -8,8 +8,27 @@ from typing import Any
 
 from judgekit.io.limits import REPLY_CHARACTERS
 
-_THINKING_ENDS = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_THINKING_STARTS = re.compile(r"\s*<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_THOUGHT = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|analysis|scratchpad)"
+_THINKING_MARKS = {
+    rf"<{_THOUGHT}(?:\s[^<>]*)?>": rf"</{_THOUGHT}>",
+    r"\[THINK\]": r"\[/THINK\]",  # Mistral
+    "◁think▷": "◁/think▷",  # Kimi
+    r"<\|(?:begin_of_thought|START_THINKING)\|>": r"<\|(?:end_of_thought|END_THINKING)\|>",
+    r"<\|channel\|>analysis": r"<\|channel\|>final[^{]{0,40}?<\|message\|>",  # gpt-oss
+    r"<\|channel>thought": r"<channel\|>",  # Gemma
+}
+"""How models open and close their thinking, where a server leaves it in the text."""
+_THINKING_MARK = re.compile(
+    f"(?P<closes>{'|'.join(_THINKING_MARKS.values())})|{'|'.join(_THINKING_MARKS)}", re.IGNORECASE
+)
+_REFUSAL = re.compile(
+    r"\W*(?:[^{]{0,160}?[\s,.])?I(?:['\u2019]m| am)? "
+    r"(?:can(?:not|['\u2019]t| not)|won['\u2019]t|will not|"
+    r"(?:not able|unable|not allowed|not permitted|not going) to)"
+    r"(?: to| be able to)? (?:help|assist|comply|assess|evaluate|analy[sz]e|rate|judge|grade|score|"
+    r"comment|provide|do (?:that|this)|fulfil|engage|review|process|identify|describe)",
+    re.IGNORECASE,
+)
 _OBJECT_STARTS = re.compile(r'\{\s*"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]:,]|[^\s{}\[\]:,"]+', re.DOTALL)
 _MOST_BROKEN_OBJECTS = 200
@@ -48,12 +67,45 @@ def answer_start(text: str) -> int:
     """Where the answer begins: a draft inside a thinking block is not an answer."""
     if len(text) > REPLY_CHARACTERS:
         raise Unreadable(f"the reply is longer than {REPLY_CHARACTERS:,} characters")
-    closed = _THINKING_ENDS.search(text)
-    opened = _THINKING_STARTS.match(text)
-    if opened and not closed:
+    start, thinking = 0, False
+    for number, mark in enumerate(_THINKING_MARK.finditer(text)):
+        if number > _MOST_BROKEN_OBJECTS:
+            raise Unreadable("the reply is a loop of thinking blocks")
+        if not thinking and _is_quoted(text, start, mark.start()):
+            continue
+        if mark["closes"]:  # perhaps a block that the chat template opened
+            start, thinking = mark.end(), False
+        elif not thinking and text[start:].lstrip().startswith("{"):
+            break  # an afterthought
+        else:
+            thinking = True
+    if thinking:
         raise Unreadable("the reply never leaves its thinking block")
-    # Some chat templates open the block themselves. A tag quoted inside the answer closes nothing.
-    return closed.end() if closed and not text.lstrip().startswith("{") else 0
+    return start
+
+
+def _is_quoted(text: str, start: int, position: int) -> bool:
+    """Whether a mark stands in a string of a JSON object, where it opens and closes nothing."""
+    opening = _OBJECT_STARTS.search(text, start, position)
+    if opening is None:
+        return False
+    try:
+        return json.JSONDecoder(strict=False).raw_decode(text, opening.start())[1] > position
+    except (ValueError, RecursionError):
+        return False
+
+
+def is_thinking(text: str) -> bool:
+    """Whether a reply that was cut short had not come to its answer."""
+    try:
+        return not text[answer_start(text) :].strip()
+    except Unreadable:
+        return True
+
+
+def is_refusal(text: str) -> bool:
+    """Whether a reply declines in plain English, as many models do with no mark of it."""
+    return not is_thinking(text) and bool(_REFUSAL.match(text, answer_start(text)))
 
 
 def read_answer(text: str, dimensions: Sequence[str], levels: range) -> ParsedReply:

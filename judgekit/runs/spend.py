@@ -29,6 +29,15 @@ class Spend:
     unpriced_calls: int = 0
     held: float = 0.0
     """The most that calls with no reply yet, or no usage in their reply, can have cost."""
+    estimated: float = 0.0
+    """The part of `held` for calls that ended without saying what they used."""
+    estimated_calls: int = 0
+    """How many of `unpriced_calls` those are."""
+
+    @property
+    def awaited(self) -> float:
+        """The rest of `held`: for pending batches, and calls that a kill cut short."""
+        return round(self.held - self.estimated, 9)
 
     def add(self, entry: Entry) -> None:
         self.calls += entry.calls
@@ -37,6 +46,9 @@ class Spend:
         self.cost += entry.cost or 0.0
         self.unpriced_calls += entry.calls if entry.cost is None else 0
         self.held = round(self.held + entry.held, 12)
+        if entry.calls and entry.held:
+            self.estimated += entry.held
+            self.estimated_calls += entry.calls
 
     def in_words(self, billed: bool) -> str:
         if not self.calls and not self.held:
@@ -49,10 +61,15 @@ class Spend:
             text += "; cost unknown"
         else:
             text += f"; cost {dollars(self.cost)}"
-            if self.unpriced_calls:
-                text += f", and unknown for {count(self.unpriced_calls, 'call')}"
-        if self.held > 1e-9:
-            text += f"; up to {dollars(self.held)} more for calls whose cost has not come back"
+            if unknown := self.unpriced_calls - self.estimated_calls:
+                text += f", and unknown for {count(unknown, 'call')}"
+        if self.estimated_calls:
+            text += (
+                f"; an estimated {dollars(self.estimated)} is charged for "
+                f"{count(self.estimated_calls, 'call')} that reported no usage and may be billed"
+            )
+        if self.awaited > 0:
+            text += f"; up to {dollars(self.awaited)} more for calls whose cost has not come back"
         return f"{text}."
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from judgekit.calls.cache import DiskReplies
+from judgekit.calls.cache import DiskReplies, RecentReplies
 from judgekit.calls.caller import Caller, Pending, shown_prompt
 from judgekit.calls.channels import most_usage
 from judgekit.calls.prices import cost_of, is_billed
 from judgekit.config import cache_folder
+from judgekit.errors import Stopped
 from judgekit.judges.base import Choice, Reply, Request, Usage
 from judgekit.judges.hosts import host_of
 from judgekit.media.images import PreparedImage
@@ -98,6 +99,29 @@ class _NoCalls:
         raise Pending
 
 
+class _OptionalCache(RecentReplies):
+    """The cache on disk, or an empty one where that cannot be read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.problem = ""
+        self._disk: DiskReplies | None = None
+
+    def get(self, key: str) -> Reply | None:
+        if self.problem:
+            return None
+        try:
+            self._disk = self._disk or DiskReplies(cache_folder())
+            return self._disk.get(key)
+        except Stopped as error:
+            self.problem = f"no cache hits are counted. {error}"
+            return None
+
+    def close(self) -> None:
+        if self._disk:
+            self._disk.close()
+
+
 def preview_plan(plan: Plan[PlannedT]) -> Preview:
     """Writes only a contact sheet, beside where the folder would be."""
     prepared, folder = plan.prepared, plan.prepared.folder
@@ -152,7 +176,7 @@ def _calls_of(grader: RubricGrader, tasks: Iterable[Task], batch: bool) -> Judge
     hits: set[str] = set()
     calls: dict[str, Usage] = {}
     images: set[tuple[str, str]] = set()
-    with closing(DiskReplies(cache_folder())) as cache:
+    with closing(_OptionalCache()) as cache:
         caller = Caller(judge, cache, _NoCalls())
         for task in tasks:
             if (checked := task.shown()).status != "ok":
@@ -178,7 +202,7 @@ def _calls_of(grader: RubricGrader, tasks: Iterable[Task], batch: bool) -> Judge
         is_billed(judge),
         _total(grader, Counter(Usage(input=usage.input) for usage in calls.values()), batch),
         _total(grader, Counter(calls.values()), batch),
-        warnings=tuple(filter(None, [judge.backend.missing() or judge.notice])),
+        warnings=tuple(filter(None, [judge.backend.missing() or judge.notice, cache.problem])),
     )
 
 

@@ -63,6 +63,7 @@ class ScorerSettings(TypedDict, total=False):
     """The keys of a `[judges.NAME]` section, which `config.JudgeSettings` describes."""
 
     model: str | None
+    underlying_model: str | None
     base_url: str | None
     api_key_env: str | None
     protocol: Literal["direct", "checklist"] | None

@@ -25,6 +25,8 @@ class Remaining(Generic[PlannedT]):
     done: int
     entries: Iterator[ItemEntry]
     """What `items.jsonl` is to hold. It reads the old file as it goes."""
+    retried: Sequence[PlannedT] = ()
+    """Those of `planned` that failed before."""
 
 
 def remaining_work(plan: Plan[PlannedT]) -> Remaining[PlannedT]:
@@ -55,7 +57,7 @@ def remaining_work(plan: Plan[PlannedT]) -> Remaining[PlannedT]:
     _tell_changes([planned for planned in fresh if planned.key in known])
     judged = {(key.input, system) for key in known for system in key.systems}
     # New work first: items that fail every time must not keep the rest from being reached.
-    return Remaining(info, fresh + again, done, _entries(prepared, earlier, judged))
+    return Remaining(info, fresh + again, done, _entries(prepared, earlier, judged), again)
 
 
 def _is_settled(recorded: Status, usable: Status, retry_refusals: bool) -> bool:

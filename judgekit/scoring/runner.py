@@ -16,6 +16,7 @@ from judgekit.scoring.executors.batch_jobs import leave_batches
 from judgekit.scoring.executors.local import LocalExecutor
 from judgekit.scoring.executors.ray import run_on_ray
 from judgekit.scoring.graders.base import in_turns
+from judgekit.scoring.hopeless import FailureWatch
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.resume import remaining_work
 from judgekit.scoring.tasks import Deliver, Plan, PlannedT, Task, tasks_of
@@ -46,21 +47,34 @@ def run_plan(plan: Plan[PlannedT], progress: Progress) -> BaseException | None:
                     progress("Judging", next(done), len(plan.planned))
 
             try:
-                execute(prepared, tasks_of(remaining.planned), ledger, deliver)
+                execute(
+                    prepared,
+                    tasks_of(remaining.planned),
+                    ledger,
+                    deliver,
+                    tasks_of(remaining.retried),
+                )
             except (Stopped, OverBudget, KeyboardInterrupt) as cause:
                 return cause
     return None
 
 
-def execute(prepared: Prepared, tasks: Sequence[Task], ledger: Ledger, deliver: Deliver) -> None:
+def execute(
+    prepared: Prepared,
+    tasks: Sequence[Task],
+    ledger: Ledger,
+    deliver: Deliver,
+    retried: Sequence[Task] = (),
+) -> None:
     """Do the tasks where the job says: on Ray, in a provider's batch jobs, or here."""
+    watch = FailureWatch(retried)
     if prepared.job.ray:
-        run_on_ray(prepared, tasks, ledger, deliver)
+        run_on_ray(prepared, tasks, ledger, deliver, watch)
         return
     with closing(DiskReplies(cache_folder())) as cache:
         if prepared.job.batch:
-            run_batches(prepared, tasks, cache, ledger, deliver)
+            run_batches(prepared, tasks, cache, ledger, deliver, watch)
             return
         for graders in in_turns(prepared.graders):
             with closing(LocalExecutor(graders, cache, ledger)) as executor:
-                executor.run(tasks, deliver)
+                executor.run(tasks, deliver, watch)

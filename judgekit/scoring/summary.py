@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from judgekit.lineage import bare_name
 from judgekit.output.headline import DimensionMeans, across_dimensions
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
 from judgekit.runs import Run, open_run
@@ -74,6 +75,12 @@ class JudgeSummary:
     """For each status that occurs, its commonest reason."""
     billed: bool
     spend: Spend
+    underlying_model: str | None = field(default=None, metadata=NOT_IN_JSON)
+
+    @property
+    def names(self) -> list[str]:
+        """What the model that was asked for may call itself."""
+        return [self.model, bare_name(self.underlying_model or self.model)]
 
     def table(self) -> Table:
         gaps = any(row.gaps for row in self.systems)
@@ -159,7 +166,7 @@ class Summary(Result):
             f"{judge.label} asked for {judge.model} and was served {judge.served_models[0]}."
             for judge in self.judges
             if len(judge.served_models) == 1
-            and not _is_snapshot(judge.served_models[0], judge.model)
+            and not any(_is_snapshot(judge.served_models[0], name) for name in judge.names)
         ]
 
 
@@ -290,6 +297,7 @@ def _judge(
         commonest_reasons(causes),
         info.billed,
         spend,
+        info.identity.get("underlying_model"),
     )
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import judgekit
 from judgekit.judges.openai import OpenAIBackend
-from judgekit.scoring.executors import batch, batch_jobs
+from judgekit.scoring.executors import batch, batch_room
 from tests.standins import DROP, Answer, Fault, batches
 from tests.tryon import assert_correct, by_result, make_tryon, scores_of
 
@@ -67,7 +67,9 @@ def test_a_dry_run_counts_the_calls_of_a_checklist(score, server, tryon):
     assert expected.calls == server.count
 
 
-def test_an_unknown_price_is_unknown_and_no_basis_for_a_cap(score, server):
+def test_an_unknown_price_is_unknown_and_no_basis_for_a_cap(score, server, monkeypatch):
+    monkeypatch.setenv("KEY", "secret")
+    Path("judgekit.toml").write_text('[judges."compatible:stand-in"]\napi_key_env = "KEY"')
     assert "unknown" in score("--dry-run").stdout
     refused = score("--max-cost", 5)
     assert (refused.exit_code, server.count) == (2, 0)
@@ -131,7 +133,7 @@ def test_a_batch_is_collected_after_a_restart_at_half_price(score, server, tryon
 
 def test_batches_are_split_by_bytes_and_bounded_in_flight(score, server, monkeypatch):
     monkeypatch.setattr(OpenAIBackend, "batch_bytes", 20_000)
-    monkeypatch.setattr(batch_jobs, "MOST_JOBS", 2)
+    monkeypatch.setattr(batch_room, "MOST_JOBS", 2)
     monkeypatch.setattr(batch, "POLL_SECONDS", 0.01)
     server.hold_batches = True
     score("--batch", judge=VENDORS[0])

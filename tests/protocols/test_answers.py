@@ -183,4 +183,4 @@ def test_systems_share_the_observations_of_an_input(score, server):
 def test_a_refusal_in_words_is_not_taken_for_a_description(score, server, one):
     server.respond = lambda call: Answer("I'm sorry, I can't describe people.")
     score("--protocol", "checklist", data=one)
-    assert (record().status, record().scores) == ("unparseable", {})
+    assert (record().status, record().scores) == ("refused", {})

@@ -29,4 +29,4 @@ def test_the_key_of_a_choice_is_as_released():
 
 @pytest.mark.parametrize("kind", [Request, Choice])
 def test_no_field_is_left_out_of_the_key(kind):
-    assert {field.name for field in fields(kind)} == {"parts", *KEYED_FIELDS[kind]}
+    assert {field.name for field in fields(kind)} - {"again"} == {"parts", *KEYED_FIELDS[kind]}

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judgekit.io.limits import REPLY_CHARACTERS
-from judgekit.rubric.replies import Unreadable, read_answer, read_yes_no
+from judgekit.rubric.replies import Unreadable, is_refusal, read_answer, read_yes_no
 
 LEVELS = range(1, 6)
 
@@ -36,6 +36,43 @@ def levels(text):
 )
 def test_an_answer_is_found_whatever_surrounds_it(text):
     assert levels(text) == [4, 2]
+
+
+@pytest.mark.parametrize(
+    ("opens", "closes"),
+    [
+        ("Well. <think>", "</think>"),
+        ("<think>a</think> <THOUGHT>", "</THOUGHT>"),
+        ('<seed:think budget="9">', "</seed:think>"),
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+        ("<|channel>thought\n", "<channel|>"),
+    ],
+)
+def test_thinking_is_never_the_answer_whatever_marks_it(opens, closes):
+    draft = reply(1, 1)
+    assert levels(f"{opens}{draft}{closes}{reply()}") == levels(draft + closes + reply()) == [4, 2]
+    assert levels(f"```json\n{reply(evidence=f'It reads {opens[-7:]}')}\n```") == [4, 2]
+    for text in (opens + draft, f"{opens}{draft}{closes}I would say four."):
+        with pytest.raises(Unreadable):
+            levels(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "refuses"),
+    [
+        ("I'm sorry, but I can\u2019t help with that.", True),
+        ("<think>Hm.</think> I am unable to evaluate images of people.", True),
+        ("As an AI model, I won't be able to rate bodies.", True),
+        ("<think>I can't assess the hem", False),
+        ("I cannot see any fault: 4.", False),
+        ('{"fit": {"evidence": "I cannot assess the hem', False),
+    ],
+)
+def test_a_refusal_in_prose_is_known(text, refuses):
+    assert is_refusal(text) == refuses
 
 
 @pytest.mark.parametrize(

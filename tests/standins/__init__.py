@@ -17,12 +17,15 @@ Script it with a queue of outcomes for the next calls, or with a function for al
 The file and batch APIs answer each row in the same way. `server.hold_batches = True` keeps jobs
 running, `server.jobs` and `server.files` are what is still stored, `server.submitted` counts the
 jobs ever made, and `server.fail("POST /v1/batches", Fault(500))` fails one such request.
+With `server.queue_rows` set, a job that would pass that many running rows is turned away.
+
+The paths of Azure, Bedrock and Vertex AI are served too, and Chat Completions under any prefix.
 
 For long runs use `StandIn(record=False)`, which keeps no calls, or a process of its own:
 `python -m tests.standins [--delay SECONDS]` prints its address, and `GET /stats` gives the counts.
 """
 
-from tests.standins.outcomes import DROP, HTML, Answer, Call, Fault, Raw, fill
+from tests.standins.outcomes import DROP, HTML, Answer, Call, Endless, Fault, Raw, fill
 from tests.standins.server import StandIn
 
-__all__ = ["DROP", "HTML", "Answer", "Call", "Fault", "Raw", "StandIn", "fill"]
+__all__ = ["DROP", "HTML", "Answer", "Call", "Endless", "Fault", "Raw", "StandIn", "fill"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tests.standins.outcomes import DROP, Raw
 
 MISSING = Raw({"error": {"code": 404, "message": "No such object"}}, 404)
+FULL = Raw({"error": {"code": 429, "message": "Too many requests are queued"}}, 429)
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Job:
     cancelled: bool = False
     error: str = ""
     """Set it to make the whole job fail."""
+    error_code: str | None = None
+    rows: int = 0
 
 
 def route(server, method, path, headers, body):
@@ -39,8 +42,15 @@ def _store(server, content):
     return name
 
 
-def _start(server, wire_format, tag="", upload=""):
-    job = Job(f"job{next(server.ids)}", wire_format, tag, upload)
+def _has_room(server, rows):
+    queued = sum(job.rows for job in server.jobs.values() if _running(server, job))
+    room = server.queue_rows is None or queued + rows <= server.queue_rows
+    server.turned_away += not room
+    return room
+
+
+def _start(server, wire_format, rows, tag="", upload=""):
+    job = Job(f"job{next(server.ids)}", wire_format, tag, upload, rows=len(rows))
     server.submitted += 1
     return job
 
@@ -60,7 +70,7 @@ def _running(server, job):
 
 
 def _rows(server, name):
-    return map(json.loads, server.files[name].splitlines())
+    return list(map(json.loads, server.files[name].splitlines()))
 
 
 def _download(server, headers, body, name):
@@ -85,9 +95,12 @@ def _openai_upload(server, headers, body):
 
 def _openai_create(server, headers, body):
     asked = json.loads(body)
-    job = _start(server, "openai", asked["metadata"]["judgekit"], asked["input_file_id"])
+    rows = _rows(server, asked["input_file_id"])
+    job = _start(server, "openai", rows, asked["metadata"]["judgekit"], asked["input_file_id"])
+    if not _has_room(server, len(rows)):  # OpenAI accepts the job, and then fails it
+        job.error, job.error_code, rows = "Enqueued token limit reached", "token_limit_exceeded", []
     good, bad = [], []
-    for row in _rows(server, job.upload):
+    for row in rows:
         reply = server.answer("openai", row["body"]["model"], row["body"], headers, batch=True)
         result = {"response": {"status_code": reply.status, "body": reply.body}, "error": None}
         if reply is DROP:
@@ -101,7 +114,8 @@ def _openai_job(server, headers, body, name):
     job = server.jobs[name]
     fields = {"id": name, "input_file_id": job.upload, "metadata": {"judgekit": job.tag}}
     if job.error:
-        return {**fields, "status": "failed", "errors": {"data": [{"message": job.error}]}}
+        error = {"message": job.error, "code": job.error_code}
+        return {**fields, "status": "failed", "errors": {"data": [error]}}
     if _running(server, job):
         return {**fields, "status": "in_progress"}
     return {**fields, **job.results, "status": "cancelled" if job.cancelled else "completed"}
@@ -113,8 +127,11 @@ def _openai_list(server, headers, body):
 
 
 def _anthropic_create(server, headers, body):
-    job, rows = _start(server, "anthropic"), []
-    for row in json.loads(body)["requests"]:
+    requests = json.loads(body)["requests"]
+    if not _has_room(server, len(requests)):
+        return FULL
+    job, rows = _start(server, "anthropic", requests), []
+    for row in requests:
         asked = row["params"]
         reply = server.answer("anthropic", asked["model"], asked, headers, batch=True)
         results = {0: {"type": "expired"}, 200: {"type": "succeeded", "message": reply.body}}
@@ -124,10 +141,18 @@ def _anthropic_create(server, headers, body):
 
 
 def _anthropic_job(server, headers, body, name):
-    if _running(server, server.jobs[name]):
-        return {"id": name, "processing_status": "in_progress"}
+    job = server.jobs[name]
+    if _running(server, job):
+        counts = {"processing": job.rows}
+        return {"id": name, "processing_status": "in_progress", "request_counts": counts}
     url = f"{server.url}/v1/messages/batches/{name}/results"
-    return {"id": name, "processing_status": "ended", "results_url": url}
+    counts = {"succeeded": job.rows}
+    return {"id": name, "processing_status": "ended", "results_url": url, "request_counts": counts}
+
+
+def _anthropic_list(server, headers, body):
+    jobs = [_anthropic_job(server, headers, body, name) for name in reversed(list(server.jobs))]
+    return {"data": jobs, "has_more": False}
 
 
 def _anthropic_results(server, headers, body, name):
@@ -157,8 +182,11 @@ def _gemini_chunk(server, headers, body, name):
 def _gemini_create(server, headers, body, model):
     asked = json.loads(body)["batch"]
     upload = asked["inputConfig"]["fileName"].removeprefix("files/")
-    job, rows = _start(server, "gemini", asked["displayName"], upload), []
-    for row in _rows(server, upload):
+    requests = _rows(server, upload)
+    if not _has_room(server, len(requests)):
+        return FULL
+    job, rows = _start(server, "gemini", requests, asked["displayName"], upload), []
+    for row in requests:
         reply = server.answer("gemini", model, row["request"], headers, batch=True)
         if reply is not DROP:
             result = {"response": reply.body} if reply.status == 200 else reply.body
@@ -199,6 +227,7 @@ ROUTES = [
     ("POST", r"/v1\w*(?:/messages)?/batches/(\w+)[/:]cancel", _cancel),
     ("DELETE", r"/v1\w*(?:/messages)?/batches/(\w+)", _delete_job),
     ("POST", r"/v1/messages/batches", _anthropic_create),
+    ("GET", r"/v1/messages/batches", _anthropic_list),
     ("GET", r"/v1/messages/batches/(\w+)", _anthropic_job),
     ("GET", r"/v1/messages/batches/(\w+)/results", _anthropic_results),
     ("POST", r"/upload/v1\w*/files", _gemini_open_upload),

@@ -44,6 +44,16 @@ class Raw:
     delay: float = 0
 
 
+@dataclass(frozen=True)
+class Endless:
+    """A reply that never ends: `start`, then `chunk` again and again, with a pause between."""
+
+    chunk: bytes = b" "
+    pause: float = 0
+    start: bytes = b"HTTP/1.1 200 -\r\ncontent-type: application/json\r\n\r\n"
+    delay: float = 0
+
+
 HTML = Raw(b"<html><body>Sign in to continue</body></html>", headers={"content-type": "text/html"})
 DROP = Raw(None, status=0)
 """Close the connection without a reply. A batch row is left to expire."""

@@ -13,9 +13,17 @@ from pydantic_core import from_json
 
 from tests.standins import batches
 from tests.standins.formats import render, render_fault
-from tests.standins.outcomes import DROP, Answer, Call, Fault, Raw
+from tests.standins.outcomes import DROP, Answer, Call, Endless, Fault, Raw
 
-FORMATS = {"/v1/chat/completions": "chat", "/v1/responses": "openai", "/v1/messages": "anthropic"}
+FORMATS = {
+    r".*/v1/chat/completions": "chat",
+    r"(?:/openai)?/v1/responses": "openai",
+    r"(?:/anthropic)?/v1/messages": "anthropic",
+    r"/model/(.+)/invoke": "anthropic",
+    r"/v1/projects/.+/publishers/anthropic/models/(.+):rawPredict": "anthropic",
+    r"/v1\w*(?:/projects/.+/publishers/google)?/models/(.+):generateContent": "gemini",
+}
+"""A pattern's group is the model, where the path names it."""
 
 
 class StandIn:
@@ -28,6 +36,7 @@ class StandIn:
         self.count = self.peak = self.submitted = 0
         self.models = ["stand-in"]
         self.hold_batches = False
+        self.queue_rows, self.turned_away = None, 0
         self.files, self.jobs, self.ids = {}, {}, itertools.count(1)
         self._scripted, self._failing = deque(), []
         self._in_flight = 0
@@ -80,16 +89,16 @@ class StandIn:
         return self._route(method, path, headers, body)
 
     def _route(self, method, path, headers, body):
-        if method == "POST" and path in FORMATS:
-            asked = from_json(body)
-            return self._call(FORMATS[path], asked["model"], asked, headers)
-        if gemini := re.fullmatch(r"/v1\w*/models/(.+):generateContent", path):
-            return self._call("gemini", gemini[1], from_json(body), headers)
+        for pattern, wire_format in FORMATS.items():
+            if method == "POST" and (match := re.fullmatch(pattern, path)):
+                asked = from_json(body)
+                model = match[1] if match.groups() else asked["model"]
+                return self._call(wire_format, model, asked, headers)
         if path == "/v1/models":
             return Raw({"data": [{"id": name} for name in self.models]})
         if path == "/stats":
             return Raw({"count": self.count, "peak": self.peak})
-        return batches.route(self, method, path, headers, body)
+        return batches.route(self, method, path.removeprefix("/openai"), headers, body)
 
     def _call(self, *call):
         with self._lock:
@@ -130,6 +139,12 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.stand_in.handle(self.command, path, headers, body) if whole else DROP
         if reply is DROP:
             self.close_connection = True
+            return
+        if isinstance(reply, Endless):
+            self.close_connection = True
+            self.wfile.write(reply.start)
+            while not self.server.stand_in._closing.wait(reply.pause):
+                self.wfile.write(reply.chunk)
             return
         content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         fields = {"content-type": "application/json", "content-length": len(content)}

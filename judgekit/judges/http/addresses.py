@@ -1,18 +1,14 @@
 """Where a server is, and an HTTP client that talks to that server and no other."""
 
 import ipaddress
-from collections.abc import Mapping
+import os
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from fnmatch import fnmatchcase
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from judgekit.errors import InputError, Stopped
-from judgekit.judges.base import Retry
+from judgekit.errors import InputError
 
-if TYPE_CHECKING:
-    import httpx2
-
-CONNECT_SECONDS = 10
+AZURE_HOSTS = ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com")
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -57,8 +53,44 @@ class Address:
         return replace(self, path=path)
 
     def versioned(self) -> "Address":
-        """A bare host and port means its `/v1`."""
-        return replace(self, path=self.path or "/v1")
+        """A bare host and port means its `/v1`, which Azure keeps under `/openai`."""
+        azure = any(fnmatchcase(self.host, host) for host in AZURE_HOSTS)
+        return replace(self, path=self.path or ("/openai/v1" if azure else "/v1"))
+
+
+@dataclass(frozen=True)
+class Vendor:
+    url: str
+    """Empty where each customer has an address of their own."""
+    url_variable: str
+    key_variables: tuple[str, ...]
+    hosts: tuple[str, ...]
+    """Patterns for the vendor's own hosts."""
+    headers_variable: str = ""
+    """Holds `Name: value` lines that the SDK sends to any address."""
+    account_headers: tuple[str, ...] = ()
+    """Headers that the SDK fills from other environment variables."""
+
+    def address(self, base_url: str | None = None) -> Address:
+        if base_url:
+            return parse_address(base_url)
+        if url := os.environ.get(self.url_variable) or self.url:
+            return parse_address(url, self.url_variable)
+        raise InputError(
+            f"The judge has no address. Give --base-url, or base_url in judgekit.toml, or set "
+            f"{self.url_variable}."
+        )
+
+    def owns(self, address: Address) -> bool:
+        """Whether the environment's key or credentials are meant for this address."""
+        if address.scheme == "https" and any(fnmatchcase(address.host, h) for h in self.hosts):
+            return True
+        return bool(os.environ.get(self.url_variable)) and address.origin == self.address().origin
+
+    def ambient_headers(self) -> list[str]:
+        lines = os.environ.get(self.headers_variable, "").split("\n")
+        named = [line.partition(":")[0].strip().lower() for line in lines if ":" in line]
+        return [*self.account_headers, *named]
 
 
 def parse_address(url: str, source: str = "base_url") -> Address:
@@ -76,43 +108,3 @@ def parse_address(url: str, source: str = "base_url") -> Address:
     login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
     query = tuple(parse_qsl(parts.query))
     return Address(parts.scheme, host, port, parts.path.rstrip("/"), login, query)
-
-
-def open_client(
-    address: Address, timeout: float, headers: Mapping[str, str | None]
-) -> "httpx2.Client":
-    """A client for many threads. `headers` overrule an SDK's own; None removes one."""
-    import httpx2
-
-    def confine(request: httpx2.Request) -> None:
-        url = request.url
-        target = (url.scheme, url.raw_host.decode(), url.port or DEFAULT_PORTS.get(url.scheme))
-        if target != address.origin:
-            raise Stopped(
-                f"{address} points on to {url.scheme}://{url.netloc.decode()}. Images and keys go "
-                "only to the address given: set base_url to the new one if you trust it."
-            )
-        for name, value in headers.items():
-            if value is None:
-                request.headers.pop(name, None)
-            else:
-                request.headers[name] = value
-
-    def refuse_pages(response: httpx2.Response) -> None:
-        # SDKs hand such a page back as if it were the object asked for.
-        html = response.is_success and "html" in response.headers.get("content-type", "")
-        if html and response.read().lstrip().startswith(b"<"):
-            raise Retry(f"the reply is a web page, not JSON: {response.text}")
-
-    # The runner bounds the calls in flight, so the pool must never make one wait.
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-    return httpx2.Client(
-        auth=address.login,
-        params=address.query or None,
-        timeout=httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
-        limits=limits,
-        follow_redirects=True,
-        event_hooks={"request": [confine], "response": [refuse_pages]},
-        # A transport of our own ignores the environment's proxy, which is on another machine.
-        transport=httpx2.HTTPTransport(limits=limits) if address.loopback else None,
-    )

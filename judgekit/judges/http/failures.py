@@ -12,47 +12,70 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from judgekit.errors import Stopped
-from judgekit.judges.base import ItemFailed, Retry
+from judgekit.judges.base import UNKNOWN_USAGE, CallFailed, ItemFailed, Retry
+from judgekit.judges.http.envelopes import ServerError, read_error
 
 
 class Blocked(ItemFailed):
     """A safety filter turned the request away."""
 
 
-class Rejected(Stopped):
-    """The server does not take a parameter, so every request would fail alike."""
+class TooLong(ItemFailed):
+    """The request and its token cap do not fit in the model's context."""
+
+
+class Hopeless(Stopped, CallFailed):
+    """Every request would fail alike."""
+
+
+class Rejected(Hopeless):
+    """The server does not take a parameter."""
 
     def __init__(self, message: str, parameter: str) -> None:
         super().__init__(message)
         self.parameter = parameter
 
 
-class NotFound(Stopped):
+class NotFound(Hopeless):
     """No such model, path, file or job."""
 
 
 Failure = Retry | ItemFailed | Stopped
 
 # Matched against error codes only: the text of an ordinary rate limit mentions billing too.
-NO_CREDIT_CODE = r"insufficient_quota|billing_|credit_balance|spend_limit"
-NO_CREDIT_TEXT = r"credit balance|credits are depleted|api usage limit|spend(ing)? (limit|cap)"
+NO_CREDIT_CODE = r"insufficient_quota|billing_|credit_balance|spend_limit|arrearage"
+NO_CREDIT_TEXT = (
+    r"credit balance|credits are depleted|api usage limit|spend(ing)? (limit|cap)|"
+    r"free allocated quota"
+)
+THROTTLE = r"#token-limit|(?<!free )allocated quota exceeded"
+"""DashScope's limit on tokens a minute, which has the code of an empty account."""
 IMAGE_LIMIT = (
     r"at most \d+ image|limit.mm.per.(prompt|request)|too many images|"
     r"(only|more than) (supports? |allows? )?(one|1|a single) image|multiple images"
 )
 NO_VISION = (
     r"not a multi-?modal model|not support (image|vision|multi-?modal)( input|s)?\b(?! format)|"
-    r"image(_url| input)?s? (is|are) (not|only) supported|image input modality is not enabled"
+    r"image(_url| input)?s? (is|are) (not|only) supported|image input modality is not enabled|"
+    r"no endpoints found that support image|missing data required for image"
 )
-SAFETY = r"content.(policy|filter|management)|moderation|usage polic|invalid_prompt|bio_policy"
+SAFETY = (
+    r"content.(policy|filter|management)|moderation|usage polic|invalid_prompt|bio_policy|"
+    r"data_?inspection_?failed"
+)
 BAD_KEY = r"api.key.(not.valid|invalid|expired)|(invalid|incorrect).api.key"
 BAD_MODEL = (
     r"model_not_found|(invalid|unknown|not a valid) model|"
-    r"model \S+ (does not exist|(is |was )?not found)"
+    r"model \S+ (does not exist|(is |was )?not found)|no models? (is |are )?loaded|"
+    r"failed to load model|model identifier is invalid|on-demand throughput|unexpected endpoint"
 )
-BAD_ACCOUNT = r"failed_precondition|organization_on_hold|unsupported_region|billing_"
+BAD_ACCOUNT = (
+    r"failed_precondition|organization_(on_hold|not_)|unsupported_region|region_not_supported|"
+    r"billing_|inference_geo_required|cmek_|workspace_policy_violation"
+)
 TOO_LONG = r"context.(length|window|size)|maximum model length|(prompt|input) is too long"
 PARAMETERS = {
+    "top_logprobs": r"^(?=.*log.?prob).*(range|at most|than|between|exceed|too (large|many)|\b5\b)",
     "logprobs": r"log.?prob",
     "schema": r"schema|response_format|text\.format|output_config\.format|grammar|structured.out",
     "max_tokens": r"use .?max_completion_tokens",
@@ -74,19 +97,29 @@ def from_exception(error: BaseException) -> Failure | None:
             return cause
         if isinstance(response, httpx2.Response):
             return from_response(response.status_code, response.text, response.headers)
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            return Retry(f"cannot connect ({cause}).", kind="unreachable")
-        if isinstance(cause, httpx2.TimeoutException):
-            return Retry("no reply in time. The `timeout` setting allows longer.")
-        if isinstance(cause, httpx2.TooManyRedirects):
-            return Stopped("it redirects in a circle. Check base_url.")
         if isinstance(cause, httpx2.RequestError):
-            return Retry(f"the connection broke ({str(cause) or type(cause).__name__}).")
+            return _from_transport(cause)
         if isinstance(cause, json.JSONDecodeError):
-            return Retry(f"the reply is not JSON: {cause.doc}")
+            return Retry(f"the reply is not JSON: {cause.doc}", usage=UNKNOWN_USAGE)
         if isinstance(cause, UnicodeDecodeError):
-            return Retry("the reply is not text.")
+            return Retry("the reply is not text.", usage=UNKNOWN_USAGE)
+        if type(cause).__module__.startswith(("botocore.", "google.auth.")):
+            return Rejected(f"the cloud's credentials cannot be used: {cause}", "key")
     return None
+
+
+def _from_transport(error: Exception) -> Failure:
+    """A request that was sent whole may have been run and billed, whatever became of its reply."""
+    import httpx2
+
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return Retry(f"cannot connect ({error}).", kind="unreachable")
+    if isinstance(error, httpx2.TooManyRedirects):
+        return Hopeless("it redirects in a circle. Check base_url.")
+    usage = None if isinstance(error, httpx2.WriteError | httpx2.WriteTimeout) else UNKNOWN_USAGE
+    if isinstance(error, httpx2.TimeoutException):
+        return Retry("no reply in time. The `timeout` setting allows longer.", usage=usage)
+    return Retry(f"the connection broke ({str(error) or type(error).__name__}).", usage=usage)
 
 
 def from_response(status: int, text: str, headers: Mapping[str, str]) -> Failure:
@@ -94,51 +127,61 @@ def from_response(status: int, text: str, headers: Mapping[str, str]) -> Failure
         body = json.loads(text)
     except ValueError:
         body = text
-    return from_error(status, body, _header_wait(headers))
+    error = read_error(body)
+    # A gateway answers 502, say, for the provider's 429.
+    status_inside = error.status if error.passed_on else None
+    if status_inside and status_inside != status:
+        heading = f"HTTP {status} with error {status_inside}"
+    else:
+        heading = f"HTTP {status}"
+    return _meaning(status_inside or status, heading, error, _header_wait(headers))
 
 
-def from_body(body: Any, status: int = 500) -> Failure:
-    """An error that came with status 200 or in a batch row. Its code may hold the true status."""
-    error = _error_of(body)
-    code = error.get("code")
-    if isinstance(code, int) and 400 <= code < 600:
-        status = code
-    elif re.search("rate_limit|resource_exhausted", _codes(error)):
-        status = 429
-    elif re.search(f"invalid|image|{SAFETY}|{NO_CREDIT_CODE}", _codes(error)):
-        status = 400
-    return from_error(status, body)
+def from_body(body: Any, status: int | None = 200) -> Failure:
+    """An error inside a reply, or in a batch row, which may have no status at all."""
+    error = read_error(body)
+    heading = f"HTTP {status}" if status else "The batch row failed"
+    if status not in (200, None):
+        return _meaning(status, heading, error)
+    heading += f" with error {error.status}" if error.status else " with an error"
+    return _meaning(error.status or _likely_status(error), heading, error)
 
 
-def from_error(status: int, body: Any, wait: float | None = None) -> Failure:
-    error = _error_of(body)
-    message = " ".join(str(error.get("message") or body or "no message").split())
-    said, codes = f"HTTP {status}: {message.rstrip('.')}.", _codes(error)
-    words = f"{codes} {error.get('param') or ''} {message}".lower()
+def _likely_status(error: ServerError) -> int:
+    if re.search("rate_limit|resource_exhausted", error.codes):
+        return 429
+    if re.search(f"invalid|image|{SAFETY}|{NO_CREDIT_CODE}", error.codes):
+        return 400
+    return 400 if re.search(f"{BAD_MODEL}|{BAD_KEY}|{TOO_LONG}", error.words) else 500
 
-    if status == 402 or re.search(NO_CREDIT_CODE, codes) or re.search(NO_CREDIT_TEXT, words):
-        return Stopped(f"{said} Add credit or raise the account's spending limit.")
+
+def _meaning(status: int, heading: str, error: ServerError, wait: float | None = None) -> Failure:
+    said, words = f"{heading}: {error.message.rstrip('.')}.", error.words
+    if status == 429 and re.search(THROTTLE, words):
+        return Retry(said, wait, "rate_limit")
+    if status == 402 or re.search(NO_CREDIT_CODE, error.codes) or re.search(NO_CREDIT_TEXT, words):
+        return Hopeless(f"{said} Add credit or raise the account's spending limit.")
     if re.search(IMAGE_LIMIT, words):
-        return Stopped(
-            f"{said} The rubric sends more images in one request than the server allows. Restart "
-            """it with a higher limit: for vLLM, `--limit-mm-per-prompt '{"image": 16}'`."""
+        return Hopeless(
+            f"{said} The rubric sends more images in one request than the server allows. Use a "
+            "model that takes more, or restart the server with a higher limit: for vLLM, "
+            """`--limit-mm-per-prompt '{"image": 16}'`."""
         )
     if re.search(NO_VISION, words):
-        return Stopped(f"{said} Choose a model that reads images.")
+        return Hopeless(f"{said} Choose a model that reads images.")
     if status == 429:
-        return _limited(said, words, error, wait)
+        return _limited(said, error, wait)
     if status in (408, 409, 425, 499) or (status >= 500 and status != 501):
         return Retry(said, wait, "rate_limit" if status == 529 else "fault")
     return _refused(status, said, words)
 
 
-def _limited(said: str, words: str, error: Mapping[str, Any], wait: float | None) -> Failure:
-    details = json.dumps(error.get("details"))
-    if "PerDay" in details:
-        return Stopped(f"{said} The daily quota is used up. Run again tomorrow, or raise it.")
-    if "request too large" in words:
+def _limited(said: str, error: ServerError, wait: float | None) -> Failure:
+    if "PerDay" in error.details:
+        return Hopeless(f"{said} The daily quota is used up. Run again tomorrow, or raise it.")
+    if "request too large" in error.words:
         return ItemFailed(f"{said} Lower `image_size` or `max_tokens`.")
-    if delay := re.search(r'"retryDelay": "(\d+\.?\d*)s"', details):
+    if delay := re.search(r'"retryDelay": "(\d+\.?\d*)s"', error.details):
         wait = float(delay[1])
     return Retry(said, wait, "rate_limit")
 
@@ -151,9 +194,9 @@ def _refused(status: int, said: str, words: str) -> Failure:
     if status == 404 or re.search(BAD_MODEL, words):
         return NotFound(f"{said} Check the model's name and the address.")
     if status not in (400, 413, 415, 422) or re.search(BAD_ACCOUNT, words):
-        return Stopped(f"{said} Check the address and the account.")
+        return Hopeless(f"{said} Check the address and the account.")
     if status == 413 or re.search(TOO_LONG, words):
-        return ItemFailed(
+        return TooLong(
             f"{said} Lower `image_size`, or allow longer requests (vLLM: `--max-model-len`)."
         )
     for parameter, pattern in PARAMETERS.items():
@@ -166,25 +209,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error
         error = error.__cause__
-
-
-def _error_of(body: Any) -> Mapping[str, Any]:
-    """The innermost error object, out of whichever envelope it came in."""
-    if isinstance(body, list) and body:
-        return _error_of(body[0])
-    if not isinstance(body, dict):
-        return {"message": body}
-    inner = body.get("error") or body.get("detail")
-    return _error_of(inner) if inner and "message" not in body else body
-
-
-def _codes(error: Mapping[str, Any]) -> str:
-    details = error.get("details")
-    codes = [error.get("type"), error.get("code"), error.get("status")]
-    for detail in details if isinstance(details, list) else [details]:
-        if isinstance(detail, dict):
-            codes += [detail.get("error_code"), detail.get("reason")]
-    return " ".join(code for code in codes if isinstance(code, str)).lower()
 
 
 def _header_wait(headers: Mapping[str, str]) -> float | None:

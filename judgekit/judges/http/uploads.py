@@ -24,7 +24,7 @@ def start_job(
         return create()
     except (Retry, ItemFailed, Stopped) as failure:
         # Where only the reply was lost, the job runs, is paid for and needs its upload.
-        if isinstance(failure, Retry) and (job := find()):
+        if isinstance(failure, Retry) and failure.kind != "rate_limit" and (job := find()):
             return job
         with contextlib.suppress(Retry, ItemFailed, Stopped):
             delete_upload()

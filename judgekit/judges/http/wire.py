@@ -1,11 +1,11 @@
-"""Pieces that several wire formats share: JSON, images, schemas and token probabilities."""
+"""Pieces that several wire formats share: JSON, images and token probabilities."""
 
 import base64
 import codecs
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic_core import to_json
@@ -16,16 +16,10 @@ from judgekit.media.images import PreparedImage
 Json = dict[str, Any]
 Stop = Literal["done", "truncated", "refused", "blocked", "invalid"]
 
-BOUNDS = {
-    "maxLength": "At most {} characters.",
-    "minLength": "At least {} characters.",
-    "maxItems": "At most {} items.",
-    "minItems": "At least {} items.",
-    "maximum": "At most {}.",
-    "minimum": "At least {}.",
-}
 ALTERNATIVES = 10
 """Likeliest tokens asked for at each position. They make up most of a reply's bytes."""
+FEW_ALTERNATIVES = 5
+"""The most that DashScope and older Azure deployments give."""
 IMPOSSIBLE = -9999
 """The log probability that servers write for minus infinity."""
 
@@ -57,33 +51,11 @@ def data_url(view: PreparedImage) -> str:
 
 def count(fields: Mapping[str, Any] | None, name: str) -> int:
     """A token count that a server may leave out or send as null."""
-    return int((fields or {}).get(name) or 0)
+    return max(int((fields or {}).get(name) or 0), 0)
 
 
 def json_lines(content: bytes) -> list[Json]:
     return [json.loads(line) for line in content.splitlines() if line.strip()]
-
-
-def loosen(
-    schema: Mapping[str, Any], bounds: Collection[str] = BOUNDS, *, ordered: bool = False
-) -> Json:
-    """The schema with these bounds said in words, for a provider that refuses the keywords.
-
-    `ordered` also lists each object's keys, so that the evidence still comes before the score.
-    """
-    result = {key: value for key, value in schema.items() if key not in bounds}
-    if limits := [BOUNDS[key].format(schema[key]) for key in bounds if key in schema]:
-        result["description"] = " ".join([schema.get("description", ""), *limits]).strip()
-    for key in ("properties", "$defs"):
-        if key in schema:
-            result[key] = {n: loosen(s, bounds, ordered=ordered) for n, s in schema[key].items()}
-    if "items" in schema:
-        result["items"] = loosen(schema["items"], bounds, ordered=ordered)
-    if "anyOf" in schema:
-        result["anyOf"] = [loosen(part, bounds, ordered=ordered) for part in schema["anyOf"]]
-    if ordered and "properties" in schema:
-        result["propertyOrdering"] = list(schema["properties"])
-    return result
 
 
 def read_tokens(text: str, entries: Sequence[Json] | None) -> tuple[Token, ...]:

@@ -6,8 +6,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,10 @@ from judgekit.judges import machine
 from judgekit.judges.base import Notify, Reply, Request, Retry, Workload, read_options
 from judgekit.judges.compatible import COMPACT_JSON, ChatBackend, ChatOptions, chat_address
 from judgekit.judges.http.wire import Json
-from judgekit.judges.parameters import PLAIN, Sampling, choose_sampling
+from judgekit.judges.parameters import OPEN_MODELS, Sampling, open_sampling, traits_of
+from judgekit.judges.vllm.cards import USUAL_SEQUENCES, card_ids, sequences_for
 from judgekit.judges.vllm.server import CONTEXT_TOO_LONG, Server
 
-THINKING_TEMPERATURE = 0.6
-"""Greedy reasoning tends to go round in circles."""
 QWEN_MOST_PIXELS = 16_777_216
 TILED_IMAGE_TOKENS = 3500
 """Models other than Qwen cut an image into tiles, whatever its size."""
@@ -52,13 +51,13 @@ def can_start(settings: JudgeSettings) -> bool:
 
 
 class VllmBackend(ChatBackend):
-    concurrency = 32
     options: VllmOptions
 
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         options = read_options(VllmOptions, settings, "vllm")
         address = chat_address(settings.base_url) if settings.base_url else None
-        super().__init__(model, settings, address, options, _sampling(model, settings))
+        sampling = _sampling(settings.underlying_model or model, settings)
+        super().__init__(model, settings, address, options, sampling)
         self._server: Server | None = None
         self._attached = address is not None
         flags = {argument.partition("=")[0].replace("_", "-") for argument in options.args}
@@ -70,6 +69,16 @@ class VllmBackend(ChatBackend):
         if model.startswith("-"):
             raise InputError(f"{model!r} is not a model's name or folder.")
         self._flags_given = flags
+
+    @cached_property
+    def concurrency(self) -> int:  # type: ignore[override]
+        """For a server of our own, as many requests as its cards have the memory for."""
+        if self._attached:
+            return USUAL_SEQUENCES
+        options = self.options
+        return sequences_for(
+            self.underlying_model, options.devices, options.gpu_memory, options.quantization
+        )
 
     @property
     def url(self) -> str | None:
@@ -90,8 +99,9 @@ class VllmBackend(ChatBackend):
         if named := _named_executable(self.options):
             return f"{named} is not a program. Correct options.executable or JUDGEKIT_VLLM."
         return (
-            "There is no `vllm` program on PATH. Run `pip install vllm` (in any environment, then "
-            "set JUDGEKIT_VLLM to the program's path), or pass --base-url for a running server."
+            "There is no `vllm` program on PATH. Run `pip install vllm` (it pins its own torch, so "
+            "a separate environment is best; then set JUDGEKIT_VLLM to the program's path), or "
+            "pass --base-url for a running server."
         )
 
     def start(self, workload: Workload, notify: Notify) -> None:
@@ -137,7 +147,7 @@ class VllmBackend(ChatBackend):
 
     def command(self, workload: Workload, context: int | str) -> list[str]:
         """The `vllm serve` command line, less the address. `options.args` overrule the rest."""
-        options, qwen = self.options, "qwen" in self.model.lower()
+        options, qwen = self.options, "qwen" in self.underlying_model.lower()
         flags = {
             "--max-model-len": context,
             "--limit-mm-per-prompt": json.dumps({"image": max(workload.images, 1), "video": 0}),
@@ -166,14 +176,14 @@ class VllmBackend(ChatBackend):
         """Just enough for the largest request: a model's full context does not fit in 24 GB."""
         # One token per 28 px square, with each side rounded up.
         image = workload.image_pixels // 28**2 + 2 * (self.settings.image_size // 28 + 2)
-        if "qwen" not in self.model.lower():
+        if "qwen" not in self.underlying_model.lower():
             image = max(image, TILED_IMAGE_TOKENS)
         reply = self.settings.max_tokens or self.sampling.reasoning_room
         needed = workload.images * image + workload.text_tokens + reply + self.prompt_overhead
         return max(math.ceil(needed / 1024) * 1024, 2048)
 
     def _launch(self, workload: Workload) -> Server:
-        devices = _cards(self.options.devices)
+        devices = card_ids(self.options.devices)
         environment = {"CUDA_VISIBLE_DEVICES": devices} if devices else {}
         chosen = self.options.max_model_len
         for context in (chosen or self.context_length(workload), "auto"):
@@ -187,17 +197,12 @@ class VllmBackend(ChatBackend):
 
 
 def _sampling(model: str, settings: JudgeSettings) -> Sampling:
-    """Thinking is off unless an effort is set, or the model cannot do without."""
-    name, effort = model.lower(), settings.reasoning_effort
-    always = re.search("thinking|qvq", name) is not None
-    if always and effort == "none":
+    effort = settings.reasoning_effort
+    if traits_of(model, OPEN_MODELS).thinks and effort == "none":
         raise InputError(f"{model} always thinks. Use its Instruct model, or another effort.")
-    if re.search("qwen.*instruct", name) and effort not in (None, "none"):
+    if re.search("qwen.*instruct", model.lower()) and effort not in (None, "none"):
         raise InputError(f"{model} cannot think. Remove reasoning_effort, or use `qwen-small`.")
-    sampling = choose_sampling(model, settings, replace(PLAIN, thinks=always))
-    if sampling.reasoning_room and settings.temperature is None:
-        return replace(sampling, temperature=THINKING_TEMPERATURE)
-    return sampling
+    return open_sampling(model, settings)
 
 
 def _named_executable(options: VllmOptions) -> str | None:
@@ -212,17 +217,3 @@ def _executable(options: VllmOptions) -> Path | None:
         # judgekit may have been run by its full path, from an environment that is not active.
         found = shutil.which("vllm") or shutil.which("vllm", path=Path(sys.executable).parent)
     return Path(found).absolute() if found else None
-
-
-def _cards(devices: Sequence[int]) -> str:
-    """Slurm and Ray hand out cards in CUDA_VISIBLE_DEVICES, and the others are not ours."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    if visible in ("", "-1"):
-        return ",".join(map(str, devices))
-    given = visible.split(",")
-    if max(devices, default=0) >= len(given):
-        raise Stopped(
-            f"options.devices names card {max(devices)}, but this process was given {len(given)} "
-            f"(CUDA_VISIBLE_DEVICES={visible}). Count those from 0."
-        )
-    return ",".join(given[number] for number in devices)

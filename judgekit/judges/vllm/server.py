@@ -17,7 +17,7 @@ from pathlib import Path
 from judgekit.config import cache_folder
 from judgekit.errors import Stopped
 from judgekit.judges.base import Notify, Retry
-from judgekit.judges.http.addresses import Address, open_client
+from judgekit.judges.http.addresses import Address
 from judgekit.judges.vllm import guard
 
 PRIVATE = {
@@ -41,9 +41,9 @@ CAUSES = {
         "options.devices, or lower options.gpu_memory."
     ),
     r"out of memory|OutOfMemoryError|No available memory for the cache|KV cache is needed": (
-        "the model does not fit in memory. Raise options.gpu_memory, spread it over more "
-        'options.devices, set options.quantization = "fp8", lower image_size, or use a smaller '
-        "judge such as `qwen-small`."
+        "the model does not fit in memory. Spread it over more options.devices, set "
+        'options.quantization = "fp8_per_tensor", lower image_size, or use a smaller judge such '
+        "as `qwen-small`. If options.gpu_memory is set, raise it."
     ),
     r"No space left on device": (
         "the disk is full. Free some space, point HF_HOME at a larger disk, or use `smolvlm`."
@@ -118,10 +118,12 @@ class Server:
         """False if the server ended first."""
         import httpx2
 
+        from judgekit.judges.http.client import Client
+
         notify(f"Starting vLLM with {self.model}. Its log is {self.log}")
         started = told = time.monotonic()
         stage = "starting"
-        with open_client(self.address, 2, {"authorization": f"Bearer {self.key}"}) as http:
+        with Client(self.address, 2, {"authorization": f"Bearer {self.key}"}) as http:
             while self.running:
                 with contextlib.suppress(httpx2.HTTPError, Retry):
                     if http.get(f"{self.address}/models").is_success:

@@ -21,6 +21,7 @@ from judgekit.runs.comparisons import PAIRWISE
 from judgekit.scoring.executors.batch_jobs import Jobs
 from judgekit.scoring.graders.base import Grader, judgement_on
 from judgekit.scoring.graders.rubric import RubricGrader
+from judgekit.scoring.hopeless import FailureWatch
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.tasks import Deliver, Task
 
@@ -33,7 +34,8 @@ def require_batches(graders: Sequence[Grader]) -> list[RubricGrader]:
     for grader in graders:
         if not (isinstance(grader, RubricGrader) and isinstance(grader.judge.backend, Batches)):
             raise InputError(
-                f"{grader.label} has no batch API; openai, anthropic and gemini do. Drop --batch."
+                f"{grader.label} has no batch API; openai, azure, anthropic and gemini do. "
+                "Drop --batch."
             )
         if grader.protocol not in ("direct", PAIRWISE):
             raise InputError(
@@ -45,14 +47,15 @@ def require_batches(graders: Sequence[Grader]) -> list[RubricGrader]:
 
 
 class _BatchChannel:
-    def __init__(self, jobs: Jobs, asked: set[str]) -> None:
-        self._jobs, self._asked = jobs, asked
+    def __init__(self, jobs: Jobs, asked: set[str], watch: FailureWatch) -> None:
+        self._jobs, self._asked, self._watch = jobs, asked, watch
 
     def send(self, key: str, request: Request | Choice) -> Reply:
         self._asked.add(key)
         row = self._jobs.collected.get(key)
         if row is None:
-            self._jobs.queue(key, cast(Request, request))
+            if not self._watch.stop:  # what is paid for is still taken in
+                self._jobs.queue(key, cast(Request, request))
             raise Pending
         if row.reply is None:
             raise ItemFailed(row.failure)
@@ -65,6 +68,7 @@ def run_batches(
     cache: Replies,
     ledger: Ledger,
     deliver: Deliver,
+    watch: FailureWatch,
 ) -> None:
     """Collect finished jobs and submit new ones, until only waiting is left."""
     with ExitStack() as stack:
@@ -74,36 +78,45 @@ def run_batches(
             items = [task.checked for task in tasks if task.grader is grader]
             live = LiveChannel(grader.judge, grader.workload(items), ledger, threading.Event())
             jobs[grader.label] = stack.enter_context(closing(Jobs(prepared.folder, live)))
-            channel = _BatchChannel(jobs[grader.label], asked)
+            channel = _BatchChannel(jobs[grader.label], asked, watch)
             grades[grader.label] = grader.through(Caller(grader.judge, cache, channel))
 
         def attempt(task: Task) -> tuple[bool, set[str]]:
             asked.clear()
             with suppress(Pending):
-                deliver(task, judgement_on(task.shown(), task.repeat, grades[task.grader.label]))
+                judgement = judgement_on(task.shown(), task.repeat, grades[task.grader.label])
+                deliver(task, judgement)
+                watch.note(task, judgement)
                 return True, asked
             return False, asked
 
-        for queue in jobs.values():
+        queues = list(jobs.values())
+        for queue in queues:
             queue.collect()
-        while True:
-            tasks, over_budget = _advance(tasks, attempt, list(jobs.values()))
-            running = [queue for queue in jobs.values() if queue.running]
-            if not running or not _await_any(running, prepared.job.wait):
-                break
-    if running:
+        tasks = _advance(tasks, attempt, queues)
+        while not watch.stop and _await_room(queues, prepared.job.wait):
+            tasks = _advance(tasks, attempt, queues)
+    if tasks:
+        watch.check()
+    _say_what_waits(queues)
+
+
+def _say_what_waits(queues: list[Jobs]) -> None:
+    if running := sum(queue.running for queue in queues):
         log.warning(
-            f"{sum(queue.running for queue in running)} batch jobs are with the provider, for up "
-            "to 24 hours. Run the same command again to collect them, or add --wait."
+            f"{running} batch jobs are with the provider, for up to 24 hours. Run the same "
+            "command again to collect them, or add --wait."
         )
-    elif over_budget:
+    elif any(queue.shut_out for queue in queues):
+        log.warning("Other jobs fill the provider's queue. Run this again later, or add --wait.")
+    elif any(queue.over_budget for queue in queues):
         raise OverBudget
 
 
 def _advance(
     tasks: Sequence[Task], attempt: Callable[[Task], tuple[bool, set[str]]], jobs: list[Jobs]
-) -> tuple[list[Task], bool]:
-    """One pass over the tasks. Returns those left, and whether the cap held any back.
+) -> list[Task]:
+    """One pass over the tasks. Returns those left.
 
     `attempt` says whether a task is finished, and which rows it asked for.
     """
@@ -120,13 +133,19 @@ def _advance(
         # back, and so do those of items that this job leaves out.
         queue.collected.forget(used - needed)
         queue.submit()
-    return left, any(queue.over_budget for queue in jobs)
+    return left
 
 
-def _await_any(running: list[Jobs], wait: bool) -> bool:
-    """Whether a job has come back."""
-    while not sum(queue.collect() for queue in running):
-        if not wait:
+def _await_room(queues: list[Jobs], wait: bool) -> bool:
+    """Whether another pass can get further: a job has come back, or a smaller one may fit."""
+    if any(queue.turned_away and not (queue.running or queue.shut_out) for queue in queues):
+        return True
+    while not sum(queue.collect() for queue in queues):
+        if not (wait and any(queue.running or queue.shut_out for queue in queues)):
             return False
         time.sleep(POLL_SECONDS)
+        if shut_out := [queue for queue in queues if queue.shut_out]:
+            for queue in shut_out:
+                queue.shut_out = False
+            return True
     return True

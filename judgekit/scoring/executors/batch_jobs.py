@@ -3,33 +3,44 @@
 import hashlib
 import logging
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import cast
 
+from judgekit.calls import retry
 from judgekit.calls.cache import DiskReplies
 from judgekit.calls.channels import LiveChannel, most_cost
 from judgekit.calls.ledger import OverBudget
-from judgekit.calls.prices import cost_of
 from judgekit.calls.tidy import storable
 from judgekit.config import cache_folder
 from judgekit.errors import InputError, Stopped
 from judgekit.io.files import write_atomic
 from judgekit.io.versioned import read_versioned
-from judgekit.judges.base import Batches, ItemFailed, Reply, Request, Retry
+from judgekit.judges.base import (
+    Batches,
+    ItemFailed,
+    QueueFull,
+    Reply,
+    Request,
+    Resend,
+    Retry,
+    Undecided,
+    UntaggedBatches,
+)
 from judgekit.runs.folder import RESTORE
 from judgekit.runs.records import Stored
-from judgekit.runs.spend import Entry
+from judgekit.scoring.executors.batch_room import Room, keep_room, read_room
 from judgekit.scoring.executors.batch_rows import BatchRow, Collected
 
 log = logging.getLogger(__name__)
 BATCH_FOLDER = "batches"
-MOST_JOBS = 8
-"""In flight per judge: providers cap the tokens queued, and each job is photographs on a server."""
 MOST_JOB_BYTES = 100 * 2**20
 """A job's rows are in memory until it is submitted."""
 JOB_VERSION = 1
+LONGEST_PAUSE = 60.0
+"""Seconds before a rate-limited submission is tried once more."""
 
 
 class JobFile(Stored):
@@ -82,7 +93,13 @@ class Jobs:
         self._submitted = {key for file in self._files.values() for key in file.rows}
         self._rows: dict[str, bytes] = {}
         self._bytes, self._held = 0, 0.0
+        self._room = read_room(self._folder)
+        self._resent: set[str] = set()
         self.over_budget = False
+        self.turned_away = False
+        """Whether a job of this pass found the provider's queue full."""
+        self.shut_out = False
+        """Whether the queue had no room for even one row."""
 
     @property
     def running(self) -> int:
@@ -90,20 +107,21 @@ class Jobs:
 
     def reopen(self) -> None:
         """Try the cap again, since collected jobs have released the budget reserved for them."""
-        self.over_budget = False
+        self.over_budget = self.turned_away = False
 
     def queue(self, key: str, request: Request) -> None:
         """Add a row to the next job, if there is room and money for it."""
-        if (
-            key in self._submitted
-            or key in self._rows
-            or self.over_budget
-            or self.running >= MOST_JOBS
-        ):
+        if key in self._submitted or key in self._rows:
+            return
+        if self.over_budget or self.turned_away or self.shut_out:
+            return
+        if self.running >= self._room.most_jobs:
             return
         row = self._backend.batch_row(key, request)
         too_heavy = self._bytes + len(row) + 1 > min(self._backend.batch_bytes, MOST_JOB_BYTES)
-        if self._rows and (too_heavy or len(self._rows) >= self._backend.batch_rows):
+        if self._rows and (
+            too_heavy or len(self._rows) >= (self._room.rows or self._backend.batch_rows)
+        ):
             self.submit()
             self.queue(key, request)
             return
@@ -126,8 +144,13 @@ class Jobs:
         self._submitted |= self._rows.keys()
         self._rows, self._bytes, self._held = {}, 0, 0.0
         try:
-            job = self._backend.submit(rows, tag)
+            job = self._start(rows, tag)
         except Retry as error:
+            if error.kind == "rate_limit":
+                self._drop(path)
+                self._make_room(len(rows), self.running, error)
+                self.turned_away = True
+                return
             # It may have arrived all the same. A resumed run looks before it sends again.
             raise Stopped(
                 f"Submitting a batch failed: {error}. Run the same command again."
@@ -140,24 +163,49 @@ class Jobs:
 
     def collect(self) -> int:
         """Take in the jobs that have ended, and say how many did."""
-        before = self.running
-        try:
-            for path in list(self._files):
-                self._live.start()
+        before, refused = self.running, []
+        for path, file in list(self._files.items()):
+            self._live.start()
+            try:
                 self._collect(path)
-        except ItemFailed as error:
-            raise Stopped(
-                f"Collecting a batch failed: {error}. Run the same command again."
-            ) from None
+            except QueueFull as full:
+                refused.append((len(file.rows), full))
+            except ItemFailed as error:
+                raise Stopped(
+                    f"Collecting a batch failed: {error}. Run the same command again."
+                ) from None
+        if refused:
+            rows, cause = max(refused, key=lambda refusal: refusal[0])
+            self._make_room(rows, before - len(refused), cause)
         return before - self.running
 
     def close(self) -> None:
         self.collected.close()
         self._live.ledger.release(self._label, self._held, awaited=False)
+        keep_room(self._folder, self._room if self.running else Room())
+
+    def _start(self, rows: list[bytes], tag: str) -> dict[str, str]:
+        """Where no job of ours fills the queue, a rate limit may be an ordinary one that passes."""
+        try:
+            return self._backend.submit(rows, tag)
+        except Retry as error:
+            if error.kind != "rate_limit" or self.running > 1 or self._room.rows:
+                raise
+            time.sleep(min(error.wait or 10 * retry.FIRST_WAIT, LONGEST_PAUSE))
+        return self._backend.submit(rows, tag)
+
+    def _make_room(self, rows: int, accepted: int, cause: Exception) -> None:
+        self._room = self._room.after_refusal(rows, accepted)
+        self.shut_out = rows == 1 and not accepted
+        plan = "Waiting for room." if accepted or self.shut_out else "Trying smaller jobs."
+        log.warning(f"The batch queue is full, and nothing was charged. {cause} {plan}")
 
     def _collect(self, path: Path) -> None:
         file, call = self._files[path], self._live.pace.call
-        job = file.job or call(lambda: self._backend.find(path.stem))
+        try:
+            job = file.job or self._find(path)
+        except Undecided:
+            return
         if job is None:
             log.warning(
                 f"A batch of {len(file.rows):,} requests was cut off while it was submitted, and "
@@ -166,10 +214,32 @@ class Jobs:
             self._drop(path)
             return
         if not file.collected:
-            if not call(lambda: self._take_in(self._backend.collect(job), file)):
-                return
+            try:
+                if not call(lambda: self._take_in(self._backend.collect(job), file)):
+                    return
+            except QueueFull:
+                self._discard(path, job)
+                raise
             self._save(path, file.model_copy(update={"job": job, "collected": True}))
-        call(lambda: self._backend.discard(job))
+            self._room = self._room.after_success()
+        self._discard(path, job)
+
+    def _find(self, path: Path) -> dict[str, str] | None:
+        """The job behind a submission whose reply was lost."""
+        backend, rows = self._backend, self._files[path].rows
+        try:
+            if isinstance(backend, UntaggedBatches):
+                return self._live.pace.call(lambda: backend.recognise(rows))
+            return self._live.pace.call(lambda: backend.find(path.stem))
+        except (Stopped, ItemFailed) as error:
+            raise Stopped(
+                f"A batch of {len(rows):,} requests was cut off while it was submitted, so it may "
+                f"be paid for, and looking for it failed: {error}\nRun the same command again to "
+                f"look once more. To send it again, and perhaps pay twice, delete {path}."
+            ) from None
+
+    def _discard(self, path: Path, job: dict[str, str]) -> None:
+        self._live.pace.call(lambda: self._backend.discard(job))
         self._drop(path)
 
     def _take_in(
@@ -177,19 +247,22 @@ class Jobs:
     ) -> bool:
         if rows is None:
             return False
+        resend = set()
         for key, result in rows:
             if self.collected.get(key):  # taken in before an interruption, and charged then
                 continue
+            if isinstance(result, Resend) and key not in self._resent:
+                resend.add(key)
+                continue
             if isinstance(result, ItemFailed):
                 self.collected.add(BatchRow(key=key, failure=str(result)))
-                continue
-            self.collected.add(BatchRow(key=key, reply=storable(result)))
-            cost = cost_of(self._live.judge, result.usage, batch=True) if result.usage else None
-            self._live.ledger.charge(self._label, result.usage, cost)
-            if cost is None and file.held:  # its share of the most stays set aside
-                self._live.ledger.add(Entry(judge=self._label, held=file.held / len(file.rows)))
+            else:
+                self.collected.add(BatchRow(key=key, reply=storable(result)))
+            if isinstance(result, Reply) or result.usage:
+                self._live.charge(result.usage, lambda: file.held / len(file.rows), batch=True)
+        self._resent |= resend
         for key in file.rows:
-            if not self.collected.get(key):
+            if key not in resend and not self.collected.get(key):
                 self.collected.add(
                     BatchRow(key=key, failure="the batch ended without answering it")
                 )

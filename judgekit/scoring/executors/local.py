@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from judgekit.calls.cache import Replies
 from judgekit.calls.ledger import Ledger
@@ -11,6 +12,7 @@ from judgekit.errors import Stopped
 from judgekit.runs.records import Judgement
 from judgekit.scoring.executors.threads import run_all
 from judgekit.scoring.graders.base import GradeItem, Grader, judgement_on
+from judgekit.scoring.hopeless import FailureWatch
 from judgekit.scoring.tasks import Deliver, Task
 
 
@@ -30,7 +32,9 @@ class LocalExecutor:
         self._running = 0
         self._changed = threading.Condition()
 
-    def run(self, tasks: Sequence[Task], deliver: Deliver) -> None:
+    def run(
+        self, tasks: Sequence[Task], deliver: Deliver, watch: FailureWatch | None = None
+    ) -> None:
         """Do those of the tasks that are its graders', and deliver each in this thread."""
         tasks = [task for task in tasks if task.grader.label in self._slots]
         workers = min(len(tasks), sum(grader.concurrency for grader in self._graders))
@@ -43,7 +47,7 @@ class LocalExecutor:
 
         with self._connected_for(tasks):
             with suppress(Halted):
-                run_all(self._judge, tasks, take, workers, self._halt)
+                run_all(partial(self._judge, watch), tasks, take, workers, self._halt)
             if left:
                 raise Stopped(self._cause or "A call beside this one stopped the judge.")
 
@@ -74,11 +78,16 @@ class LocalExecutor:
                 self._running -= 1
                 self._changed.notify_all()
 
-    def _judge(self, task: Task) -> tuple[Task, Judgement]:
+    def _judge(self, watch: FailureWatch | None, task: Task) -> tuple[Task, Judgement]:
         label = task.grader.label
         try:
             with self._slots[label]:
-                return task, judgement_on(task.shown(), task.repeat, self._connected[label])
+                if watch:
+                    watch.check()
+                judgement = judgement_on(task.shown(), task.repeat, self._connected[label])
         except Stopped as error:
             self._cause = str(error)
             raise
+        if watch:
+            watch.note(task, judgement)
+        return task, judgement

@@ -20,6 +20,7 @@ from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.factory import GraderFactory
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.graders.side_by_side import SideBySideGrader
+from judgekit.scoring.hopeless import FailureWatch
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.tasks import Deliver, Task
 
@@ -88,6 +89,7 @@ def run_on_ray(
     tasks: Sequence[Task],
     ledger: Ledger,
     deliver: Deliver,
+    watch: FailureWatch,
 ) -> None:
     if not tasks:
         return
@@ -101,8 +103,11 @@ def run_on_ray(
                 for number, judgement in graded.judgements:
                     if task := left.pop(number, None):
                         deliver(task, judgement)
+                        watch.note(task, judgement)
                 if graded.stopped:
                     raise Stopped(graded.stopped)
+                if left:
+                    watch.check()
 
 
 def _graded(

@@ -7,9 +7,11 @@ from PIL import Image
 from judgekit.config import JudgeSettings
 from judgekit.judges.anthropic import AnthropicBackend
 from judgekit.judges.base import Request, Workload
+from judgekit.judges.bedrock import BedrockBackend
 from judgekit.judges.compatible import CompatibleBackend
 from judgekit.judges.gemini import GeminiBackend
-from judgekit.judges.openai import OpenAIBackend
+from judgekit.judges.openai import AzureBackend, OpenAIBackend
+from judgekit.judges.vertex import vertex_backend
 from judgekit.judges.vllm import VllmBackend
 from judgekit.media.images import open_image
 
@@ -19,6 +21,11 @@ BACKENDS = {
     "openai": (OpenAIBackend, "gpt-6-luna"),
     "anthropic": (AnthropicBackend, "claude-sonnet-5-5"),
     "gemini": (GeminiBackend, "gemini-4-hydrogen"),
+}
+CLOUDS = {
+    "azure": (AzureBackend, "my-judge"),
+    "bedrock": (BedrockBackend, "global.anthropic.claude-sonnet-5-5"),
+    "vertex": (vertex_backend, "gemini-4-hydrogen"),
 }
 VENDORS = ["openai", "anthropic", "gemini"]
 KEY = "sk-test-0123456789abcdef"
@@ -43,7 +50,7 @@ WORKLOAD = Workload(images=3, image_pixels=768 * 1024, text_tokens=2000)
 
 
 def make(name, model=None, **settings):
-    kind, usual = BACKENDS[name]
+    kind, usual = (BACKENDS | CLOUDS)[name]
     return kind(model or usual, JudgeSettings(**settings))
 
 

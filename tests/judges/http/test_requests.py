@@ -1,6 +1,7 @@
 """Which parameters each model is sent, and each provider's own ways."""
 
 import json
+from dataclasses import replace
 from typing import get_type_hints
 
 import pytest
@@ -87,6 +88,9 @@ def test_bodies_use_only_names_that_the_sdks_know(connect, server):
     [
         ("openai", "gpt-6-astra", {"reasoning_effort": "none"}, "low, medium"),
         ("openai", "gpt-6-astra", {"temperature": 0}, "while it reasons"),
+        ("openai", "gpt-5.6-terra", {"reasoning_effort": "minimal"}, "none, low"),
+        ("gemini", "gemini-3.7-flash", {"reasoning_effort": "minimal"}, "low, medium"),
+        ("vllm", "Qwen/Qwen3.8-27B", {"reasoning_effort": "high"}, "low, medium, xhigh"),
         ("openai", "gpt-4.1", {"reasoning_effort": "low"}, "Remove it"),
         ("anthropic", "claude-opus-5-5", {"reasoning_effort": "none"}, "low, medium"),
         ("anthropic", "claude-sonnet-5-5", {"temperature": 0}, "--repeats"),
@@ -111,19 +115,21 @@ def test_a_setting_that_cannot_work_is_refused(name, model, settings, fix):
 def test_bounds_go_only_to_those_who_take_them(backend, name, server):
     backend.generate(REQUEST)
     schema = server.calls[0].schema
-    if name in VENDORS:
-        assert schema["properties"]["evidence"] == {
-            "type": "string",
-            "description": "At most 200 characters.",
-        }
-        assert ("maxItems" in schema["properties"]["defects"]) == (name == "gemini")
-    else:
-        assert schema == SCHEMA
+    evidence = {"type": "string", "description": "At most 200 characters."}
+    assert schema["properties"]["evidence"] == evidence
+    assert ("maxItems" in schema["properties"]["defects"]) == (name not in ("openai", "anthropic"))
+    backend.generate(replace(REQUEST, again=True))
+    assert server.calls[1].schema == (schema if name in VENDORS else SCHEMA)
+
+
+def test_bounds_can_be_sent_from_the_first(connect, server):
+    connect("vllm", options={"structured_output": "bounded"}).generate(REQUEST)
+    assert server.calls[0].schema == SCHEMA
 
 
 @pytest.mark.parametrize("name", ["openai", "anthropic"])
 def test_an_open_model_behind_a_vendors_format_keeps_its_bounds(connect, name, server):
-    connect(name, "org/open-model").generate(REQUEST)
+    connect(name, "org/open-model").generate(replace(REQUEST, again=True))
     assert (server.calls[0].schema, server.calls[0].body["temperature"]) == (SCHEMA, 0)
 
 
@@ -159,10 +165,13 @@ def test_estimates_allow_a_token_for_each_chinese_character():
 
 def test_who_is_billed():
     assert all(make(name).billed for name in VENDORS)
-    assert make("compatible", base_url="https://models.example/v1").billed
-    for host in ("localhost", "127.0.0.2", "[::1]", "0.0.0.0"):
-        assert make("compatible", base_url=f"http://{host}:1").billed
-        assert not make("vllm", base_url=f"http://{host}:1").billed
+    assert not make("vllm").billed
+    for name in ("compatible", "vllm"):
+        assert make(name, base_url="https://models.example/v1").billed
+        assert make(name, base_url=LOCAL, api_key_env="KEY").billed
+        assert make(name, base_url=f"{LOCAL}?key=secret").billed
+        for host in ("localhost", "127.0.0.2", "[::1]", "0.0.0.0"):
+            assert not make(name, base_url=f"http://{host}:1").billed
 
 
 def test_pasted_addresses_are_understood():

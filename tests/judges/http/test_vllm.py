@@ -180,6 +180,31 @@ def test_the_largest_try_on_needs_under_two_gib_of_cache():
     assert 8 * 768 + 3000 < tokens < 2 * 1024**2 / 144
 
 
+@pytest.mark.parametrize(
+    ("mebibytes", "model", "options", "sequences"),
+    [
+        (23028, None, {}, 7),
+        (81559, None, {}, 148),
+        (81559, None, {"gpu_memory": 0.3}, 16),
+        (23028, None, {"quantization": "fp8_per_tensor"}, 29),
+        (23028, None, {"devices": [0, 1]}, 59),
+        (81559, "org/Model-32B", {}, 32),
+        (23028, "Qwen/Qwen3.8-27B", {}, 4),
+        (143771, None, {}, 256),
+        ("[N/A]", None, {}, 32),
+    ],
+)
+def test_sequences_follow_the_cards_memory(program, mebibytes, model, options, sequences):
+    lister = program.with_name("nvidia-smi")
+    lister.write_text(
+        f'#!/bin/sh\nfor card in $(echo "${{3#--id=}}" | tr , " "); do echo "{mebibytes}"; done\n'
+    )
+    lister.chmod(0o755)
+    backend = make("vllm", model, options=options)
+    assert backend.concurrency == sequences
+    assert flag(backend.command(WORKLOAD, 1), "--max-num-seqs") == str(sequences)
+
+
 def test_given_arguments_replace_the_defaults():
     command = make("vllm", options={"args": ["--max_num_seqs=4"]}).command(WORKLOAD, 1)
     assert "--max-num-seqs" not in command
