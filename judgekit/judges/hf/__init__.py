@@ -4,27 +4,46 @@ import gc
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from judgekit.config import JudgeSettings
 from judgekit.errors import InputError, Stopped, missing_extra
 from judgekit.judges import machine
-from judgekit.judges.base import Backend, Choice, Notify, Reply, Request, Workload, read_options
+from judgekit.judges.base import (
+    Backend,
+    Choice,
+    ItemFailed,
+    Notify,
+    Reply,
+    Request,
+    Workload,
+    read_options,
+)
 from judgekit.judges.hf.options import TransformersOptions
+from judgekit.judges.parameters import open_sampling
+from judgekit.media.images import BadImage
 
 if TYPE_CHECKING:
     from judgekit.judges.hf.prefixes import Reader
 
 LIBRARIES = ("torch", "torchvision", "transformers", "llguidance", "num2words")
 THINKING_TOKENS = 8192
+"""The least room for thinking, at any effort."""
+BATCH = 8
+
+
+@dataclass(eq=False)
+class _Waiting:
+    request: Request
+    result: Reply | Exception | None = None
 
 
 class TransformersBackend(Backend):
-    concurrency = 1
-
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         super().__init__(model, settings)
         if settings.base_url:
@@ -33,12 +52,19 @@ class TransformersBackend(Backend):
                 f"For a server, use --judge compatible:{model}."
             )
         self.options = read_options(TransformersOptions, settings, "hf")
+        self.sampling = open_sampling(self.underlying_model, settings)
         self.reader: Reader | None = None
+        # A checklist asks about one image after another, and has its questions batched already.
+        self.concurrency = 1 if settings.protocol == "checklist" else BATCH
+        self._batch = settings.concurrency or BATCH
+        self._queue: deque[_Waiting] = deque()
         self._lock = threading.Lock()
+        self._notify: Notify = lambda message: None
 
     @property
-    def thinks(self) -> bool:
-        return self.settings.reasoning_effort not in (None, "none")
+    def effort(self) -> str | None:
+        """None where thinking is off."""
+        return self.sampling.effort if self.sampling.effort != "none" else None
 
     def identity(self) -> Mapping[str, Any]:
         chosen = self.options.model_dump(exclude={"device"}, exclude_defaults=True)
@@ -54,7 +80,10 @@ class TransformersBackend(Backend):
         return machine.lack_of_memory(self.model, dtype, machine.ram_gb(), "this machine")
 
     def token_cap(self, request: Request) -> int:
-        return self.settings.max_tokens or request.answer_tokens + THINKING_TOKENS * self.thinks
+        room = self.sampling.reasoning_room
+        return self.settings.max_tokens or request.answer_tokens + (
+            room and max(room, THINKING_TOKENS)
+        )
 
     def start(self, workload: Workload, notify: Notify) -> None:
         if lacking := self.missing():
@@ -63,14 +92,24 @@ class TransformersBackend(Backend):
         from judgekit.judges.hf.loading import load_model
         from judgekit.judges.hf.prefixes import Reader
 
+        self._notify = notify
         self.reader = Reader(*load_model(self.model, self.options, notify))
 
     def generate(self, request: Request) -> Reply:
-        from judgekit.judges.hf.decoding import write_reply
-
+        """Whichever thread gets the model writes the replies that all are waiting for."""
+        waiting = _Waiting(request)
+        self._queue.append(waiting)
         with self._using_model() as reader:
-            temperature = self.settings.temperature or 0.0
-            return write_reply(reader, request, self.token_cap(request), temperature, self.thinks)
+            try:
+                while waiting.result is None:
+                    self._write_batch(reader)
+            except BaseException:
+                with suppress(ValueError):  # or the next call would write a reply for nobody
+                    self._queue.remove(waiting)
+                raise
+        if isinstance(waiting.result, Exception):
+            raise waiting.result
+        return waiting.result
 
     def choose(self, choice: Choice) -> Reply:
         from judgekit.judges.hf.decoding import weigh_options
@@ -81,6 +120,8 @@ class TransformersBackend(Backend):
     def close(self) -> None:
         on_gpu = self.reader is not None and self.reader.model.device.type == "cuda"
         self.reader = None
+        with self._lock:  # waits for a thread that Ctrl-C left writing to stop at its next token
+            self._queue.clear()
         if on_gpu:
             import torch
 
@@ -88,20 +129,60 @@ class TransformersBackend(Backend):
             gc.collect()
             torch.cuda.empty_cache()
 
+    def _write_batch(self, reader: "Reader") -> None:
+        """Answer the first in the queue and those behind it. Out of memory, halve the batch."""
+        taken: list[_Waiting] = []
+        try:
+            self._answer(reader, taken)
+        except BaseException as error:
+            self._queue.extendleft(reversed([one for one in taken if one.result is None]))
+            if len(taken) < 2 or not _is_out_of_memory(error):
+                raise
+            self._batch = len(taken) // 2
+            self._notify(f"{self.model} ran out of memory, so it writes {self._batch} at a time.")
+
+    def _answer(self, reader: "Reader", taken: list[_Waiting]) -> None:
+        from judgekit.judges.hf.stacking import can_stack
+        from judgekit.judges.hf.writing import begin, write
+
+        drafts = []
+        # Reading a prompt takes long enough for the other threads to join the queue.
+        while self._queue and len(taken) < self._batch and self.reader is reader:
+            taken.append(waiting := self._queue.popleft())
+            try:
+                draft = begin(reader, waiting.request, self.token_cap(waiting.request), self.effort)
+            except (BadImage, ItemFailed) as error:
+                waiting.result = error
+                continue
+            drafts.append((waiting, draft))
+            if not can_stack(draft.state):
+                break
+        temperature = self.sampling.temperature or 0.0
+        write([draft for _, draft in drafts], temperature, lambda: self.reader is reader)
+        if self.reader is not reader:
+            raise Stopped(f"{self.model} was closed.")
+        for waiting, draft in drafts:
+            waiting.result = draft.result()
+
     @contextmanager
     def _using_model(self) -> Iterator["Reader"]:
         import torch
 
-        if self.reader is None:
-            raise Stopped(f"{self.model} is not loaded.")
         with self._lock, torch.inference_mode():
+            if self.reader is None:
+                raise Stopped(f"{self.model} is not loaded.")
             try:
                 yield self.reader
             except RuntimeError as error:
-                # Only CUDA has an error class for it.
-                if not re.search("out of memory|allocate memory", str(error)):
+                if not _is_out_of_memory(error):
                     raise
                 raise Stopped(
                     f"{self.model} ran out of memory. Lower image_size for this judge in "
                     "judgekit.toml, or use a smaller judge such as smolvlm."
                 ) from None
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an error class for it."""
+    said = re.search("out of memory|allocate memory", str(error))
+    return isinstance(error, RuntimeError) and said is not None

@@ -23,7 +23,7 @@ def pick_dtype(device: str) -> str:
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
     if device == "mps":
         return "bfloat16" if torch.backends.mps.is_macos_or_newer(14, 0) else "float16"
-    return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+    return machine.cpu_dtype() or "float32"
 
 
 def load_model(name: str, options: TransformersOptions, notify: Notify) -> tuple[Any, Any, str]:
@@ -62,6 +62,8 @@ def load_model(name: str, options: TransformersOptions, notify: Notify) -> tuple
 
 
 def _memory_gb(device: str) -> float | None:
+    if device == "mps" and torch.backends.mps.is_available():
+        return float(torch.mps.recommended_max_memory() / 1e9)  # well under all the RAM
     if not device.startswith("cuda"):
         return machine.ram_gb()
     try:

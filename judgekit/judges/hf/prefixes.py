@@ -9,6 +9,7 @@ import re
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -53,8 +54,14 @@ class Reader:
         special = [t.content for t in self.tokenizer.added_tokens_decoder.values() if t.special]
         self._special = re.compile("|".join(map(re.escape, [_PLACEHOLDER, *special])))
 
-    def open(self, parts: Sequence[str | PreparedImage], think: bool = False) -> PromptPrefix:
-        """Read a prompt up to the end of its last image."""
+    @cached_property
+    def stop_tokens(self) -> set[int]:
+        configured = self.model.generation_config.eos_token_id
+        stops = configured if isinstance(configured, list) else [configured]
+        return {token for token in (*stops, self.tokenizer.eos_token_id) if token is not None}
+
+    def open(self, parts: Sequence[str | PreparedImage], effort: str | None = None) -> PromptPrefix:
+        """Read a prompt up to the end of its last image. Without an effort, thinking is off."""
         end = max(
             (i + 1 for i, part in enumerate(parts) if isinstance(part, PreparedImage)), default=0
         )
@@ -67,7 +74,8 @@ class Reader:
         rendered = self.processor.apply_chat_template(
             [{"role": "user", "content": [*content, {"type": "text", "text": _PLACEHOLDER}]}],
             add_generation_prompt=True,
-            enable_thinking=think,
+            enable_thinking=bool(effort),
+            **({"reasoning_effort": effort} if effort else {}),
         )
         opening, closing = rendered.split(_PLACEHOLDER)
         views = [part for part in parts if isinstance(part, PreparedImage)]

@@ -26,13 +26,6 @@ def started(folder, **settings):
     return backend
 
 
-@pytest.fixture(scope="module", params=["qwen3-vl", "qwen3.5"])
-def folder(request, tmp_path_factory):
-    from tests.judges.hf.tiny_qwen import save_tiny_qwen
-
-    return save_tiny_qwen(tmp_path_factory.mktemp("qwen"), hybrid=request.param == "qwen3.5")
-
-
 def noise(height, width):
     pixels = np.random.default_rng(height).integers(256, size=(height, width, 3), dtype=np.uint8)
     return open_image(pixels).view(512)
