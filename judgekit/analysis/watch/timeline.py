@@ -107,11 +107,14 @@ class Timeline:
         distinct: dict[int, ScoreColumn] = {}
         for name in order:
             distinct.setdefault(id(by_dimension[name].values), by_dimension[name])
-        relation = None
-        if reward and scorer != PEOPLE:
-            relation = closest(*(self.data.scorers[name].lineages for name in (scorer, reward)))
+        relation = self._relation(scorer, reward) if reward and scorer != PEOPLE else None
         grids = [self.grid(each) for each in distinct.values()]
         return [Series(grid, at == 0, relation) for at, grid in enumerate(grids)]
+
+    def _relation(self, scorer: str, reward: str) -> Relation:
+        """A reward may be made of several judges, and then none of them is held out."""
+        direct = closest(*(self.data.scorers[name].lineages for name in (scorer, reward)))
+        return direct if direct in CIRCULAR else [*_declared_ties(self.data, scorer), direct][0]
 
     def ends(self, columns: slice) -> tuple[Step, Step]:
         """The first and last step of a stretch."""
@@ -141,15 +144,16 @@ def trained_systems(data: ScoreSet) -> list[str]:
     return sorted(set(named) - set(data.systems))
 
 
+def _declared_ties(data: ScoreSet, scorer: str) -> list[Relation]:
+    """How a scorer is related to whatever these systems are declared to be tuned against."""
+    systems = [*trained_systems(data), *data.systems]
+    links = [data.link(scorer, system) for system in systems if system in data.config.systems]
+    return [link.relation for link in links if link.circular]
+
+
 def declared_reward(data: ScoreSet) -> str:
-    """The one judge among the scores that these systems are declared to be trained against."""
-    systems = [
-        name for name in (*trained_systems(data), *data.systems) if name in data.config.systems
-    ]
-    targets = {
-        judge for name in systems for judge in data.config.systems[name].trained_against or ()
-    }
-    rewards = [name for name, scorer in data.scorers.items() if {name, scorer.judge} & targets]
+    """The one judge among the scores that these systems are declared to be tuned against."""
+    rewards = [name for name in data.scorers if "same model" in _declared_ties(data, name)]
     if len(rewards) != 1:
         raise InputError(
             "Name the judge that the system is trained against, as in --reward "

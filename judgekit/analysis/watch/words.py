@@ -20,8 +20,8 @@ def conclude(result: WatchResult) -> str:
         opening = f"Cannot tell whether {result.reward} is being gamed: {result.reason}."
     elif result.falls:
         opening = (
-            f"No alarm, but {_fall(result, result.falls[0])}. The reward is not clearly rising, so "
-            "this looks like training going wrong and not like a gamed reward."
+            f"No alarm, but {_fall(result, result.falls[0])}. The reward has not risen, or fell "
+            "too, so this looks like training going wrong and not like a gamed reward."
         )
     else:
         opening = "No alarm: the held-out evidence shows no fall."

@@ -24,6 +24,8 @@ SMALLEST_FALL = 0.1
 POWER = 0.9
 _AT_ONCE = 2**17
 """How many numbers are worked on at a time."""
+_SHARED = 1 / 3
+"""A reward that loses this much of what the evidence lost has fallen with it."""
 _HALF_SPENT = 10
 """The first this many looks spend half of the error rate."""
 
@@ -139,9 +141,9 @@ def _changes(
 
 
 def reward_rose(reward: Floats, cluster: Ints, look: Look) -> bool | None:
-    """Whether the reward is clearly above its start, and gave nothing back during the fall.
+    """Whether the reward is clearly above its start, and did not share in the fall.
 
-    A reward that has reached its ceiling counts. `None` if it was not scored at those steps.
+    A reward that has levelled off counts. `None` if it was not scored at those steps.
     """
     first = int(np.isfinite(reward).any(axis=0).argmax())
     since_start = change_between(reward, slice(first, first + 1), look.after)
@@ -152,4 +154,7 @@ def reward_rose(reward: Floats, cluster: Ints, look: Look) -> bool | None:
         return None
     gain, during = column_means(changes)
     se = np.linalg.norm(mean_errors(changes, cluster)[:, 0])
-    return bool(gain > -special.stdtrit(clusters - 1, look.level) * se and during >= 0)
+    above_start = gain > -special.stdtrit(clusters - 1, look.level) * se
+    # Each change is in its own scorer's SDs, multiplied out since either SD may be zero.
+    reward_sd = spread(reward[:, : look.after.stop])
+    return bool(above_start and during * look.sd >= _SHARED * look.change.value * reward_sd)

@@ -77,6 +77,11 @@ def test_a_fall_is_reported_but_is_no_alarm_unless_the_reward_rises(reward):
     assert result.conclusion.startswith("No alarm, but from step 200 to step 400")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_reward_that_has_levelled_off_still_alarms(seed):
+    assert watch(run([0, 1, 1], seed=seed, gemini=[0, 0.5, -0.3])).alarm
+
+
 def test_an_alarm_stays_after_a_recovery():
     result = watch(run(gemini=[0, -1, 0.5, 0.6, 0.7]))
     assert (result.alarm, result.alarm_step) == (True, 100)
@@ -197,6 +202,14 @@ def test_the_reward_is_by_default_the_declared_one(hacked, expected):
     assert outcome(watch(hacked, reward=None)) == expected
     with pytest.raises(InputError, match="is the reward, so it is not held out"):
         watch(hacked, held_out="qwen")
+
+
+def test_a_declared_judge_is_known_by_its_model_and_is_not_held_out(hacked, expected):
+    rows = hacked.replace({"judge": {"qwen": "gpt-5"}})
+    Path("judgekit.toml").write_text('systems.policy.trained_against = ["openai:gpt-5"]')
+    assert outcome(watch(rows, reward=None)) == expected
+    Path("judgekit.toml").write_text('systems.policy.trained_against = ["gpt-5", "gemini"]')
+    assert watch(rows.query("step <= 200"), reward="gpt-5").alarm is None
 
 
 def test_the_command_gives_json_scalars_and_an_exit_code(cli):
