@@ -21,8 +21,33 @@ def _flag(flag: str, metavar: str | None, help: str) -> Any:
 
 def _keywords(
     columns: Annotated[
-        _Texts, _flag("--columns", "OURS=YOURS,...", "Your column names, as in input=image_id.")
+        _Texts,
+        _flag(
+            "--columns",
+            "OURS=YOURS,...",
+            "Your column names, as in input=image_id. Here and in the next three flags, scores: or "
+            "human: before a name keeps it to those tables, as in human:score=stars.",
+        ),
     ] = None,
+    fill: Annotated[
+        _Texts, _flag("--fill", "COLUMN=VALUE,...", "For a missing column, as in system=mine.")
+    ] = None,
+    pattern: Annotated[
+        _Texts,
+        _flag(
+            "--pattern",
+            "WHERE=PATTERN",
+            "Take columns from the file's name, the header or a column, as in "
+            "'file={system}_scores.csv' or 'header=Rate {input} [{system}]'.",
+        ),
+    ] = None,
+    values: Annotated[
+        _Texts,
+        _flag("--values", "YOURS=OURS,...", "Your words for scores and winners, as in good=3."),
+    ] = None,
+    no_header: Annotated[
+        bool, _flag("--no-header", None, "A table has no header; its columns are 1, 2, ...")
+    ] = False,
     wide: Annotated[
         Literal["raters", "dimensions"] | None,
         _flag("--wide", None, "What the columns of a table are, if their names do not show it."),
@@ -38,7 +63,7 @@ def _keywords(
     judge: Annotated[_Texts, _flag("--judge", "J", "Only this judge.")] = None,
     where: Annotated[
         _Texts,
-        _flag("--where", "COLUMN=VALUE", "Only items with this value. Repeat to allow more."),
+        _flag("--where", "COLUMN=VALUE", "Only items or rows with this value. Repeatable."),
     ] = None,
     plan: Annotated[
         Path | None, _flag("--plan", "FILE", "Hold the evidence to the inputs of this plan.")
@@ -60,6 +85,10 @@ def _keywords(
 ) -> ReadingFlags:
     keywords = {
         "columns": name_pairs(columns, "--columns"),
+        "fill": name_pairs(fill, "--fill"),
+        "patterns": _patterns(pattern or []),
+        "values": name_pairs(values, "--values"),
+        "no_header": no_header,
         "wide": wide,
         "rated_as": name_pairs(rated_as, "--rated-as"),
         "lower_is_better": lower_is_better,
@@ -72,6 +101,19 @@ def _keywords(
         "config": config,
     }
     return {name: value for name, value in keywords.items() if value}
+
+
+def _patterns(given: list[str]) -> dict[str, str]:
+    patterns: dict[str, str] = {}
+    for each in given:
+        where, equals, pattern = each.partition("=")
+        if not equals or where in patterns:
+            raise InputError(
+                "--pattern takes file=PATTERN, header=PATTERN or COLUMN=PATTERN, once for each, "
+                f"not {each!r}."
+            )
+        patterns[where] = pattern
+    return patterns
 
 
 def _conditions(where: list[str]) -> dict[str, list[str]]:

@@ -68,9 +68,9 @@ def calibrate(
         promised = usable_at is not None or usable_share is not None
         if not to or any(fitting) or promised or name != "calibrated":
             raise InputError(
-                "--apply takes SCORES, --to TABLE, and at most --images and --columns."
+                "--apply takes SCORES, --to TABLE, and at most --images and flags for columns."
             )
-        _apply(apply, scores, images, reading.get("columns", {}), to)
+        _apply(apply, scores, images, reading, to)
         return
     if not human:
         raise InputError("Give ratings to fit to with --human, or a calibration with --apply.")
@@ -97,7 +97,7 @@ def calibrate(
 
 
 def _apply(
-    file: Path, scores: list[Path], images: list[Path] | None, columns: dict[str, str], to: Path
+    file: Path, scores: list[Path], images: list[Path] | None, reading: ReadingFlags, to: Path
 ) -> None:
     from judgekit.analysis.calibrate.compute import apply_calibration
     from judgekit.analysis.loading.calibrated.stored import load_calibration
@@ -105,7 +105,7 @@ def _apply(
 
     calibration = load_calibration(file)
     features = _features(calibration.extractor, scores, images)
-    table = apply_calibration(calibration, scores, features=features, columns=columns)
+    table = apply_calibration(calibration, scores, features=features, **reading)
     write_table(table, to)
     tell(f"Wrote {table['score'].count():,} scores in {len(table):,} rows to {to}")
 

@@ -96,7 +96,9 @@ def compare(
     if rubric:
         from judgekit.scoring.api import compare_job, preview_job
 
-        options |= {"judge": judge, "systems": system or (), "columns": renamed}
+        people = {ours: theirs for ours, theirs in renamed.items() if ours.startswith("human:")}
+        manifest = {ours: theirs for ours, theirs in renamed.items() if ours not in people}
+        options |= {"judge": judge, "systems": system or (), "columns": manifest}
         options["plan"] = reading.get("plan")
         job = _job(sources, rubric, dimension, seed=seed, config=config, **options)
         if dry_run:
@@ -106,7 +108,7 @@ def compare(
             return
         with showing_progress() as progress:
             judged = compare_job(job, progress)
-        sources, judge, renamed = [judged.folder], None, {}
+        sources, judge, renamed = [judged.folder], None, people
     elif options or dry_run:
         name = next(iter(options), "dry_run").replace("_", "-")
         raise InputError(f"--{name} is for judging images, which needs --judge and --rubric.")

@@ -49,6 +49,18 @@ def mos_noise(score: Floats, item: Ints, rater: Ints) -> Floats | None:
     return np.asarray(variance / count - shared)
 
 
+def confounding(rater: Ints, system: Ints) -> float:
+    """The largest share of a difference between systems that centring each rater takes away.
+
+    It is 0 where all raters saw the same mix of systems, and 1 where some systems share no rater
+    with the rest: one less the design's least canonical efficiency factor.
+    """
+    counts = np.zeros((system.max() + 1, rater.max() + 1))
+    np.add.at(counts, (system, rater), 1)
+    scaled = counts / np.sqrt(np.outer(counts.sum(axis=1), counts.sum(axis=0)))
+    return float(np.linalg.eigvalsh(scaled @ scaled.T)[-2]) if len(counts) > 1 else 0.0
+
+
 def screen_bt500(score: Floats, item: Ints, rater: Ints) -> Ints:
     """The raters that ITU-R BT.500 rejects: often far from the others, and on both sides."""
     kurtosis = ratio(_moment(score, item, 4), _moment(score, item, 2) ** 2)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Unpack
 
 import pandas as pd
@@ -11,7 +11,15 @@ from judgekit.analysis.calibrate import gating
 from judgekit.analysis.calibrate.problem import Problem, problem_of
 from judgekit.analysis.calibrate.result import CalibrationResult, conclude
 from judgekit.analysis.calibrate.validating import Validated, validate
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load_with, names
+from judgekit.analysis.loading.api import (
+    OpenSources,
+    Reading,
+    Sources,
+    as_list,
+    load_with,
+    names,
+    open_sources,
+)
 from judgekit.analysis.loading.calibrated import origin
 from judgekit.analysis.loading.calibrated.applying import calibrated_rows
 from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs, ImageFeatures
@@ -72,12 +80,13 @@ def calibrate(
     """
     how, notes = ReadingOptions(**reading), list[str]()
     promise = gating.promise_of(usable_at, usable_share)
-    evidence = _evidence(scores, how, features, notes)
+    opened = _opened(scores, human, how, notes)
+    evidence = CalibrationInputs(gather_scores(opened.runs, opened.scores, how, notes), features)
     if origin.origins(evidence.rows):
         raise InputError(
             "Some of these scores are calibrated. Give the judges behind them instead."
         )
-    data = load_with(evidence.source, as_list(human), how, notes)
+    data = load_with(evidence.source, opened, how, notes)
     if not data.ratings:
         raise InputError("A calibration is fitted to ratings. Give them with --human.")
     if not name.strip() or name in {PEOPLE, *evidence.rows["judge"]}:
@@ -122,7 +131,7 @@ def apply_calibration(
     scores: Sources,
     *,
     features: ImageFeatures | None = None,
-    columns: Mapping[str, str] | None = None,
+    **reading: Unpack[Reading],
 ) -> pd.DataFrame:
     """The calibrated judge's score table, with `score_low` and `score_high` and the slices.
 
@@ -132,10 +141,11 @@ def apply_calibration(
         calibration: What `calibrate` made, or the file that it was saved to.
         scores: Run folders and score tables of the judges that it reads.
         features: Features of the result images, if it was fitted on any.
-        columns: Our column names to the tables'.
+        **reading: How to read the tables' columns, as for `analysis.loading.load`.
     """
-    notes: list[str] = []
-    evidence = _evidence(scores, ReadingOptions(columns=columns), features, notes)
+    how, notes = ReadingOptions(**reading), list[str]()
+    opened = _opened(scores, None, how, notes)
+    evidence = CalibrationInputs(gather_scores(opened.runs, opened.scores, how, notes), features)
     calibration = load_calibration(calibration)
     table = calibrated_rows(calibration, evidence, notes)
     if calibration.threshold:
@@ -146,15 +156,15 @@ def apply_calibration(
     return table.join(evidence.rows.groupby(ITEM)[slices].first(), on=ITEM) if slices else table
 
 
-def _evidence(
-    scores: Sources, how: ReadingOptions, features: ImageFeatures | None, notes: list[str]
-) -> CalibrationInputs:
+def _opened(
+    scores: Sources, human: Sources | None, how: ReadingOptions, notes: list[str]
+) -> OpenSources:
     sources = as_list(scores)
     if not sources or any(map(is_calibration, sources)):
         raise InputError(
             "Give run folders or score tables as SCORES. A saved calibration goes after --apply."
         )
-    return CalibrationInputs(gather_scores(sources, how, notes), features)
+    return open_sources(sources, as_list(human), how, notes)
 
 
 def _ingredient(label: str, data: ScoreSet, evidence: CalibrationInputs) -> SourceJudge:

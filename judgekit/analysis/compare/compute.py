@@ -9,8 +9,8 @@ import pandas as pd
 from judgekit.analysis.compare.result import CompareResult, Standings
 from judgekit.analysis.compare.standings import MATCH, contest_of, verdicts_of
 from judgekit.analysis.loading.api import Reading, Sources, load_comparisons, names
-from judgekit.analysis.loading.layouts import PAIR
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
+from judgekit.analysis.loading.tables.table import PAIR
 from judgekit.errors import InputError
 from judgekit.output.results import EstimateCell
 from judgekit.schema import DEFAULT_DIMENSION

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.compare.result import HeadToHead, PairwiseStanding, Standings
-from judgekit.analysis.loading.layouts import PAIR
 from judgekit.analysis.loading.scoreset import PEOPLE
+from judgekit.analysis.loading.tables.table import PAIR
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import CannotTell, Estimate
 from judgekit.stats.bradley_terry import bradley_terry

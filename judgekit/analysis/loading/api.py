@@ -1,7 +1,7 @@
 """The one loader: from run folders and tables to the `ScoreSet` that every analysis works from."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeGuard, Unpack
@@ -11,10 +11,14 @@ import pandas as pd
 from judgekit.aliases import StrPath
 from judgekit.analysis.loading.calibrated.applying import calibrated_rows
 from judgekit.analysis.loading.calibrated.inputs import CalibrationInputs
-from judgekit.analysis.loading.calibrated.stored import is_calibration, load_calibration
+from judgekit.analysis.loading.calibrated.stored import (
+    Calibration,
+    is_calibration,
+    load_calibration,
+)
 from judgekit.analysis.loading.comparisons import comparison_table, join_answers, read_answers
 from judgekit.analysis.loading.joining import join
-from judgekit.analysis.loading.layouts import holds_scores, open_table, read_ratings
+from judgekit.analysis.loading.layouts import holds_scores, read_ratings, without_copies
 from judgekit.analysis.loading.options import (
     Reading,
     ReadingOptions,
@@ -26,15 +30,30 @@ from judgekit.analysis.loading.options import (
 from judgekit.analysis.loading.scores import named_dimensions
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.loading.sources import ScoreRows, gather_scores
-from judgekit.analysis.loading.steps import Steps, with_system
+from judgekit.analysis.loading.tables.exports import imagenhub_rows, is_imagenhub
+from judgekit.analysis.loading.tables.identity import ScoredItems, identified
+from judgekit.analysis.loading.tables.opening import open_tables, unused_options
+from judgekit.analysis.loading.tables.steps import Steps, with_system
+from judgekit.analysis.loading.tables.table import SourceTable
 from judgekit.errors import InputError
-from judgekit.io.tables import TextTable
-from judgekit.runs import is_run
+from judgekit.io.formats import SUFFIXES
+from judgekit.runs import Run, is_run, open_run
 from judgekit.runs.comparisons import is_comparison
+from judgekit.text import listing
 
-__all__ = ["Reading", "Sources", "as_list", "load", "load_comparisons", "load_with", "names"]
+__all__ = ["Reading", "Sources", "as_list", "load", "names"]
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_LIKE_TABLES = (".json", ".txt", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class OpenSources:
+    """The sources by kind, with the tables' columns under our names."""
+
+    runs: list[Run]
+    calibrations: list[Calibration]
+    scores: list[SourceTable]
+    ratings: list[SourceTable]
 
 
 def load(
@@ -53,7 +72,9 @@ def load(
             raise InputError("These scores are already loaded. Give ratings and options to load().")
         return scores
     how, notes = ReadingOptions(**reading), list[str]()
-    return load_with(_scores(as_list(scores), how, notes), as_list(human), how, notes)
+    opened = open_sources(as_list(scores), as_list(human), how, notes)
+    gathered = gather_scores(opened.runs, opened.scores, how, notes)
+    return load_with(gathered, opened, how, notes)
 
 
 def load_comparisons(
@@ -66,27 +87,26 @@ def load_comparisons(
     if isinstance(sources, ScoreSet):
         return load(sources, human, **reading)
     how, notes = ReadingOptions(**reading), list[str]()
-    given: list[tuple[Source | TextTable, bool]] = [(source, False) for source in as_list(sources)]
-    given += [(source, True) for source in _files(as_list(human))]
-    if not given:
+    given, people = as_list(sources), as_list(human)
+    if not given and not people:
         raise InputError("There is nothing to compare. Give a folder or a table of comparisons.")
-    scores: list[Source | TextTable] = []
-    ratings, answers = [], []
-    for source, by_people in given:
-        if is_calibration(source) or (_is_folder(source) and is_run(source)):
-            scores.append(source)
-            continue
-        if _is_folder(source):
-            table = comparison_table(Path(source), notes)
-        else:
-            table = open_table(source, how.columns)
+    judged = [each for each in given if _is_folder(each) and not is_run(each)]
+    voted = [each for each in people if _is_folder(each) and is_comparison(each)]
+    opened = open_sources(_others(given, judged), _others(people, voted), how, notes)
+    tables = [(comparison_table(Path(each), notes), False) for each in judged]
+    tables += [(comparison_table(Path(each), notes), True) for each in voted]
+    tables += [(each, False) for each in opened.scores] + [(each, True) for each in opened.ratings]
+    scores, ratings, answers = [], [], []
+    for table, by_people in tables:
         if not holds_scores(table):
-            answers.append(read_answers(table, notes, human=by_people))
+            answers.append((table, read_answers(table, notes, human=by_people)))
         elif by_people or ("rater" in table.cells and "judge" not in table.cells):
             ratings.append(table)
         else:
             scores.append(table)
-    return load_with(_scores(scores, how, notes), ratings, how, notes, answers)
+    gathered = gather_scores(opened.runs, scores, how, notes)
+    frames = [rows for _, rows in without_copies(answers, notes)]
+    return load_with(gathered, replace(opened, ratings=ratings), how, notes, frames)
 
 
 def load_steps(
@@ -97,69 +117,84 @@ def load_steps(
     sources = as_list(scores)
     if not sources:
         raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
-    tables = [
-        each if _is_folder(each) else with_system(open_table(each, how.columns), column)
-        for each in sources
-        if not is_calibration(each)
-    ]
-    gathered = gather_scores(tables, how, notes)
+    opened = open_sources(sources, as_list(human), how, notes)
+    tables = [with_system(table, column) for table in opened.scores]
+    gathered = gather_scores(opened.runs, tables, how, notes)
     steps = Steps.of(gathered.rows, column)
-    apart = _calibrated(replace(gathered, rows=steps.scores(gathered.rows)), sources, notes)
-    ratings = [steps.ratings(open_table(each, how.columns)) for each in _files(as_list(human))]
-    how = replace(how, where=steps.where(how.where))
-    return load_with(replace(apart, key_of=steps.key), ratings, how, notes)
+    apart = replace(gathered, rows=steps.scores(gathered.rows), key_of=steps.key)
+    opened = replace(opened, ratings=[steps.ratings(table) for table in opened.ratings])
+    return load_with(apart, opened, replace(how, where=steps.where(how.where)), notes)
+
+
+def open_sources(
+    scores: Sequence[Source], human: Sequence[Source], how: ReadingOptions, notes: list[str]
+) -> OpenSources:
+    """The first step of loading. `gather_scores` and `load_with` are the others."""
+    runs = [each for each in scores if _is_folder(each) and is_run(each)]
+    calibrations = [each for each in scores if is_calibration(each)]
+    files = [file for source in human for file in _tables_in(source, notes)]
+    judged, rated = open_tables(_others(scores, [*runs, *calibrations]), files, how)
+    notes += unused_options([*judged, *rated], how)
+    return OpenSources(
+        [*map(open_run, runs)], [*map(load_calibration, calibrations)], judged, rated
+    )
 
 
 def load_with(
     scores: ScoreRows,
-    human: Sequence[Source | TextTable],
+    opened: OpenSources,
     how: ReadingOptions,
     notes: list[str],
     answers: Sequence[pd.DataFrame] = (),
 ) -> ScoreSet:
-    """Read the ratings that go with scores which have been gathered already."""
-    dimensions = {how.rated_as.get(name, name) for name in named_dimensions(scores.rows)}
-    inputs = scores.rows["input"].unique().tolist()
-    tables = (open_table(source, how.columns) for source in _files(human))
-    frames = [
-        read_ratings(table, notes, dimensions=dimensions, inputs=inputs, wide=how.wide)
-        for table in tables
-    ]
-    ratings = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
-    if frames and ratings["score"].isna().all():
-        raise InputError("Every rating is empty. Check the file, or leave out --human.")
+    """Apply the calibrations to scores that have been gathered, and join the ratings to them."""
+    inputs = CalibrationInputs(scores)
+    if made := [calibrated_rows(each, inputs, notes) for each in opened.calibrations]:
+        scores = scores.plus(made, notes)
+    ratings = _ratings(opened.ratings, scores, how, notes)
     return join(scores, ratings, join_answers(answers), how, notes)
 
 
-def _scores(
-    sources: Sequence[Source | TextTable], how: ReadingOptions, notes: list[str]
-) -> ScoreRows:
-    scores = gather_scores([each for each in sources if not is_calibration(each)], how, notes)
-    return _calibrated(scores, sources, notes)
+def _ratings(
+    tables: Sequence[SourceTable], scores: ScoreRows, how: ReadingOptions, notes: list[str]
+) -> pd.DataFrame:
+    if not tables:
+        return pd.DataFrame()
+    dimensions = {how.rated_as.get(name, name) for name in named_dimensions(scores.rows)}
+    scored, read = ScoredItems(scores.rows, scores.runs), []
+    for table in tables:
+        if is_imagenhub(table):
+            notes += table.notes
+            rows = imagenhub_rows(table, scores.rows["input"].unique().tolist())
+            read.append((table, rows))
+        else:
+            table = identified(table, scored, tables, alone=len(tables) == 1)
+            read.append((table, read_ratings(table, how.wide, dimensions, notes)))
+    ratings = pd.concat([rows for _, rows in without_copies(read, notes)], ignore_index=True)
+    if ratings["score"].isna().all():
+        raise InputError("Every rating is empty. Check the file, or leave out --human.")
+    return ratings
 
 
-def _calibrated(
-    scores: ScoreRows, sources: Sequence[Source | TextTable], notes: list[str]
-) -> ScoreRows:
-    """A calibration among the sources is applied to the rest."""
-    inputs = CalibrationInputs(scores)
-    calibrations = [load_calibration(each) for each in sources if is_calibration(each)]
-    made = [calibrated_rows(each, inputs, notes) for each in calibrations]
-    return scores.plus(made, notes) if made else scores
+def _others(sources: Sequence[Source], taken: Sequence[object]) -> list[Source]:
+    """By identity, since DataFrames compare cell by cell."""
+    return [each for each in sources if not any(each is other for other in taken)]
 
 
 def _is_folder(source: object) -> TypeGuard[StrPath]:
     return isinstance(source, str | PathLike) and Path(source).is_dir()
 
 
-def _files(sources: Sequence[Source | TextTable]) -> list[Source | TextTable]:
-    """With each folder of tables replaced by the tables in it."""
-    files: list[Source | TextTable] = []
-    for source in sources:
-        if not _is_folder(source) or is_comparison(source):
-            files.append(source)
-        elif inside := sorted(p for p in Path(source).iterdir() if p.suffix in _TABLE_SUFFIXES):
-            files += inside
-        else:
-            raise InputError(f"The folder {source} holds no table of ratings.")
-    return files
+def _tables_in(source: Source, notes: list[str]) -> Sequence[Source]:
+    """A folder's tables, or the source itself. Beside other tables, JSON is taken for settings."""
+    if not _is_folder(source):
+        return [source]
+    files = sorted(p for p in Path(source).glob("[!.~]*") if p.is_file())
+    tables = [path for path in files if path.suffix.lower() in SUFFIXES]
+    tables = [path for path in tables if path.suffix.lower() != ".json"] or tables
+    if not tables:
+        raise InputError(f"The folder {source} holds no table of ratings.")
+    unread = [p.name for p in files if p not in tables and p.suffix.lower() in _LIKE_TABLES]
+    if unread:
+        notes.append(f"In {source}, {listing(unread)} was not read. Give it a --human of its own.")
+    return tables

@@ -6,12 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from judgekit.analysis.loading.layouts import COMPARISON, PAIR, open_table
-from judgekit.analysis.loading.options import ReadingOptions, Source, names
+from judgekit.analysis.loading.options import SCORES, ReadingOptions, Source, names
 from judgekit.analysis.loading.scoreset import slice_of
+from judgekit.analysis.loading.tables.hints import require
+from judgekit.analysis.loading.tables.opening import open_tables
+from judgekit.analysis.loading.tables.table import COMPARISON, PAIR
 from judgekit.datasets.items import Needs
 from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
+from judgekit.io.cells import fold
 from judgekit.runs import is_run, open_run
 from judgekit.schema import ITEM, RESERVED, ItemKey
 from judgekit.stats.arrays import Ints
@@ -49,6 +52,22 @@ def chosen(
     return items.reset_index(drop=True)
 
 
+def rows_where(
+    rows: pd.DataFrame, column: str, wanted: list[str], noun: str, notes: list[str]
+) -> pd.DataFrame | None:
+    """The rows with one of these values, and those from tables that lack the column.
+
+    `None` if no row has one, since the condition may be meant for other tables.
+    """
+    name = next((each for each in map(str, rows) if fold(each) == fold(column)), None)
+    if name is None or not (met := rows[name].astype("str").isin(wanted)).any():
+        return None
+    kept = rows[met | rows[name].isna()]
+    if len(kept) < len(rows):
+        notes.append(f"--where {column} kept {len(kept):,} of {count(len(rows), noun)}.")
+    return kept
+
+
 def read_ids(sources: Sequence[Source], how: ReadingOptions, notes: list[str]) -> set[ItemKey]:
     """The chosen items of runs, tables, manifests and data folders. No score is looked at."""
     tables = [rows for source in sources if len(rows := _listed(source, how, notes))]
@@ -60,15 +79,15 @@ def read_ids(sources: Sequence[Source], how: ReadingOptions, notes: list[str]) -
 
 def _listed(source: Source, how: ReadingOptions, notes: list[str]) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-        table = open_table(source, how.columns)
+        [table], _ = open_tables([source], [], how)
         if set(ITEM) <= table.cells.keys() or "result" not in table.cells:
-            table.require(*ITEM)
+            require(table, *ITEM)
             notes += table.notes
             return table.frame
     if not isinstance(source, pd.DataFrame) and is_run(source):
         items: Iterable[Any] = open_run(source).items.values()
     else:
-        items = load_dataset(source, Needs(), columns=how.columns).items
+        items = load_dataset(source, Needs(), columns=how.on_side(SCORES).columns).items
     return pd.DataFrame({**e.fields, "input": e.input, "system": e.system} for e in items)
 
 

@@ -1,17 +1,17 @@
 """Joins rows of scores, ratings and comparisons on their items, and says what did not join."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
+from judgekit.aliases import StrPath
+from judgekit.analysis.loading import cautions
 from judgekit.analysis.loading import scores as judged
 from judgekit.analysis.loading.calibrated import origin
-from judgekit.analysis.loading.items import chosen, clusters, items_of, placed, sides_of
+from judgekit.analysis.loading.items import chosen, clusters, items_of, placed, rows_where, sides_of
+from judgekit.analysis.loading.layouts import REJECTED
 from judgekit.analysis.loading.options import ReadingOptions, names
 from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.analysis.loading.ratings import match_dimensions, ratings_of
@@ -20,8 +20,10 @@ from judgekit.analysis.loading.sources import ScoreRows
 from judgekit.config import load_config
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
-from judgekit.schema import ANY_DIMENSION
+from judgekit.schema import ANY_DIMENSION, RESERVED
 from judgekit.text import count, listing, require_known
+
+_FEW_LEVELS = 5
 
 
 def join(
@@ -34,32 +36,32 @@ def join(
     """The score set of these rows. Any of the three tables may be empty."""
     config, mixed = load_config(how.config), list[str]()
     rows, answers = _of_judges([scores.rows, answers], names(how.judges))
-    if how.plan and len(ratings):
-        ratings, followed = _planned(ratings, read_plan(how.plan), "rated", notes)
+    (rows, ratings, answers), where = _rows_chosen(rows, ratings, answers, how, notes)
+    ratings, answers = _accepted(ratings, "rating", notes), _accepted(answers, "answer", notes)
+    if how.plan:
+        rows, ratings, answers, followed = _under_plan(rows, ratings, answers, how.plan, notes)
         how = replace(how, random_sample=how.random_sample or followed)
-    elif how.plan:
-        plan = read_plan(how.plan)
-        rows = _planned(rows, plan, "scored", notes)[0] if len(rows) else rows
-        answers = _planned(answers, plan, "compared", notes)[0] if len(answers) else answers
-    tables = [table for table in (rows, ratings, *sides_of(answers)) if len(table)]
-    if not tables:
-        raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
+    tables = _of_items(rows, ratings, answers)
     known = [PEOPLE, *rows["judge"].unique(), *(d for t in tables for d in t["dimension"].unique())]
     require_known("judge or dimension", names(how.lower_is_better), dict.fromkeys(known))
-    notes += _near_twins(tables)
+    notes += cautions.near_twins(tables)
 
     items, unsteady = items_of(tables)
-    items = chosen(items, how.where, unsteady)
+    notes += cautions.unmet_declarations(config, items["system"].unique(), rows["judge"].unique())
+    items = chosen(items, where, unsteady)
     answers = placed(placed(answers, items, "system_b"), items, "system_a")
     (rows, answers), scorers = judged.name_scorers(
         [placed(rows, items), answers], scores.runs, config, mixed
     )
+    cautions.require_one_image(rows)
     if len(ratings) and PEOPLE in scorers:
         raise InputError(f"A judge is labelled {PEOPLE!r}, as the raters are. Rename it.")
-    rated = ratings_of(placed(ratings, items), len(items), how, notes) if len(ratings) else {}
+    rated = (
+        ratings_of(placed(ratings, items), len(items), how, notes, mixed) if len(ratings) else {}
+    )
     rated, answers = _under_judges_dimensions(rated, answers, rows, how.rated_as)
     rows = origin.without_fitted(rows, rated, notes)
-    columns = judged.columns_of(rows, len(items), names(how.lower_is_better), notes)
+    columns = judged.columns_of(rows, len(items), names(how.lower_is_better), notes, mixed)
     notes += _unmatched(items, columns, rated)
     cluster = clusters(items, how.cluster, unsteady, notes)
     return ScoreSet(
@@ -76,6 +78,77 @@ def join(
         source=replace(scores, rows=rows),
         comparisons=_for_compare(answers).assign(cluster=cluster[answers["item"].to_numpy()]),
     )
+
+
+def _of_items(
+    rows: pd.DataFrame, ratings: pd.DataFrame, answers: pd.DataFrame
+) -> list[pd.DataFrame]:
+    """Those that are not empty, as tables with `input` and `system`."""
+    tables = [table for table in (rows, ratings, *sides_of(answers)) if len(table)]
+    if not tables:
+        raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
+    return tables
+
+
+def _rows_chosen(
+    rows: pd.DataFrame,
+    ratings: pd.DataFrame,
+    answers: pd.DataFrame,
+    how: ReadingOptions,
+    notes: list[str],
+) -> tuple[list[pd.DataFrame], dict[str, list[str]]]:
+    """Apply the conditions on columns that describe rows, such as `rater`, and return the rest."""
+    if not how.where:
+        return [rows, ratings, answers], {}
+    _, unsteady = items_of(_of_items(rows, ratings, answers))
+    about_rows = {fold(name) for name in (*unsteady, *RESERVED)}
+    people = answers["judge"] == ""
+    tables = {"score": rows, "rating": ratings, "vote": answers[people], "answer": answers[~people]}
+    about_items = {}
+    for column, wanted in how.where.items():
+        if fold(column) not in about_rows:
+            about_items[column] = names(wanted)
+            continue
+        require_known(column, names(wanted), _values(tables.values(), column))
+        for noun, table in tables.items():
+            kept = rows_where(table, column, names(wanted), noun, notes)
+            tables[noun] = table if kept is None else kept
+    answers = pd.concat([tables["vote"], tables["answer"]]).sort_index()
+    return [tables["score"], tables["rating"], answers], about_items
+
+
+def _values(tables: Iterable[pd.DataFrame], column: str) -> list[str]:
+    held = (rows[name] for rows in tables for name in rows if fold(str(name)) == fold(column))
+    return sorted({str(value) for each in held for value in each.dropna().unique()} - {""})
+
+
+def _accepted(rows: pd.DataFrame, noun: str, notes: list[str]) -> pd.DataFrame:
+    rejected = rows[REJECTED].fillna("") != "" if REJECTED in rows else pd.Series(False)
+    if not rejected.any():
+        return rows
+    why = listing(rows[REJECTED][rejected].unique(), joint="or")
+    if rejected.all():
+        raise InputError(f"Every {noun} is {why}, so none counts.")
+    notes.append(f"Left out {count(rejected.sum(), noun)} whose status is {why}.")
+    return rows[~rejected]
+
+
+def _under_plan(
+    rows: pd.DataFrame,
+    ratings: pd.DataFrame,
+    answers: pd.DataFrame,
+    path: StrPath,
+    notes: list[str],
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, bool]:
+    """A plan holds the ratings to its inputs, or without ratings the scores, and comparisons."""
+    plan, followed = read_plan(path), False
+    if len(ratings):
+        ratings, followed = _planned(ratings, plan, "rated", notes)
+    elif len(rows):
+        rows, _ = _planned(rows, plan, "scored", notes)
+    if len(answers):
+        answers, _ = _planned(answers, plan, "compared", notes)
+    return rows, ratings, answers, followed
 
 
 def _of_judges(tables: Sequence[pd.DataFrame], judges: list[str]) -> Sequence[pd.DataFrame]:
@@ -131,19 +204,11 @@ def _planned(
     return kept, followed
 
 
-def _near_twins(tables: list[pd.DataFrame]) -> Iterator[str]:
-    """Names are matched exactly, so a slip in typing one would quietly split its rows off."""
-    for column in ("system", "judge", "rater", "dimension"):
-        spellings = defaultdict(list)
-        spelt = (table[column].dropna().unique() for table in tables if column in table)
-        for name in dict.fromkeys(chain(*spelt)):
-            spellings[fold(normalize("NFKC", name)).rstrip(".")].append(name)
-        for same in spellings.values():
-            if len(same) > 1:
-                yield (
-                    f"{listing(map(repr, same))} count as different {column}s. "
-                    "If they are one, spell them alike."
-                )
+def _same(judged: ScoreColumn, mos: ScoreColumn) -> bool:
+    """On a few levels a good judge may match people throughout, but not on many."""
+    both = judged.seen & mos.seen
+    values = judged.values[both]
+    return len(np.unique(values)) > _FEW_LEVELS and np.allclose(values, mos.values[both])
 
 
 def _unmatched(
@@ -153,7 +218,12 @@ def _unmatched(
         return []
     scored = np.any([each.seen for each in measures], axis=0)
     has_rating = np.any([each.mos.seen for each in ratings.values()], axis=0)
-    notes = []
+    notes = [
+        f"{each.scorer} gives exactly the people's MOS on {each.dimension}. Check that both were "
+        "not read from one column."
+        for each in measures
+        if each.dimension in ratings and _same(each, ratings[each.dimension].mos)
+    ]
     for lone, kind in ((has_rating & ~scored, "ratings"), (scored & ~has_rating, "scores")):
         if lone.any():
             first, other = items[lone].iloc[0], "score" if kind == "ratings" else "rating"

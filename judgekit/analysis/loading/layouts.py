@@ -1,98 +1,216 @@
-"""Users' score and rating tables, in whatever layout, as one row per score."""
+"""Tables of scores and of ratings, in whatever layout, as one row for each value."""
 
-import re
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.options import Source, Wide
+from judgekit.analysis.loading.options import Wide
+from judgekit.analysis.loading.tables.exports import is_imagenhub
+from judgekit.analysis.loading.tables.hints import likely_column, require
+from judgekit.analysis.loading.tables.nested import unpacked
+from judgekit.analysis.loading.tables.table import PAIR, SourceTable, words_of
+from judgekit.analysis.loading.tables.totals import without_total_systems
+from judgekit.analysis.loading.tables.wide import rating_columns, value_columns
 from judgekit.errors import InputError
-from judgekit.io.cells import fold, parse_number
-from judgekit.io.tables import TextTable, read_table
-from judgekit.schema import DEFAULT_DIMENSION, ITEM, PROSE, RESERVED
-from judgekit.text import listing
+from judgekit.io.cells import fold
+from judgekit.schema import DEFAULT_DIMENSION, ITEM, PROSE, Status
+from judgekit.text import count, listing, verb
 
-PAIR = ["system_a", "system_b"]
-COMPARISON = (*PAIR, "order", "winner")
-"""The columns that only comparisons have."""
+FILE = "_file"
+"""The table that a row came from. Columns that start with `_` are the loader's own."""
+TITLE = "_title"
+"""What its table called the score, such as `lpips`."""
+REJECTED = "_rejected"
+"""Why a person's answer does not count; empty where it does."""
 
-_EXPECTED = (*ITEM, *RESERVED, *COMPARISON, "uid", "result")
-_RATER_NAME = re.compile(r"(r|s|p|h|u|human|user|worker)?\d+|(rater|annotator|subject|observer).+")
-_TWO_RATINGS = r"^\[\s*(\d*\.?\d+)\s*,\s*(\d*\.?\d+)\s*\]$"
+FAILED = [*(status for status in get_args(Status) if status != "ok"), "failed", "failure"]
 _TRUTH = {"": True, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_ACCEPTED = frozenset(
+    [
+        "ok",
+        "approved",
+        "accepted",
+        "submitted",
+        "completed",
+        "complete",
+        "finished",
+        "done",
+        "valid",
+        "success",
+        "ipaddress",
+        "awaitingreview",
+    ]
+)
+_REJECTING = frozenset(
+    [
+        "rejected",
+        "reject",
+        "declined",
+        "denied",
+        "spam",
+        "preview",
+        "test",
+        "cancelled",
+        "canceled",
+        "skipped",
+        "invalid",
+        "excluded",
+        "discarded",
+        "deleted",
+        "failed",
+        "error",
+        "returned",
+        "timed",
+        "expired",
+        "refused",
+        "blocked",
+        "truncated",
+        "unparseable",
+        "fraud",
+    ]
+)
+_REJECTING_COLUMNS = ("reject", "rejected", "exclude", "excluded", "wascancelled")
 
 
-def open_table(source: Source | TextTable, columns: Mapping[str, str] | None) -> TextTable:
-    """A table of scores, ratings or comparisons, under our names for its columns."""
-    if isinstance(source, TextTable):
-        return source
-    table = read_table(source, expect=_EXPECTED, columns=columns)
-    if not table.rows:
-        raise InputError(f"{table.name} has no rows.")
-    return table
-
-
-def holds_scores(table: TextTable) -> bool:
+def holds_scores(table: SourceTable) -> bool:
     """Whether a table has scores or ratings, and not comparisons or a list of images."""
     if {*PAIR, "winner"} & table.cells.keys():
         return False
+    if table.value or is_imagenhub(table):
+        return True
     if "result" in table.cells:
-        return bool({"score", "judge", "rater"} & table.cells.keys())
-    return "system" in table.cells or _is_imagenhub(table)
+        return bool({"judge", "rater"} & table.cells.keys())
+    return "system" in table.cells or not likely_column(table, "winner")
 
 
-def refuse(table: TextTable, bad: "pd.Series[bool]", column: str, problem: str) -> None:
-    """Raise an InputError about the first of the bad rows, if there is one."""
-    if bad.any():
-        row = bad.index[int(np.argmax(bad))]
-        text = table.frame[column][row][:60]
-        raise InputError(f"{table.name}, row {row}: {text!r} in column {column!r} {problem}.")
-
-
-def read_scores(table: TextTable, notes: list[str]) -> pd.DataFrame:
+def read_scores(table: SourceTable, wide: Wide | None, notes: list[str]) -> pd.DataFrame:
     """A table with a row per score, or with a column per dimension."""
     notes += table.notes
-    table.require(*ITEM)
     details = table.cells.get("details", ())
-    if "score" not in table.cells and any('"attribute"' in cell for cell in details):
+    by_dimension = "dimension" not in table.cells and (
+        "judge" in table.cells or wide == "dimensions"
+    )
+    if "score" in table.cells:
+        rows = _numbered(table, "score", human=False)
+    elif any('"attribute"' in cell for cell in details):
         # A table of named attributes needs no scores.
         rows = table.frame.assign(score=np.nan)
-    elif "score" in table.cells or "dimension" in table.cells or "judge" not in table.cells:
-        rows = table.frame.assign(score=table.numbers("score"))
     else:
-        rows = _stack(table, _numeric_columns(table), "dimension", notes)
-    return _checked(rows, table, DEFAULT_DIMENSION, "judge")
+        values, others = value_columns(table) if by_dimension else ([], [])
+        rows = _stacked(table, values, "dimension", others, notes, human=False)
+    return _checked(rows, table, DEFAULT_DIMENSION, "judge", notes)
 
 
 def read_ratings(
-    table: TextTable,
-    notes: list[str],
-    *,
-    dimensions: Collection[str],
-    inputs: Collection[str],
-    wide: Wide | None,
+    table: SourceTable, wide: Wide | None, dimensions: Collection[str], notes: list[str]
 ) -> pd.DataFrame:
-    """Ratings in any layout. The judges' `dimensions` and `inputs` settle what is ambiguous.
+    """Ratings in any layout. The judges' `dimensions` settle what is ambiguous.
 
-    `rater` is empty where raters are not named, and `mos` says that a row is already a mean.
+    `mos` says that a row is already a mean.
     """
     notes += table.notes
-    if _is_imagenhub(table):
-        return _imagenhub(table, inputs)
-    table.require(*ITEM)
-    value = next((name for name in ("score", "rating", "mos") if name in table.cells), None)
-    if value and not wide:
-        rows = table.frame.assign(score=table.numbers(value))
+    table = table.without(PROSE)
+    table = table.with_columns({REJECTED: rejections(table, notes).tolist()})
+    if table.value and not (wide and value_columns(table)[0]):
+        rows = _numbered(table, table.value, human=True)
     else:
-        rows = _stack(table, *_wide_layout(table, dimensions, wide), notes)
+        numeric, others = value_columns(table, dimensions)
+        values, role = rating_columns(table, numeric, dimensions, wide) if numeric else ([], "")
+        others += [name for name in numeric if name not in values]
+        rows = _stacked(table, values, role, others, notes, human=True)
+    rows["mos"] = "rater" not in rows and table.value == "mos" and len(rows) == len(table.rows)
     only = next(iter(dimensions)) if len(dimensions) == 1 else DEFAULT_DIMENSION
-    rows["mos"] = "rater" not in rows and value == "mos"
-    return _checked(rows.drop(columns=PROSE, errors="ignore"), table, only, "rater")
+    return _checked(rows, table, only, "rater", notes)
 
 
-def _checked(rows: pd.DataFrame, table: TextTable, dimension: str, who: str) -> pd.DataFrame:
+def rejections(table: SourceTable, notes: list[str]) -> "pd.Series[str]":
+    """For each of people's rows, the status that rejects it, or nothing."""
+    reasons = pd.Series("", index=table.frame.index, dtype="str")
+    for name in table.cells:
+        title = table.titles.get(name, name)
+        if fold(name) in _REJECTING_COLUMNS:
+            marked = ~table.frame[name].str.lower().isin(["", "false", "no", "0"])
+            reasons = reasons.mask(marked, f"marked in {title}")
+        elif words_of(name)[-1:] == ["status"]:
+            said = table.frame[name]
+            statuses = [status for status in said.unique() if status]
+            rejecting = [status for status in statuses if _REJECTING & {*words_of(status)}]
+            reasons = reasons.mask(said.isin(rejecting), said)
+            unclear = [s for s in statuses if s not in rejecting and fold(s) not in _ACCEPTED]
+            if unclear and len(statuses) > 1:
+                notes.append(
+                    f"In {table.name}, rows count whose {title} is {listing(unclear, joint='or')}. "
+                    f"To choose among them, add --where {title}=VALUE."
+                )
+    return reasons
+
+
+def _numbered(table: SourceTable, column: str, *, human: bool) -> pd.DataFrame:
+    """The table's rows with this column's numbers as `score`."""
+    table = unpacked(table, column, human=human)
+    distinct = {cell.lower() for cell in set(table.cells[column])} - {""}
+    if distinct and distinct <= {"true", "false"}:
+        passed = [cell and str(int(cell.lower() == "true")) for cell in table.cells[column]]
+        table = table.with_columns({column: passed})
+    try:
+        scores = table.numbers(column)
+    except InputError as error:
+        if not any(map(str.isalpha, distinct)):
+            raise
+        raise InputError(f"{error} To give words their numbers, add --values WORD=1,...") from None
+    _require_on_scale(table, column, scores)
+    rows = table.frame.drop(columns=column).assign(score=scores)
+    for end in {"scale_min", "scale_max"} & set(rows):
+        rows[end] = table.numbers(end)
+    return rows.assign(**{TITLE: table.titles.get(column, "")})
+
+
+def _require_on_scale(table: SourceTable, column: str, scores: "pd.Series[float]") -> None:
+    if not {"scale_min", "scale_max"} & table.cells.keys():
+        return
+    low, high = (
+        table.numbers(e) if e in table.cells else np.nan for e in ("scale_min", "scale_max")
+    )
+    outside = (scores.round(6) < np.round(low, 6)) | (scores.round(6) > np.round(high, 6))
+    if REJECTED in table.cells:
+        outside &= table.frame[REJECTED] == ""
+    elif "status" in table.cells:
+        outside &= ~table.frame["status"].str.lower().isin(FAILED)
+    if outside.any():
+        at = int(np.argmax(outside))
+        ends = [table.cells[e][at] if e in table.cells else "" for e in ("scale_min", "scale_max")]
+        fix = f"If it stands for a missing value, add --values={table.cells[column][at]}=NA"
+        problem = f"is outside its scale, {ends[0] or 'anything'} to {ends[1] or 'anything'}"
+        raise table.bad_row(at, column, f"{problem}. Correct it. {fix}")
+
+
+def _stacked(
+    table: SourceTable,
+    names: Sequence[str],
+    role: str,
+    others: Sequence[str],
+    notes: list[str],
+    *,
+    human: bool,
+) -> pd.DataFrame:
+    """`others` are the columns of numbers that are passed over."""
+    if not names:
+        require(table, "score")
+    read = verb(names, "the column {} was", "each of the columns {} was").format(listing(names))
+    rest = f" Not read as scores: {listing(others)}." if others else ""
+    notes.append(f"In {table.name}, {read} read as a {role}.{rest}")
+    parts = (
+        _numbered(table.without({*names} - {name}), name, human=human).assign(**{role: name})
+        for name in names
+    )
+    return pd.concat(parts)
+
+
+def _checked(
+    rows: pd.DataFrame, table: SourceTable, dimension: str, who: str, notes: list[str]
+) -> pd.DataFrame:
     if "dimension" not in rows:
         rows["dimension"] = dimension
     for column in (*ITEM, who, "dimension"):
@@ -101,90 +219,31 @@ def _checked(rows: pd.DataFrame, table: TextTable, dimension: str, who: str) -> 
                 f"{table.name}, row {empty[0]}: the {column} is empty. Fill it in or drop the row."
             )
     if "higher_is_better" in rows:
+        unclear = ~table.frame["higher_is_better"].str.lower().isin(list(_TRUTH))
+        table.refuse(unclear, "higher_is_better", "is unclear. Write true or false")
         said = rows["higher_is_better"].str.lower()
-        if len(odd := said[~said.isin(list(_TRUTH))]):
-            raise InputError(
-                f"{table.name}, row {odd.index[0]}: higher_is_better is {odd.iloc[0]!r}. "
-                "Write true or false."
-            )
         rows["higher_is_better"] = said.map(_TRUTH).where(said != "")
-    for column in {"scale_min", "scale_max"} & set(rows):
-        rows[column] = table.numbers(column)
-    return rows
+    rows = rows.reset_index(drop=True).assign(**{FILE: table.name})
+    return without_total_systems(rows, table.name, notes)
 
 
-def _numeric_columns(table: TextTable) -> list[str]:
-    """Columns that mostly hold numbers, so that a typing slip is reported and not skipped."""
-
-    def is_number(text: str) -> bool:
-        try:
-            parse_number(text)
-        except ValueError:
-            return False
-        return True
-
-    names = []
-    for name, cells in table.cells.items():
-        texts = [text for text in cells[:500] if text] or [text for text in cells if text]
-        if name not in (*ITEM, *RESERVED) and 2 * sum(map(is_number, texts)) > len(texts):
-            names.append(name)
-    if not names:
-        table.require("score")
-    return names
-
-
-def _wide_layout(
-    table: TextTable, dimensions: Collection[str], wide: Wide | None
-) -> tuple[list[str], str]:
-    """The columns that hold ratings, and whether each is a rater or a dimension."""
-    numeric = _numeric_columns(table)
-    known = {fold(name) for name in dimensions} or {DEFAULT_DIMENSION}
-    like_dimensions = [name for name in numeric if fold(name) in known]
-    like_raters = [name for name in numeric if _RATER_NAME.fullmatch(fold(name))]
-    if wide == "raters" or (not wide and "dimension" in table.cells):
-        return like_raters or numeric, "rater"
-    if wide or "rater" in table.cells or like_dimensions:
-        return [name for name in numeric if name not in like_raters] or numeric, "dimension"
-    if like_raters:
-        return like_raters, "rater"
-    raise InputError(
-        f"{table.name} has no column 'score', and its columns {listing(numeric)} could be raters "
-        "or dimensions. Say which with --wide raters or --wide dimensions, or name the one that "
-        f"holds the ratings with --columns score={numeric[0]}."
-    )
-
-
-def _stack(table: TextTable, names: list[str], role: str, notes: list[str]) -> pd.DataFrame:
-    notes.append(f"In {table.name}, each of the columns {listing(names)} was read as a {role}.")
-    rest = table.frame.drop(columns=names)
-    return pd.concat(rest.assign(score=table.numbers(name), **{role: name}) for name in names)
-
-
-def _is_imagenhub(table: TextTable) -> bool:
-    firsts = [cells[0] for name, cells in table.cells.items() if name != "uid"]
-    return "uid" in table.cells and any(text.startswith("[") for text in firsts)
-
-
-def _imagenhub(table: TextTable, inputs: Collection[str]) -> pd.DataFrame:
-    """One rater's file: inputs by systems, with `[semantic, perceptual]` in each cell."""
-    cells = pd.Series(table.frame.set_index("uid", append=True).stack())
-    cells = cells[cells != ""]
-    pairs = cells.str.extract(_TWO_RATINGS).astype(float)
-    if len(odd := cells[pairs[0].isna()]):
-        row, _, system = odd.index[0]
-        raise InputError(
-            f"{table.name}, row {row}: {odd.iloc[0]!r} in column {system!r} should be two "
-            "ratings, as in [1, 0.5]."
-        )
-    task, _, number = Path(table.name).stem.rpartition("_rater")
-    file = pd.Series(cells.index.get_level_values(1))
-    stem = file.str.replace(r"\.\w{3,4}$", "", regex=True)
-    # These files name an input by its picture. Take the spelling that the scores use.
-    spellings = [stem, file, re.sub(r"\W+", "_", task.lower()) + "/" + stem]
-    rows = pd.DataFrame({"input": max(spellings, key=lambda ids: ids.isin(list(inputs)).sum())})
-    rows = rows.assign(system=cells.index.get_level_values(2), mos=False)
-    rows["rater"] = f"rater{number}" if task else table.name
-    semantic, perceptual = pairs.to_numpy().T
-    scores = {"semantic": semantic, "perceptual": perceptual}
-    scores["overall"] = np.sqrt(semantic * perceptual)
-    return pd.concat(rows.assign(dimension=name, score=score) for name, score in scores.items())
+def without_copies(
+    read: Sequence[tuple[SourceTable, pd.DataFrame]], notes: list[str], *, fewest: int = 0
+) -> list[tuple[SourceTable, pd.DataFrame]]:
+    """Leave out each table that has the same rows as an earlier one, and at least `fewest`."""
+    kept, seen = [], dict[tuple[int, int], str]()
+    for table, rows in read:
+        if len(read) > 1 and len(rows) >= fewest:
+            # A rater's name that was made from the file's is not part of what the file holds.
+            made = "rater" not in table.titles and {"rater", "uid"} & table.cells.keys()
+            held = rows[rows.columns.difference([FILE, "rater"] if made else [FILE])]
+            content = (len(rows), int(pd.util.hash_pandas_object(held, index=False).sum()))
+            if content in seen:
+                notes.append(
+                    f"Left out {table.name}, whose {count(len(rows), 'row')} are a copy of "
+                    f"{seen[content]}."
+                )
+                continue
+            seen[content] = table.name
+        kept.append((table, rows))
+    return kept

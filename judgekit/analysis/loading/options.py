@@ -1,9 +1,9 @@
 """What the loader is given: sources, and the reading options that every analysis takes."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Literal, TypeAlias, TypedDict, get_args
+from typing import Literal, Self, TypeAlias, TypedDict, get_args
 
 import pandas as pd
 
@@ -16,17 +16,27 @@ Source: TypeAlias = StrPath | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]
 Wide = Literal["raters", "dimensions"]
 MosMethod = Literal["mean", "zscore", "p910"]
+SCORES, HUMAN = "scores", "human"
+"""The two sides. Before a name, as in `human:score`, one keeps an option to its own tables."""
 
 
 class Reading(TypedDict, total=False):
     """How to read scores, ratings and comparisons. Every analysis takes these keywords."""
 
     columns: Mapping[str, str] | None
-    """Our column names to the files'."""
+    """Our column names to the files', or to paths into their JSON, as in `scores.match.value`."""
+    fill: Mapping[str, str]
+    """Values for columns that a table lacks: a constant, or as in `{person}_{garment}`."""
+    patterns: Mapping[str, str]
+    """Patterns such as `{input}_{system}.png`, by what they read: `file`, `header` or a column."""
+    values: Mapping[str, str]
+    """The files' words for scores, winners and statuses, to ours."""
+    no_header: bool
+    """Tables whose first row names no column have none. Their columns are `1`, `2` and so on."""
     rated_as: Mapping[str, str]
     """The judges' dimensions to the raters'."""
     wide: Wide | None
-    """What the columns of a ratings table are, where their names do not show it."""
+    """What the columns of a wide table are, where their names do not show it."""
     mos: MosMethod
     """How an item's ratings become its mean opinion score."""
     random_sample: bool
@@ -38,7 +48,7 @@ class Reading(TypedDict, total=False):
     judges: Collection[str]
     """Only these labels."""
     where: Mapping[str, str | Collection[str]]
-    """Only items with these values in these columns."""
+    """Only the items, or else the rows, with these values in these columns."""
     lower_is_better: Collection[str]
     """Judges or dimensions whose tables do not say so themselves."""
     config: Config | StrPath | None
@@ -50,6 +60,10 @@ class ReadingOptions:
     """`Reading` with its defaults, which also refuses a misspelt keyword."""
 
     columns: Mapping[str, str] | None = None
+    fill: Mapping[str, str] = field(default_factory=dict)
+    patterns: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[str, str] = field(default_factory=dict)
+    no_header: bool = False
     rated_as: Mapping[str, str] = field(default_factory=dict)
     wide: Wide | None = None
     mos: MosMethod = "mean"
@@ -64,6 +78,34 @@ class ReadingOptions:
     def __post_init__(self) -> None:
         if self.mos not in get_args(MosMethod):
             raise InputError(f"mos is {listing(get_args(MosMethod), joint='or')}.")
+        for name in (*self.mapping, *self.fill):
+            if ":" in name and name.partition(":")[0] not in (SCORES, HUMAN):
+                raise InputError(f"Before a colon, as in {name!r}, comes {SCORES} or {HUMAN}.")
+
+    @property
+    def mapping(self) -> Mapping[str, str]:
+        return self.columns or {}
+
+    def on_side(self, side: str) -> Self:
+        """The options for one side's tables: those for all, and over them those with its prefix."""
+
+        def resolved(given: Mapping[str, str]) -> dict[str, str]:
+            texts = {str(name): str(value) for name, value in given.items()}
+            shared = {
+                k: v for k, v in texts.items() if not k.startswith((SCORES + ":", HUMAN + ":"))
+            }
+            prefix = f"{side}:"
+            return shared | {
+                k.removeprefix(prefix): v for k, v in texts.items() if k.startswith(prefix)
+            }
+
+        return replace(
+            self,
+            columns=resolved(self.mapping),
+            fill=resolved(self.fill),
+            patterns=resolved(self.patterns),
+            values=resolved(self.values),
+        )
 
 
 def names(given: str | Iterable[str]) -> list[str]:

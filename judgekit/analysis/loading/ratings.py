@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.loading import cautions
 from judgekit.analysis.loading.options import ReadingOptions, names
-from judgekit.analysis.loading.scores import bounds_of, direction_of
+from judgekit.analysis.loading.scores import direction_of
 from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
@@ -15,9 +16,11 @@ from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import count, listing, require_known
 
+_MOST_LOST, _WORTH_A_NOTE = 0.25, 0.05
+
 
 def ratings_of(
-    rows: pd.DataFrame, items: int, how: ReadingOptions, notes: list[str]
+    rows: pd.DataFrame, items: int, how: ReadingOptions, notes: list[str], mixed: list[str]
 ) -> dict[str, Ratings]:
     """Ratings by the raters' own dimensions, from rows that know their `item`."""
     if empty := int(rows["score"].isna().sum()):
@@ -40,11 +43,16 @@ def ratings_of(
         named = bool((each["rater"] != "").all())
         if method != "mean" and not named:
             raise InputError(f"--mos {method} needs each rating with its rater. Use --mos mean.")
+        whose, bounds = f"The ratings of {dimension}", tuple[float, ...]()
+        if method == "zscore":
+            _require_mixed_systems(part, dimension, notes)
+        elif not (bounds := cautions.scale_of(part, whose)):
+            mixed += cautions.unlike_scales(part, whose)
+            notes += cautions.stray_values(part["score"], whose)
         each, mos = _METHODS[method](each, dimension, notes)
         values = np.asarray(mos.round(TIE_DECIMALS).reindex(range(items)), dtype=np.float64)
         flipped = bool({PEOPLE, dimension} & set(names(how.lower_is_better)))
-        higher = not flipped and direction_of(part, f"the ratings of {dimension}")
-        bounds = () if method == "zscore" else bounds_of(part)
+        higher = not flipped and direction_of(part, f"the ratings of {dimension}") is not False
         sampled = "sample" in part and bool((part["sample"].str.lower() == "random").all())
         people = tuple(sorted(each["rater"].unique())) if named else ()
         measure = ScoreColumn(PEOPLE, dimension, values, higher, bounds)
@@ -62,6 +70,19 @@ def _arrays(each: pd.DataFrame) -> tuple[Floats, Ints, Ints]:
 
 def _plain(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:
     return each, each.groupby("item")["score"].mean()
+
+
+def _require_mixed_systems(rows: pd.DataFrame, dimension: str, notes: list[str]) -> None:
+    """A z-score takes away the rater's mean, and with it the level of the systems they saw."""
+    lost = raters.confounding(*(pd.factorize(rows[name])[0] for name in ("rater", "system")))
+    why = (
+        f"On {dimension}, raters saw different mixes of the systems, so z-scores remove up to "
+        f"{lost:.0%} of a difference between systems along with the raters' habits."
+    )
+    if lost > _MOST_LOST:
+        raise InputError(f"{why} Use --mos mean.")
+    if lost > _WORTH_A_NOTE:
+        notes.append(why)
 
 
 def _z_scored(each: pd.DataFrame, dimension: str, notes: list[str]) -> _Scored:

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.loading import cautions
 from judgekit.analysis.loading.calibrated import origin
+from judgekit.analysis.loading.items import slice_columns
 from judgekit.analysis.loading.scoreset import SCORER, ScoreColumn
 from judgekit.analysis.loading.sources import GAP, MODEL, VARIANT
 from judgekit.circularity import declare, lineage_for
@@ -18,7 +20,7 @@ from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import count, listing
 
 _WAY = ["judge", *VARIANT]
-_ABOUT_SCORERS = [*_WAY, "dimension", "served_model", "scale_max", origin.COLUMN]
+_ABOUT_SCORERS = [*_WAY, "dimension", "served_model", origin.COLUMN]
 
 
 def name_scorers(
@@ -40,8 +42,6 @@ def name_scorers(
             scorers[name] = _scorer(name, label, part, runs, config)
             if len(served := _stated(part["served_model"])) > 1:
                 mixed.append(f"The scores of {name} come from several models: {listing(served)}.")
-            if "scale_max" in part and part.groupby("dimension")["scale_max"].nunique().max() > 1:
-                mixed.append(f"The scores of {name} are on more than one scale and do not compare.")
         if differing:
             what = listing(str(column).strip("_") for column in differing)
             mixed.append(
@@ -80,26 +80,50 @@ def _scorer(
 
 
 def columns_of(
-    rows: pd.DataFrame, items: int, lower_is_better: Collection[str], notes: list[str]
+    rows: pd.DataFrame,
+    items: int,
+    lower_is_better: Collection[str],
+    notes: list[str],
+    mixed: list[str],
 ) -> list[ScoreColumn]:
     """A column for each scorer and dimension, from rows that know their `item`."""
-    key = [name for name in ("item", SCORER, "dimension", "repeat") if name in rows]
-    if repeated := int(rows[rows["score"].notna()].duplicated(key).sum()):
-        notes.append(
-            f"Found {count(repeated, 'duplicate score row')} (same item, judge and dimension), "
-            "and averaged them as repeats."
-        )
+    notes += _duplicates(rows[rows["score"].notna()])
     columns = []
     for (scorer, dimension), part in rows.groupby([SCORER, "dimension"]):
         mean = part.groupby("item")["score"].mean().round(TIE_DECIMALS).reindex(range(items))
         gaps = np.full(items, "", dtype=object)
         gaps[part["item"].to_numpy()] = part[GAP].to_numpy()
         gaps[mean.notna().to_numpy()] = ""
-        flipped = bool({scorer, part["judge"].iloc[0], dimension} & set(lower_is_better))
         name, values = str(scorer), mean.to_numpy(dtype=float)
-        higher = not flipped and direction_of(part, f"{name} on {dimension}")
-        columns.append(ScoreColumn(name, str(dimension), values, higher, bounds_of(part), gaps))
+        whose = f"The scores of {name} on {dimension}"
+        if not (bounds := cautions.scale_of(part, whose)):
+            mixed += cautions.unlike_scales(part, whose)
+            notes += cautions.stray_values(part["score"], whose)
+        if {scorer, part["judge"].iloc[0], dimension} & set(lower_is_better):
+            higher: bool | None = False
+        elif (higher := direction_of(part, f"{name} on {dimension}")) is None:
+            higher = not cautions.is_distance(part, name, str(dimension), notes)
+        columns.append(ScoreColumn(name, str(dimension), values, bool(higher), bounds, gaps))
     return columns
+
+
+def _duplicates(rows: pd.DataFrame) -> list[str]:
+    key = [name for name in ("item", SCORER, "dimension", "repeat") if name in rows]
+    repeated = rows[rows.duplicated(key, keep=False)]
+    if repeated.empty:
+        return []
+    extra = repeated.duplicated(key).sum()
+    note = (
+        f"Found {count(extra, 'duplicate score row')} (same item, judge and dimension), and "
+        "averaged them as repeats."
+    )
+    for name in slice_columns(rows):
+        if not repeated.duplicated([*key, name]).any() and repeated[name].nunique() <= extra:
+            return [
+                f"{note} They differ in {name!r}: if they are not repeats, choose with --where "
+                f"{name}=VALUE, or keep them apart with --columns judge={name}."
+            ]
+    return [note]
 
 
 def named_dimensions(*tables: pd.DataFrame) -> list[str]:
@@ -120,14 +144,9 @@ def under_every_dimension(columns: list[ScoreColumn], others: Iterable[str]) -> 
     ]
 
 
-def direction_of(rows: pd.DataFrame, whose: str) -> bool:
-    """Whether higher is better, which it is unless the rows say otherwise."""
-    said = set(rows["higher_is_better"].dropna()) if "higher_is_better" in rows else set()
+def direction_of(rows: pd.DataFrame, whose: str) -> bool | None:
+    """Whether higher is better; `None` if the rows do not say."""
+    said = set(rows["higher_is_better"].dropna().unique()) if "higher_is_better" in rows else set()
     if len(said) > 1:
         raise InputError(f"higher_is_better is both true and false for {whose}. Make it one.")
-    return bool(said.pop()) if said else True
-
-
-def bounds_of(rows: pd.DataFrame) -> tuple[float, ...]:
-    stated = [rows[name].dropna().unique() for name in ("scale_min", "scale_max") if name in rows]
-    return tuple(float(end) for ends in stated for end in ends)
+    return bool(said.pop()) if said else None

@@ -3,23 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
-from os.path import commonpath
+from os.path import commonpath, normpath
 from pathlib import Path
 
 import pandas as pd
 
-from judgekit.analysis.loading.layouts import open_table, read_scores
-from judgekit.analysis.loading.options import ReadingOptions, Source
+from judgekit.analysis.loading.layouts import FILE, read_scores, without_copies
+from judgekit.analysis.loading.options import ReadingOptions
+from judgekit.analysis.loading.tables.identity import ScoredItems, identified
+from judgekit.analysis.loading.tables.table import SourceTable
+from judgekit.datasets.items import RESULT
 from judgekit.datasets.sizes import SizedItem, size_notes
 from judgekit.errors import InputError
-from judgekit.io.tables import TextTable
-from judgekit.runs import Run, is_run, open_run
+from judgekit.runs import Run
 from judgekit.schema import ITEM, PROSE, ItemKey
 from judgekit.text import count, listing
 
 MODEL = "_model"
-"""The model that a run recorded. Columns that start with `_` are the loader's own."""
+"""The model that a run recorded."""
+IMAGE = "_image"
+"""The hash of the result that a run scored. It is there only beside other runs."""
 GAP = "_gap"
 """Why a row has no score, as in `ScoreColumn.gaps`."""
 VARIANT = ["rubric", "protocol", MODEL]
@@ -32,6 +35,12 @@ _GAPS = {
     "no_result": "no_result",
     "bad_input": "bad_input",
 }
+_OTHER_WORDS = {
+    **dict.fromkeys(("success", "succeeded", "completed"), "ok"),
+    **dict.fromkeys(("failed", "failure"), "error"),
+}
+_FEWEST_IN_A_COPY = 20
+"""Two judges may give a few items the same scores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,28 +59,22 @@ class ScoreRows:
 
     def plus(self, frames: Sequence[pd.DataFrame], notes: list[str]) -> "ScoreRows":
         """With more rows."""
-        return replace(_joined([self.with_prose(), *frames], notes), runs=self.runs)
+        joined = _joined([self.with_prose(), *frames], notes)
+        return replace(self, rows=joined.rows, prose=joined.prose)
 
 
 def gather_scores(
-    sources: Sequence[Source | TextTable], how: ReadingOptions, notes: list[str]
+    runs: Sequence[Run], tables: Sequence[SourceTable], how: ReadingOptions, notes: list[str]
 ) -> ScoreRows:
     """The rows of runs and score tables, with a label for each table that names no judge."""
-    frames, runs = [], []
-    unlabelled: dict[str, list[tuple[str, pd.DataFrame]]] = defaultdict(list)
-    for source in sources:
-        if isinstance(source, str | PathLike) and is_run(source):
-            runs.append(open_run(source))
-            frames.append(_rows_of_run(runs[-1], notes))
-            continue
-        table = open_table(source, how.columns)
-        frames.append(read_scores(table, notes))
-        if "judge" not in frames[-1]:
-            unlabelled[label_of(table)].append((table.name, frames[-1]))
-    for label, tables in unlabelled.items():
-        _label(label, tables, notes)
+    frames = [_rows_of_run(run, notes, with_images=len(runs) > 1) for run in runs]
+    scored, alone = ScoredItems(pd.DataFrame(columns=ITEM), runs), len(runs) + len(tables) == 1
+    tables = [identified(table, scored, tables, alone=alone) for table in tables]
+    read = [(table, read_scores(table, how.wide, notes)) for table in tables]
+    read = without_copies(read, notes, fewest=_FEWEST_IN_A_COPY)
+    _label_judges([(table, rows) for table, rows in read if "judge" not in rows], notes)
     notes += _size_notes(runs)
-    return replace(_joined(frames, notes), runs=runs)
+    return replace(_joined([*frames, *(rows for _, rows in read)], notes), runs=runs)
 
 
 def _size_notes(runs: Sequence[Run]) -> list[str]:
@@ -81,36 +84,50 @@ def _size_notes(runs: Sequence[Run]) -> list[str]:
     return size_notes((SizedItem(*key, images) for key, images in items.items()), identities)
 
 
-def label_of(table: TextTable) -> str:
-    """What the judge of a table is called if the table does not say."""
-    return Path(table.name).stem if Path(table.name).is_file() else "judge"
-
-
-def _rows_of_run(run: Run, notes: list[str]) -> pd.DataFrame:
+def _rows_of_run(run: Run, notes: list[str], *, with_images: bool) -> pd.DataFrame:
     frame = run.scores()
     notes += run.notes
     models: Mapping[str, str] = {label: judge.model for label, judge in run.judges.items()}
-    return frame.assign(**{MODEL: frame["judge"].map(models)})
+    frame[MODEL], frame[FILE] = frame["judge"].map(models), str(run.folder)
+    if with_images:
+        results = {key: entry.images.get(RESULT, ()) for key, entry in run.items.items()}
+        hashes = {key: " ".join(i.sha256 for i in each) or None for key, each in results.items()}
+        frame[IMAGE] = [hashes[key] for key in zip(frame["input"], frame["system"], strict=True)]
+    return frame
 
 
-def _label(label: str, tables: list[tuple[str, pd.DataFrame]], notes: list[str]) -> None:
-    """Fill in `judge`. Files of one name that score the same item are different judges'."""
-    paths = [Path(name).resolve() for name, _ in tables]
-    labels = [label] * len(tables)
+def _label_judges(read: Sequence[tuple[SourceTable, pd.DataFrame]], notes: list[str]) -> None:
+    """Fill in `judge` from the files' names."""
+    by_name = defaultdict(list)
+    for table, rows in read:
+        by_name[table.origin.stem].append((table, rows))
+    for namesakes in by_name.values():
+        for label, (_, rows) in zip(_labels(namesakes, notes), namesakes, strict=True):
+            rows["judge"] = label
+    if len(by_name) > 1:
+        scored = pd.concat(rows[["judge", "system"]] for _, rows in read).drop_duplicates()
+        if not scored["system"].duplicated().any():
+            notes.append(
+                f"The files' names were taken as the judges {listing(scored['judge'].unique())}, "
+                "which share no system. If one judge scored them all, add --fill judge=NAME."
+            )
+
+
+def _labels(namesakes: Sequence[tuple[SourceTable, pd.DataFrame]], notes: list[str]) -> list[str]:
+    """Files of one name that score the same item are different judges'."""
+    paths = [Path(normpath(table.origin)) for table, _ in namesakes]
     if len(set(paths)) > 1:
-        files = listing(name for name, _ in tables)
-        keys = [[c for c in (*ITEM, "dimension", "repeat") if c in rows] for _, rows in tables]
-        scored = (rows[key].drop_duplicates() for key, (_, rows) in zip(keys, tables, strict=True))
-        if pd.concat(scored).duplicated().any():
+        files, key = listing(table.name for table, _ in namesakes), [*ITEM, "dimension", "repeat"]
+        scored = pd.concat(rows.filter(key).drop_duplicates() for _, rows in namesakes)
+        if scored.duplicated().any():
             labels = _distinct_labels(paths)
             notes.append(f"{files} score the same items, so they are the judges {listing(labels)}.")
-        else:
-            notes.append(
-                f"{files} have one name and no item in common, so they count as one judge. "
-                "If they are not, give each a column 'judge'."
-            )
-    for each, (_, rows) in zip(labels, tables, strict=True):
-        rows["judge"] = each
+            return labels
+        notes.append(
+            f"{files} have one name and no item in common, so they count as one judge. "
+            "If they are not, give each a column 'judge'."
+        )
+    return [path.stem for path in paths]
 
 
 def _distinct_labels(paths: Sequence[Path]) -> list[str]:
@@ -128,11 +145,11 @@ def _joined(frames: Sequence[pd.DataFrame], notes: list[str]) -> ScoreRows:
 
 
 def _without_failed_scores(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    status = rows["status"].str.lower()
+    status = rows["status"].str.lower().replace(_OTHER_WORDS)
     if len(odd := status[~status.isin(list(_GAPS))]):
         raise InputError(
             f"The status {odd.iloc[0]!r} is not one of {listing(filter(None, _GAPS), 10, 'or')}. "
-            "Change it, or rename the column if it means something else."
+            f"Say what it means, as in --values {odd.iloc[0]}=ok, or rename the column."
         )
     gap = status.map(_GAPS)
     filled = (gap != "empty") & rows["score"].notna()

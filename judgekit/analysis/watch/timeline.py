@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
-from judgekit.analysis.loading.steps import STEP, step_numbers
+from judgekit.analysis.loading.tables.steps import STEP, step_numbers
 from judgekit.analysis.margins import ScoreGrid
 from judgekit.analysis.missing import Presence
 from judgekit.circularity import closest

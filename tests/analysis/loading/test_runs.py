@@ -8,7 +8,7 @@ from judgekit.lineage import lineage_of
 from judgekit.runs.records import ItemEntry, JudgeInfo, Record, RunInfo, Score
 
 
-def write_run(name, system, level, *, failed=0, model="gemini-3", **identity):
+def write_run(name, system, level, *, failed=0, model="gemini-3", result=None, **identity):
     """Ten inputs of one system, of which the first `failed` have no result."""
     judge = JudgeInfo(
         backend="gemini",
@@ -20,7 +20,8 @@ def write_run(name, system, level, *, failed=0, model="gemini-3", **identity):
         images=("result",),
         identity=identity,
     )
-    items = [ItemEntry(input=f"{at:02d}", system=system) for at in range(10)]
+    images = {"result": (result,)} if result else {}
+    items = [ItemEntry(input=f"{at:02d}", system=system, images=images) for at in range(10)]
     records = []
     for at, item in enumerate(items):
         score = Score(score=level + (at * level) % 3 / 4, rationale="", readout="sampled")

@@ -10,9 +10,9 @@ import pandas as pd
 
 from judgekit.analysis.loading.options import names
 from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.loading.tables.table import SourceTable
 from judgekit.errors import InputError
 from judgekit.io.cells import fold, parse_number
-from judgekit.io.tables import TextTable
 from judgekit.schema import ItemKey
 from judgekit.stats.arrays import Floats
 from judgekit.text import listing
@@ -54,7 +54,7 @@ class Steps:
         placed = self._placed(rows["system"].tolist(), stated.tolist(), "Some scores")
         return rows.assign(**{name: pd.array(each, dtype="str") for name, each in placed.items()})
 
-    def ratings(self, table: TextTable) -> TextTable:
+    def ratings(self, table: SourceTable) -> SourceTable:
         cells = dict(table.cells)
         if "system" not in cells and len(self.of_system) == 1:
             cells["system"] = [*self.of_system] * len(table.rows)
@@ -105,7 +105,7 @@ class Steps:
         return {"system": list(map(self._name, systems, steps)), STEP: steps}
 
 
-def with_system(table: TextTable, column: str) -> TextTable:
+def with_system(table: SourceTable, column: str) -> SourceTable:
     """A trainer's log need not name its system, and its step column is not one of scores."""
     cells = dict(table.cells)
     cells.setdefault("system", [_POLICY] * len(table.rows))

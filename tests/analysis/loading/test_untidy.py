@@ -1,0 +1,286 @@
+"""Nothing is pooled, guessed or dropped silently, and other shapes give the same values."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from judgekit import rank
+from judgekit.analysis.loading.api import load, load_comparisons
+from judgekit.errors import InputError
+from judgekit.runs.records import ImageEntry
+from judgekit.stats.raters import confounding
+from tests.analysis.loading.test_runs import write_run
+
+VALUES = [1 + (3 * n + s) % 4 + s for n in range(12) for s in (0, 1)]
+TABLE = pd.DataFrame(
+    {"input": f"i{n:02}", "system": system} for n in range(12) for system in ("a", "b")
+).assign(score=VALUES)
+IDS = TABLE[["input", "system"]]
+BY_SYSTEM = TABLE.pivot(index="input", columns="system", values="score").reset_index()
+NAMES = TABLE.input + "_x_" + TABLE.system + ".png"
+VOTE = {"input": 1, "system_a": "x", "system_b": "y"}
+
+
+def saved(frame, name, **how):
+    Path(name).parent.mkdir(exist_ok=True)
+    frame.to_csv(name, index=False, **how)
+    return name
+
+
+def mos(ratings, scores=None, **options):
+    [only] = load(scores, ratings, **options).ratings.values()
+    return only.mos.values.tolist()
+
+
+def said(data, text):
+    return any(text in note for note in data.notes)
+
+
+def plus(frame, **row):
+    return pd.concat([frame, pd.DataFrame([row])])
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (BY_SYSTEM, {"patterns": {"header": "{system}"}}),
+        (BY_SYSTEM.assign(seconds=9), {"patterns": {"header": "{system}"}}),
+        (TABLE[["score"]].assign(name=NAMES), {"patterns": {"name": "{input+}_{system}.png"}}),
+        (
+            TABLE[["score"]].assign(name=NAMES),
+            {"patterns": {"name": "{p}_{g}_{system}.png"}, "fill": {"input": "{p}-{g}"}},
+        ),
+        (IDS.assign(score=[[{"rating": v}] for v in VALUES]), {}),
+        (IDS.assign(score=[str({"score": v, "why": "so"}) for v in VALUES]), {}),
+        (IDS.assign(out=[{"s": [9, v]} for v in VALUES]), {"columns": {"score": "out.s.min"}}),
+        (
+            IDS.assign(score=["ABCDE"[v - 1] for v in VALUES]),
+            {"values": dict(zip("abcde", "12345", strict=True))},
+        ),
+        (plus(TABLE, input="Average", system="a", score=2.5), {}),
+        (plus(TABLE, input="", system="Grand Total", score=70), {}),
+        (
+            pd.concat(
+                [TABLE, TABLE.groupby("input", as_index=False).score.mean().assign(system="Mean")]
+            ),
+            {},
+        ),
+    ],
+)
+def test_other_shapes_give_the_same_scores_and_ratings(table, options):
+    assert load(table, **options).measures[0].values.tolist() == VALUES
+    assert mos(table, **options) == VALUES
+
+
+@pytest.mark.parametrize(
+    "ratings",
+    [
+        IDS.assign(score=[[v - 1, v + 1] for v in VALUES]),
+        IDS.assign(overall=[[v - 1, v + 1] for v in VALUES], rater=[["p", "q"]] * 24),
+        IDS.assign(rater1=VALUES, rater2=VALUES, rater_mean=1, rater_std=0.5, subject_id=100),
+        IDS.assign(dimension="fit", ana=VALUES, bo=VALUES, mean=1, seconds=3, n_raters=2),
+        IDS.assign(annotator_id=101, quality=VALUES, WorkTimeInSeconds=30, task_id=range(24)),
+        pd.concat([TABLE.assign(rater="p"), TABLE.assign(rater="Average", score=9)]),
+        pd.concat([TABLE.assign(status="Approved"), TABLE.assign(status="Rejected", score=9)]),
+        pd.concat([TABLE.assign(Reject=""), TABLE.assign(Reject="too fast", score=9)]),
+    ],
+)
+def test_only_ratings_count(ratings):
+    assert mos(ratings) == VALUES
+
+
+def test_where_chooses_rows_and_leaves_the_scores_alone():
+    ratings = pd.concat([TABLE.assign(batch="new")[2:], TABLE.assign(batch="pilot", score=9)])
+    data = load(TABLE, ratings, where={"batch": "new"})
+    assert data.ratings["overall"].mos.values[2:].tolist() == VALUES[2:]
+    assert data.measures[0].seen.all() and said(data, "kept 22 of 46 ratings")
+
+
+def test_a_copy_is_no_second_rater_or_judge():
+    files = [saved(TABLE, "r/ana.csv"), saved(TABLE[::-1], "r/ana (1).csv")]
+    saved(TABLE.assign(score=TABLE.score + 2), "r/bo.csv")
+    for options in ({}, {"patterns": {"file": "{rater}.csv"}}):
+        assert mos("r", **options) == [value + 1 for value in VALUES]
+    assert list(load(files).scorers) == ["ana"] and said(load(files), "a copy of r/ana.csv")
+
+
+def test_a_mapping_never_gives_the_judge_peoples_ratings():
+    scores, ratings = TABLE.assign(stars=5 - TABLE.score), IDS.assign(stars=5 - TABLE.score)
+    assert load(scores, ratings, columns={"score": "stars"}).measures[0].values.tolist() == VALUES
+    with pytest.raises(InputError, match="human:score=stars"):
+        load(scores, scores, columns={"score": "stars"})
+    data = load(scores, scores, columns={"human:score": "stars"})
+    assert (data.measures[0].values + data.ratings["overall"].mos.values == 5).all()
+
+
+def test_a_file_for_each_system():
+    files = [
+        saved(part.drop(columns="system"), f"{s}_gpt.csv") for s, part in TABLE.groupby("system")
+    ]
+    with pytest.raises(InputError, match=r"--pattern 'file=\{system\}_gpt.csv'"):
+        load(files)
+    [column] = load(files, patterns={"file": "{system}_gpt.csv"}).measures
+    assert (column.scorer, column.values.tolist()) == ("gpt", VALUES)
+
+
+def test_a_pattern_does_not_merge_two_judges_files():
+    files = [
+        saved(part.drop(columns="system").eval(f"score = score + {more}"), f"{judge}/{system}.csv")
+        for more, judge in enumerate(("clip", "gpt"))
+        for system, part in TABLE.groupby("system")
+    ]
+    data = load(files, patterns={"file": "{system}.csv"})
+    assert [each.values.tolist() for each in data.measures] == [VALUES, [v + 1 for v in VALUES]]
+
+
+def test_tables_with_no_system_or_header():
+    Path("s.json").write_text(json.dumps(dict(zip(NAMES, VALUES, strict=True))))
+    ratings = saved(pd.DataFrame({"a": NAMES, "b": VALUES}), "mos.txt", header=False)
+    options = {"columns": {"input": "1", "mos": "2"}, "no_header": True}
+    assert mos(ratings, "s.json", **options) == VALUES
+    assert mos(ratings, saved(TABLE.assign(input=NAMES), "s.csv"), **options) == VALUES
+
+
+def test_results_are_matched_by_the_whole_of_their_name():
+    scores = TABLE.assign(result="out/" + TABLE.system + "/" + TABLE.input + ".png")
+    ratings = pd.DataFrame({"result": TABLE.system + "\\" + TABLE.input + ".jpg", "mos": VALUES})
+    assert mos(ratings[::-1], scores) == VALUES
+    assert mos(ratings, scores.query("system == 'a'")) == VALUES[::2]
+    with pytest.raises(InputError, match="is the name of 2 results"):
+        mos(ratings.assign(result=TABLE.input), scores)
+
+
+@pytest.mark.parametrize(
+    ("scores", "options", "higher", "note"),
+    [
+        (TABLE.assign(judge="LPIPS_alex"), {}, False, "is a distance"),
+        (TABLE.assign(dimension="FID"), {}, False, "is a distance"),
+        (IDS.assign(lpips=VALUES), {"columns": {"score": "lpips"}}, False, "is a distance"),
+        (TABLE.assign(judge="lpips_similarity"), {}, True, "--lower-is-better lpips_similarity"),
+        (TABLE.assign(dimension="pose error"), {}, True, "--lower-is-better pose error"),
+        (TABLE.assign(judge="lpips", higher_is_better=True), {}, True, None),
+        (TABLE.assign(dimension="fidelity"), {}, True, None),
+    ],
+)
+def test_a_distance_with_no_direction(scores, options, higher, note):
+    data = load(scores, **options)
+    assert data.measures[0].higher_is_better is higher
+    assert said(data, note) if note else not data.notes
+
+
+@pytest.mark.parametrize(
+    ("scores", "ratings", "options", "note"),
+    [
+        (TABLE.assign(score=[55, *VALUES[1:]]), None, {}, "1 value of 55"),
+        (None, TABLE.assign(score=[-1, *VALUES[1:]]), {}, "--values=-1=NA"),
+        (None, [TABLE[:12], TABLE[12:].eval("score = score * 20")], {}, "different scales"),
+        (None, TABLE.assign(status=["late", "ok"] * 12), {}, "--where status=VALUE"),
+        (TABLE, None, {"columns": {"judge": "modle"}}, "No table has the column 'modle'"),
+        (pd.concat([TABLE.assign(model="p"), TABLE.assign(model="q")]), None, {}, "judge=model"),
+        (TABLE, None, {"config": "jk.toml"}, "Did you mean 'a'"),
+    ],
+)
+def test_doubts_are_noted(scores, ratings, options, note):
+    Path("jk.toml").write_text('[systems.A]\ntrained_against = ["gpt-4o"]')
+    if isinstance(ratings, list):
+        ratings = [saved(part, f"{at}.csv") for at, part in enumerate(ratings)]
+    assert said(load(scores, ratings, **options), note)
+
+
+SCALES = TABLE.assign(scale_min=[1, 0] * 12, scale_max=[5, 100] * 12)
+
+
+@pytest.mark.parametrize(
+    ("scores", "ratings", "options", "message"),
+    [
+        (SCALES, None, {}, "1 to 5 and 0 to 100"),
+        (None, SCALES, {}, "1 to 5 and 0 to 100"),
+        (None, TABLE, {"fill": {"scale_max": "4"}}, "row 6: '5' .* outside its scale"),
+        (None, TABLE.assign(rater=TABLE.system), {"mos": "zscore"}, "up to 100% of a difference"),
+        (None, IDS.assign(dimension="d", ana=VALUES, bo=VALUES, x=40), {}, "'x' reaches 40"),
+        (IDS.assign(score=[[1, 2]] * 24), None, {}, "score=score.0, .min or .mean"),
+        (None, IDS.assign(score=[[1, 2]] * 24, rater="p"), {}, "holds 2 ratings"),
+        (None, IDS.assign(score="good"), {}, "--values"),
+        (TABLE.rename(columns={"system": "Model"}), None, {}, "--columns system=Model"),
+        (TABLE, TABLE.drop(columns="system")[::2], {}, "no column 'system'"),
+        (BY_SYSTEM, None, {}, r"--pattern 'header=\{system\}'"),
+        (pd.DataFrame([{**VOTE, "winner": "a"}]), None, {}, "judgekit compare"),
+        (TABLE.assign(n=NAMES), None, {"patterns": {"n": "{input}_{system}.png"}}, "or as input"),
+        (TABLE, None, {"patterns": {"input": "i0{input}"}}, "'i10' .* does not fit"),
+        (TABLE, None, {"patterns": {"input": "{a}{a}"}}, "different names"),
+        (TABLE, None, {"columns": {"ratings:score": "x"}}, "scores or human"),
+    ],
+)
+def test_refusals_name_their_cause(scores, ratings, options, message):
+    with pytest.raises(InputError, match=message):
+        load(scores, ratings, **options)
+
+
+def test_a_baseline_may_be_called_mean():
+    assert load(TABLE.replace({"system": {"b": "mean"}})).systems == ["a", "mean"]
+
+
+def test_confounding_is_what_centring_takes_from_a_difference():
+    rater = np.repeat([0, 1], 10)
+    system = np.array([0] * 8 + [1] * 2 + [0] * 2 + [1] * 8)
+    centred = system - pd.Series(system).groupby(rater).transform("mean").to_numpy()
+    kept = centred[system == 1].mean() - centred[system == 0].mean()
+    assert confounding(rater, system) == pytest.approx(1 - kept)
+
+
+def test_two_versions_of_an_image_never_merge():
+    for name, digest in (("old", "a"), ("same", "a"), ("new", "b")):
+        write_run(name, "mine", 3, result=ImageEntry(source="", sha256=digest * 64, size=(8, 8)))
+    assert load(["old", "same"]).measures[0].seen.all()
+    with pytest.raises(InputError, match=r"old and new scored different images .* 10 items"):
+        load(["old", "new"])
+
+
+@pytest.mark.parametrize(
+    ("winner", "more", "points"),
+    [
+        *((word, {}, 1) for word in ("leftvote", "model_a", "Left is better", "first")),
+        *((word, {}, 0) for word in ("rightvote", "Model B", "second")),
+        *((word, {}, 0.5) for word in ("tievote", "bothbad_vote", "tie (bothbad)", "Draw")),
+        ("left", {"order": "ba"}, 0),
+        ("a", {"status": "Approved"}, 1),
+    ],
+)
+def test_other_words_for_a_winner(winner, more, points):
+    votes = pd.DataFrame([{**VOTE, "winner": winner, **more}])
+    assert load_comparisons(None, votes).comparisons["points"].tolist() == [points]
+
+
+@pytest.mark.parametrize("winner", ["1", "a or b", "not left", "z"])
+def test_an_unclear_winner_is_refused(winner):
+    with pytest.raises(InputError, match="--values"):
+        load_comparisons(pd.DataFrame([{**VOTE, "winner": winner}]))
+
+
+def conclusions(scores, ratings, **options):
+    rankings = rank(scores, ratings, draws=100, **options).rankings
+    return [[(s.system, s.rank, s.best_rank, s.worst_rank) for s in r.standings] for r in rankings]
+
+
+@settings(max_examples=4)
+@given(st.integers(0, 999), st.sampled_from([0.01, 20]), st.integers(1, 40))
+def test_shuffling_renaming_rescaling_and_splitting_change_no_conclusion(seed, factor, cut):
+    rng = np.random.default_rng(seed)
+    ids = pd.DataFrame({"input": n, "system": s} for n in range(15) for s in "abc")
+    level = np.tile(rng.normal(0, 0.7, 3), 15)
+    scores = ids.assign(judge="j", score=level + rng.normal(size=45))
+    ratings = pd.concat(ids.assign(rater=r, score=level + rng.normal(size=45)) for r in "pq")
+
+    def untidy(frame):
+        frame = frame.sample(frac=1, random_state=seed).eval(f"score = score * {factor} + 3")
+        frame = frame.rename(columns={"system": "model", "score": "value"})
+        return [frame[:cut], frame[cut:][frame.columns[::-1]]]
+
+    columns = {"system": "model", "score": "value"}
+    changed = conclusions(untidy(scores), untidy(ratings), columns=columns)
+    assert changed == conclusions(scores, ratings)
