@@ -13,7 +13,13 @@ HOSTILE = "</script><img src=x onerror=window.ran=1><b>{{7*7}}$\\frac{$"
 
 @pytest.fixture(scope="module")
 def browser():
-    """One for a file of tests, which are skipped where there is none."""
+    with chromium() as launched:
+        yield launched
+
+
+@contextmanager
+def chromium():
+    """Skips the test where there is no browser."""
     playwright = pytest.importorskip("playwright.sync_api", reason="pip install playwright")
     path = os.environ.get("JUDGEKIT_BROWSER") or next(filter(None, map(shutil.which, NAMES)), None)
     if not path:

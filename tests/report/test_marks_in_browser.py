@@ -7,16 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.browser import HOSTILE, chromium, watched
+from tests.browser import HOSTILE, watched
 from tests.marked_run import BOX, write_marked_run
 from tests.protocols.test_bundled_rubrics import one_item
 from tests.standins import Answer
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def marks_on(locator):
