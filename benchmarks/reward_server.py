@@ -3,7 +3,7 @@
 python -m benchmarks.reward_server [speed] [memory]
 
 Both sides get the same PNG files, and their rewards must be equal one for one. The two take turns,
-each round on results that neither has seen, and the first round only warms them up.
+each round on results that neither has seen, after one request to warm them up.
 """
 
 import base64
@@ -76,7 +76,9 @@ def race(name: str, reward: judgekit.Reward, flags: list[str], roles: int) -> No
     conditions = [given for given in inputs for _ in range(PER_REQUEST)]
     seconds, differing = [], 0
     with served(flags) as (http, server), ThreadPoolExecutor(CLIENTS) as clients, reward:
-        for _ in range(1 + ROUNDS):
+        direct(image=[first := next(files)], condition_images=inputs[:1])
+        http.post("/compute", content=request_body([first], inputs[0])).raise_for_status()
+        for _ in range(ROUNDS):
             groups = [[next(files) for _ in range(PER_REQUEST)] for _ in inputs]
             bodies = list(map(request_body, groups, inputs))
             started = clocks(server)
@@ -88,7 +90,7 @@ def race(name: str, reward: judgekit.Reward, flags: list[str], roles: int) -> No
             seconds.append((between - started, clocks(server) - between))
             rewards = [value for reply in replies for value in reply.json()["rewards"]]
             differing += int(np.sum(wanted.rewards != rewards))
-    alone, over_http = np.array(seconds[1:]).transpose(1, 2, 0)
+    alone, over_http = np.array(seconds).transpose(1, 2, 0)
     wall, cpu = (f"{np.median(r):.2f} ({r.min():.2f} to {r.max():.2f})" for r in over_http / alone)
     print(
         f"| {name} | {np.median(alone[0]):.1f} | {np.median(over_http[0]):.1f} | {wall} | {cpu} "

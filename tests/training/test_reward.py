@@ -241,3 +241,17 @@ def test_flow_factory_calls_with_the_person_and_then_the_garments(make, painted,
     assert list(map(colours, server.calls)) == [[40, 80, 160], [40, 80, 120, 200]]
     with pytest.raises(judgekit.InputError, match="person and garment"):
         score(prompt=["a"], image=[painted(4)])
+
+
+def test_watch_takes_its_reward_from_the_record(make, cli):
+    make("compatible:qwen3-vl", system="policy")
+    rng = np.random.default_rng(0)
+    rows = [
+        (n, "policy", step, judge, slope * step + rng.normal())
+        for n in range(30)
+        for step in range(4)
+        for judge, slope in (("claude", -1), ("compatible:qwen3-vl", 1))
+    ]
+    columns = ["input", "system", "step", "judge", "score"]
+    pd.DataFrame(rows, columns=columns).to_csv("s.csv", index=False)
+    assert json.loads(cli("watch", "s.csv", "--json").stdout)["alarm"] is True
