@@ -14,13 +14,14 @@ from judgekit.scoring.job import Job, prepare
 from judgekit.scoring.options import RunOptions, require_options
 from judgekit.scoring.pairwise import plan_pairs
 from judgekit.scoring.runner import run_plan
-from judgekit.scoring.summary import Summary, summarise
+from judgekit.scoring.summaries.result import Summary
+from judgekit.scoring.summaries.run import summarise
 from judgekit.scoring.tasks import plan_scores
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from judgekit.scoring.pair_summary import JudgedPairs
+    from judgekit.scoring.summaries.comparison import JudgedPairs
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,7 @@ def score_job(job: Job, progress: Progress = no_progress) -> Summary:
 
 def compare_job(job: Job, progress: Progress = no_progress) -> "JudgedPairs":
     """What stopped the job early is in the result, not raised."""
-    from judgekit.scoring.pair_summary import summarise_pairs  # loads pandas, as `score` must not
+    from judgekit.scoring.summaries.comparison import summarise_pairs  # loads pandas
 
     plan = plan_pairs(job, progress)
     return summarise_pairs(plan, run_plan(plan, progress))

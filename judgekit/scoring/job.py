@@ -16,14 +16,14 @@ from judgekit.aliases import Progress, StrPath
 from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.calls.prices import require_price
 from judgekit.circularity import warn_before_scoring
-from judgekit.config import Config, load_config
+from judgekit.config import Config
 from judgekit.datasets.check import check_items
 from judgekit.datasets.items import CheckedItem, Dataset, Item
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.datasets.lots import lot
 from judgekit.datasets.sizes import SizedItem, size_notes
 from judgekit.errors import InputError
-from judgekit.rubric import Rubric, load_rubric
+from judgekit.rubric import Rubric
 from judgekit.runs import Run
 from judgekit.runs.folder import JobFolder
 from judgekit.runs.records import FolderInfo, ImageEntry, ItemEntry
@@ -139,9 +139,7 @@ def prepare(
     """
     flags = {"protocol": job.protocol, "base_url": job.base_url, "concurrency": job.concurrency}
     flags["close_ups"] = job.close_ups or None
-    factory = GraderFactory(
-        load_rubric(job.rubric) if job.rubric else None, load_config(job.config), flags
-    )
+    factory = GraderFactory.load(job.rubric, job.config, flags)
     graders = [factory.grader(label) for label in job.labels]
     needs, shard = all_needs(graders), parse_shard(job.shard)
     dataset = load_dataset(

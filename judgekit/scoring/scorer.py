@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from judgekit.aliases import StrPath
 from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
 from judgekit.calls.ledger import Ledger
-from judgekit.config import Config, cache_folder, load_config
+from judgekit.config import Config, cache_folder
 from judgekit.datasets.check import check_items
 from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
-from judgekit.rubric import Rubric, load_rubric
+from judgekit.rubric import Rubric
 from judgekit.runs.records import Judgement
 from judgekit.scoring.executors.local import LocalExecutor
 from judgekit.scoring.graders.factory import GraderFactory
@@ -44,9 +44,7 @@ class Scorer:
         config: Config | StrPath | None = None,
         **settings: Unpack[ScorerSettings],
     ) -> None:
-        factory = GraderFactory(
-            load_rubric(rubric) if rubric else None, load_config(config), settings
-        )
+        factory = GraderFactory.load(rubric, config, settings)
         self._grader = factory.grader(judge, open_ended=True)
         self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
         self._executor = LocalExecutor([self._grader], self._cache, Ledger())

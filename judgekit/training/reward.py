@@ -14,10 +14,10 @@ import numpy as np
 from judgekit.aliases import StrPath
 from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
 from judgekit.calls.ledger import Ledger
-from judgekit.config import Config, cache_folder, load_config, training_record_path
+from judgekit.config import Config, cache_folder, training_record_path
 from judgekit.datasets.items import CheckedItem
 from judgekit.errors import InputError, JudgekitError, Stopped
-from judgekit.rubric import Rubric, load_rubric
+from judgekit.rubric import Rubric
 from judgekit.runs.records import Judgement
 from judgekit.scoring.executors.local import LocalExecutor
 from judgekit.scoring.graders.factory import GraderFactory, all_needs
@@ -98,9 +98,7 @@ class Reward:
         labels = [judge] if isinstance(judge, str) else list(dict.fromkeys(judge or ()))
         if not labels:
             raise InputError("Name at least one judge. `judgekit judges` lists the presets.")
-        factory = GraderFactory(
-            load_rubric(rubric) if rubric else None, load_config(config), settings
-        )
+        factory = GraderFactory.load(rubric, config, settings)
         self._graders = [factory.grader(label, open_ended=True) for label in labels]
         judges = {grader.label: grader.info for grader in self._graders}
         self.formula = make_formula(judges, weights, combine, ranges or {})

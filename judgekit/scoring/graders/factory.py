@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from judgekit.config import Config
+from judgekit.aliases import StrPath
+from judgekit.config import Config, load_config
 from judgekit.datasets.items import Needs, Role
 from judgekit.errors import InputError
 from judgekit.judges.registry import settings_for
 from judgekit.metrics.registry import make_metric, metric_named_by
-from judgekit.rubric import Rubric
+from judgekit.rubric import Rubric, load_rubric
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.metric import MetricGrader
 from judgekit.scoring.graders.rubric import rubric_grader
@@ -23,6 +24,15 @@ class GraderFactory:
     config: Config
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `JudgeSettings` that overrule the config and the presets."""
+
+    @classmethod
+    def load(
+        cls,
+        rubric: Rubric | StrPath | None,
+        config: Config | StrPath | None,
+        settings: Mapping[str, Any],
+    ) -> "GraderFactory":
+        return cls(load_rubric(rubric) if rubric else None, load_config(config), settings)
 
     def grader(self, label: str, open_ended: bool = False) -> Grader:
         if name := metric_named_by(self.config.target_of(label)):

@@ -13,7 +13,7 @@ from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
 from judgekit.schema import Standing
 from judgekit.scoring.pairwise import PlannedPair
-from judgekit.scoring.summary import METRIC_PROTOCOL, cause_notes, commonest_reasons
+from judgekit.scoring.summaries.result import METRIC_PROTOCOL, cause_notes, commonest_reasons
 from judgekit.scoring.tasks import Plan
 from judgekit.text import tally
 

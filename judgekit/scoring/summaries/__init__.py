@@ -1,0 +1,1 @@
+"""Where a run or a comparison stands when its job ends."""
