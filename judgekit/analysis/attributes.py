@@ -46,6 +46,7 @@ class Distribution:
 
 @dataclass(frozen=True, kw_only=True)
 class Attributes(Result):
+    heading = "Garment attributes"
     against: str
     distributions: tuple[Distribution, ...]
 

@@ -42,6 +42,7 @@ class StudySize:
 
 @dataclass(frozen=True, kw_only=True)
 class PlanResult(Result):
+    heading = "Study plan"
     margin: float | None
     power: float
     systems: int

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from judgekit.cli._figures import show_figures, show_list, show_prose
+from judgekit.cli._options import name_pairs
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
 
@@ -43,6 +44,10 @@ Human = Annotated[
 Dimensions = Annotated[
     list[str] | None, typer.Option("--dimension", metavar="D", help="Only this dimension.")
 ]
+PER_SCORER = "One number, or one for each scale, as in people=4,qwen-vl=7."
+UsableAt = Annotated[
+    str | None, typer.Option(metavar="T", help=f"The least usable score. {PER_SCORER}")
+]
 Draws = Annotated[int, typer.Option(min=100, max=100_000, help="Bootstrap resamples.")]
 OutputFormat = Annotated[
     Literal["json", "csv", "markdown", "latex"] | None,
@@ -72,6 +77,17 @@ Tables = Annotated[
 def listed(values: list[str] | None) -> list[str]:
     """Names from one or more uses of a flag, with commas between."""
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def per_scorer(text: str | None, flag: str) -> float | dict[str, float] | None:
+    if text is None:
+        return None
+    try:
+        if "=" in text:
+            return {name: float(number) for name, number in name_pairs([text], flag).items()}
+        return float(text)
+    except ValueError:
+        raise InputError(f"{flag} cannot be {text!r}. {PER_SCORER}") from None
 
 
 def present(

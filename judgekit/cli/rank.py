@@ -3,13 +3,10 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app, name_pairs
+from judgekit.cli._options import AsJson, Seed, command_app
 from judgekit.cli._reading import ReadingFlags, reads_tables
-from judgekit.errors import InputError
 
 app = command_app()
-
-_PER_SCORER = "One number, or one for each scale, as in people=4,qwen-vl=7."
 
 
 @app.command()
@@ -23,11 +20,10 @@ def rank(
         list[str] | None,
         typer.Option(metavar="COLUMN,...", help="Add each system's gaps between these groups."),
     ] = None,
-    usable_at: Annotated[
-        str | None, typer.Option(metavar="T", help=f"The least usable score. {_PER_SCORER}")
-    ] = None,
+    usable_at: shared.UsableAt = None,
     equivalent_within: Annotated[
-        str | None, typer.Option(metavar="M", help=f"A margin too small to matter. {_PER_SCORER}")
+        str | None,
+        typer.Option(metavar="M", help=f"A margin too small to matter. {shared.PER_SCORER}"),
     ] = None,
     *,
     reading: ReadingFlags,
@@ -48,21 +44,10 @@ def rank(
         systems=system or (),
         dimensions=dimension or (),
         by=shared.listed(by),
-        usable_at=_per_scorer(usable_at, "--usable-at"),
-        equivalent_within=_per_scorer(equivalent_within, "--equivalent-within"),
+        usable_at=shared.per_scorer(usable_at, "--usable-at"),
+        equivalent_within=shared.per_scorer(equivalent_within, "--equivalent-within"),
         draws=draws,
         seed=seed,
         **reading,
     )
     shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
-
-
-def _per_scorer(text: str | None, flag: str) -> float | dict[str, float] | None:
-    if text is None:
-        return None
-    try:
-        if "=" in text:
-            return {name: float(number) for name, number in name_pairs([text], flag).items()}
-        return float(text)
-    except ValueError:
-        raise InputError(f"{flag} cannot be {text!r}. {_PER_SCORER}") from None

@@ -19,6 +19,7 @@ class Distance:
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceResult(Result):
+    heading = "Distances between sets of images"
     distances: tuple[Distance, ...]
     """By kernel distance, nearest first."""
     extractor: str

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from judgekit.stats.base import Estimate
 
@@ -90,6 +90,8 @@ class Result:
     A released one is never renamed; tests/released/json_keys.json lists them.
     """
 
+    heading: ClassVar[str] = "Results"
+    """The title of its web page."""
     conclusion: str
     notes: tuple[str, ...] = ()
     """What was left out, assumed or could not be computed."""

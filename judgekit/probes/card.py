@@ -69,6 +69,7 @@ class TwinScores:
 
 @dataclass(frozen=True, kw_only=True)
 class ReportCard(Result):
+    heading = "Probes of a judge"
     judge: str
     rubric: str
     protocol: str

@@ -2,16 +2,15 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates
 from judgekit.analysis.loading.options import Source
 from judgekit.analysis.loading.scoreset import ScoreSet
-from judgekit.analysis.rank.result import RankResult
 from judgekit.output.results import Cell, EstimateCell, Table
 from judgekit.report.evidence import SourceDetails
 from judgekit.report.page import Section, SectionPart
@@ -56,14 +55,25 @@ def _defects_table(systems: Sequence[DefectRates]) -> Table:
     )
 
 
-def coverage_section(ranked: RankResult) -> Section:
-    totals: dict[tuple[str, str], list[tuple[int, ...]]] = {}
-    for ranking in ranked.rankings:
-        own = totals.setdefault((ranking.scorer, ranking.dimension), [])
-        own += [astuple(standing.coverage) for standing in ranking.standings]
+def coverage_section(scores: ScoreSet, dimensions: Sequence[str]) -> Section:
+    """Counts the same items as the page's heading."""
     alike: dict[tuple[str, tuple[int, ...]], list[str]] = {}
-    for (scorer, dimension), own in totals.items():
-        alike.setdefault((scorer, tuple(map(sum, zip(*own, strict=True)))), []).append(dimension)
+    for name in scores.dimensions(dimensions):
+        for column in scores.columns(name):
+            kinds = ("no_result", "judge_failed", "bad_input")
+            known = [int(column.seen.sum())]
+            known += [int(np.sum(~column.seen & (column.gaps == kind))) for kind in kinds]
+            counts = (len(scores.items), *known, len(scores.items) - sum(known))
+            alike.setdefault((column.scorer, counts), []).append(name)
+    footnote = (
+        "No result: the system produced nothing. Not known: no row, no rating, or an empty score "
+        "with no reason. The ranking's tables give these for each system."
+    )
+    if unlisted := len(scores.inputs) * len(scores.systems) - len(scores.items):
+        footnote += (
+            f" They also count as not known the {count(unlisted, 'combination')} of an input and "
+            "a system that no source lists."
+        )
     table = Table(
         "totals",
         "What became of each item",
@@ -72,8 +82,7 @@ def coverage_section(ranked: RankResult) -> Section:
             *("No result", "Judge failed", "Bad input", "Not known"),
         ],
         [[scorer, ", ".join(names), *counts] for (scorer, counts), names in sorted(alike.items())],
-        "No result: the system produced nothing. Not known: no row, no rating, or an empty score "
-        "with no reason. The ranking's tables give these for each system.",
+        footnote,
         labels=2,
     )
     return Section("coverage", "Coverage", [SectionPart(tables=[table])])
@@ -131,7 +140,7 @@ def _cost(spent: Spend, judge: JudgeInfo) -> str:
     if spent.calls and spent.unpriced_calls == spent.calls:
         return "unknown"
     rest = f", and {count(spent.unpriced_calls, 'call')} at an unknown price"
-    return f"{spent.cost:,.{2 if spent.cost >= 1 else 4}f}" + rest * bool(spent.unpriced_calls)
+    return f"{spent.cost:,.{2 if spent.cost >= 1 else 4}f}" + (rest if spent.unpriced_calls else "")
 
 
 def _raters(scores: ScoreSet) -> Table:

@@ -14,7 +14,7 @@ from judgekit.analysis.audit.compute import audit
 from judgekit.analysis.critique.result import Critiques
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
 from judgekit.analysis.loading.scoreset import ScoreSet
-from judgekit.analysis.rank.compute import rank
+from judgekit.analysis.rank.compute import PerScorer, rank
 from judgekit.analysis.watch.result import WatchResult
 from judgekit.datasets.load import DataSource
 from judgekit.errors import InputError
@@ -62,7 +62,7 @@ def write_html(
     """
     section = section_of(result)
     if isinstance(result, Critiques):
-        return _write_critiques(result, section, html_path(to), title or "Critiques")
+        return _write_critiques(result, section, html_path(to), title or section.title)
     draws, seed = getattr(result, "draws", 0), getattr(result, "seed", 0)
     facts = _resampling(draws, seed) if draws else []
     page = Page(title or section.title, facts, [section])
@@ -84,6 +84,7 @@ def write_report(
     data: DataSource | None = None,
     by: str | Iterable[str] = (),
     dimensions: str | Iterable[str] = (),
+    usable_at: PerScorer = None,
     images: bool = True,
     max_mb: float = MAX_MB,
     plots: StrPath | None = None,
@@ -97,7 +98,7 @@ def write_report(
 
     A `claim` adds its audit. `data` is a manifest or folder with the pictures, for scores that do
     not come from a run or whose images have moved. The gallery stops before the file passes
-    `max_mb`.
+    `max_mb`. `usable_at` is as for `rank`.
     """
     path, by, dimensions = html_path(to), names(by), names(dimensions)
     if not 0 < max_mb < math.inf:
@@ -109,21 +110,21 @@ def write_report(
         if not sources and not ratings:
             published = audit(claim=stated, config=reading.get("config"))
             return write_html(published, path, title=title, plots=plots)
-        own: Reading = {"random_sample": stated.random_sample, "cluster": stated.cluster or "input"}
-        reading = own | reading
-    loaded, sections = load(sources, ratings, **reading), []
+        sampling: Reading = {"random_sample": stated.random_sample}
+        reading = sampling | {"cluster": stated.cluster or "input"} | reading
+    loaded, sections, audited = load(sources, ratings, **reading), [], None
     if stated:
         # Named as a keyword, a judge must be in the data. One from a claim's file need not be.
         judge = stated.judge if stated is claim and not stated.published else None
         audited = audit(loaded, claim=stated, judge=judge, draws=draws, seed=seed)
         sections.append(section_of(audited))
         loaded = loaded.under(stated.added_to(loaded.config))
-    ranked = rank(loaded, dimensions=dimensions, draws=draws, seed=seed)
+    ranked = rank(loaded, dimensions=dimensions, usable_at=usable_at, draws=draws, seed=seed)
     sections += [section_of(ranked), *_agreement(loaded, by, dimensions, draws, seed)]
     evidence = gather(loaded, loaded.source.runs, data, reading.get("columns") or {})
     sections += filter(None, [accounts.defects_section(evidence)])
     closing = [
-        accounts.coverage_section(ranked),
+        accounts.coverage_section(loaded, dimensions),
         accounts.provenance_section(evidence, loaded, sources, ratings),
     ]
     page = Page(
@@ -134,6 +135,7 @@ def write_report(
         loaded,
         evidence,
         dimensions=dimensions,
+        audited=audited,
         images=images,
         seed=seed,
         progress=progress,
@@ -152,8 +154,13 @@ def _write_with_gallery(
     page: Page, path: Path, plots: StrPath | None, max_mb: float, fill: Callable[..., Gallery]
 ) -> Report:
     """`fill` makes the gallery, given the `room` that the rest of the page leaves."""
-    room = int(max_mb * 1e6) - len((opening(page) + ending()).encode(errors="replace"))
-    gallery = fill(room=room - _NOTES_BYTES)
+    least = len((opening(page) + ending()).encode(errors="replace")) + _NOTES_BYTES
+    if least > max_mb * 1e6:
+        raise InputError(
+            f"The report takes {math.ceil(least / 1e4) / 100:g} MB before its gallery, which is "
+            f"more than --max-mb {max_mb:g}. Raise it, or choose a --judge or a --dimension."
+        )
+    gallery = fill(room=int(max_mb * 1e6) - least)
     sections = [replace(s, notes=gallery.notes) if s is _GALLERY else s for s in page.sections]
     written = _write(replace(page, sections=sections), path, plots, gallery.json)
     return replace(written, gallery_inputs=gallery.inputs)
@@ -186,7 +193,7 @@ def _facts(loaded: ScoreSet) -> list[str]:
     raters = {name for each in loaded.ratings.values() for name in each.raters}
     things: dict[str, Sized] = {"input": loaded.inputs, "system": loaded.systems}
     things |= {"item": loaded.items, "judge": loaded.scorers, "rater": raters}
-    return [count(len(found), noun) for noun, found in things.items() if len(found)]
+    return [count(len(each), noun) for noun, each in things.items() if len(each)]
 
 
 def _resampling(draws: int, seed: int) -> list[str]:

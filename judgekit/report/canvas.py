@@ -2,8 +2,11 @@
 
 import base64
 import io
+import os
 import re
+import textwrap
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,30 +62,64 @@ class Plot:
     def url(self) -> str:
         return data_url("image/svg+xml", self.render("svg"))
 
-    def render(self, format: Literal["svg", "pdf"]) -> bytes:
+    def render(self, format: Literal["svg", "pdf"], *, alone: bool = False) -> bytes:
+        """A plot that stands `alone` carries the title and the key that a page sets around it."""
         out = io.BytesIO()
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
             figure = Figure(self.size, layout="constrained")
+            if alone:
+                self._add_words(figure)
             self.draw(figure.add_subplot())
             figure.savefig(out, format=format, metadata=_UNDATED[format])
         return out.getvalue()
+
+    def _add_words(self, figure: Figure) -> None:
+        width, height = self.size
+        title = textwrap.wrap(_printable(self.title), int(width * 11.5))
+        key = textwrap.wrap(_printable(self.caption), int(width * 16.5))
+        figure.suptitle("\n".join(title), x=0.01, ha="left", size=9, weight="bold")
+        figure.supxlabel("\n".join(key), x=0.01, ha="left", size=7)
+        figure.set_figheight(height + 0.15 + 0.16 * len(title) + 0.12 * len(key))
 
 
 def data_url(mime: str, content: bytes) -> str:
     return f"data:{mime};base64,{base64.b64encode(content).decode()}"
 
 
+def _printable(text: str) -> str:
+    """Without the characters that XML forbids."""
+    return "".join(sign if sign.isprintable() else " " for sign in text)
+
+
 def label(text: str, longest: int = _LONGEST_LABEL) -> str:
-    """A name that fits beside an axis, without the characters that XML forbids."""
-    text = "".join(sign if sign.isprintable() else " " for sign in text)
+    """A name that fits beside an axis."""
+    text = _printable(text)
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
+def labels(names: Iterable[str], longest: int = _LONGEST_LABEL) -> list[str]:
+    """As `label`, but names that would look alike keep the part in which they differ."""
+    whole = list(map(_printable, names))
+    short = {name: label(name, longest) for name in whole}
+    for text in set(short.values()):
+        alike = [name for name in short if short[name] == text]
+        if len(alike) > 1:
+            same = len(os.path.commonprefix(alike))  # noqa: RUF071  # names, not paths
+            start = max(0, same - longest // 2)
+            short |= {name: _excerpt(name, start, start + longest - 2) for name in alike}
+    uses = Counter(short.values())
+    return [short[name] if uses[short[name]] == 1 else name for name in whole]
+
+
+def _excerpt(text: str, start: int, end: int) -> str:
+    return f"{'…' if start else ''}{text[start:end]}{'…' if end < len(text) else ''}"
+
+
 def width_for(names: Iterable[str]) -> float:
     """In inches: one column, and more where long names would squeeze the axes."""
-    widths = (sum(1 + (not sign.isascii()) for sign in label(name)) for name in names)
+    widths = (sum(1 + (not sign.isascii()) for sign in name) for name in labels(names))
     return 3.6 + 0.07 * max(0, max(widths, default=0) - _USUAL_LABEL)
 
 
@@ -91,5 +128,5 @@ def save_plots(plots: Iterable[Plot], folder: Path) -> list[Path]:
     for number, plot in enumerate(plots, 1):
         for format in ("svg", "pdf"):
             written.append(folder / f"{number:02}-{plot.name}.{format}")
-            write_atomic(written[-1], plot.render(format))
+            write_atomic(written[-1], plot.render(format, alone=True))
     return written

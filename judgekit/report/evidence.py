@@ -1,5 +1,6 @@
 """What the sources hold beyond their scores: rationales, defects, pictures and run records."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,13 @@ import pandas as pd
 from judgekit.analysis.critique.defects import DefectRates, defect_rates
 from judgekit.analysis.loading.scoreset import SCORER, ScoreSet
 from judgekit.analysis.loading.sources import MODEL, ScoreRows
-from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, Needs, Role
+from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, Item, Needs, Role
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
 from judgekit.media.images import ImageSource, source_at
 from judgekit.runs import Run
 from judgekit.schema import ITEM, ItemKey
+from judgekit.text import count
 
 _COLUMNS = [*ITEM, "judge", "dimension", "repeat", "run", "status", "rationale", "defects"]
 _COLUMNS += ["details", "served_model", "readout", "rubric", "protocol", "model"]
@@ -23,8 +25,8 @@ _ANY_PICTURES = Needs({role: Role(0, 16) for role in (PERSON, GARMENT, REFERENCE
 @dataclass(frozen=True)
 class Located:
     source: ImageSource
-    sha256: str = ""
-    """What it was when a judge saw it."""
+    versions: frozenset[str] = frozenset()
+    """Its SHA-256 in each run that saw it. With two, no one picture goes with the scores."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,40 +50,60 @@ def gather(
     rows = scores.source.with_prose()
     rows = rows.assign(judge=rows[SCORER], model=rows[MODEL])
     rows = rows.reindex(columns=_COLUMNS).astype("str").fillna("").reset_index(drop=True)
-    pictures, texts = _shown(runs, scores.source, data, columns)
+    notes: list[str] = []
+    listed = {} if data is None else _listed(scores, data, columns, notes)
+    pictures, texts = _shown(runs, scores.source, listed)
     try:
         defects = defect_rates(rows) if (rows["defects"] != "").any() else []
     except InputError as error:
         # Another tool's table may use that column's name for something else.
-        note = f"Defects are left out. {error}"
-        return SourceDetails(runs, rows.assign(defects=""), pictures, texts, [], (note,))
-    return SourceDetails(runs, rows, pictures, texts, defects, ())
+        notes.append(f"Defects are left out. {error}")
+        rows, defects = rows.assign(defects=""), []
+    return SourceDetails(runs, rows, pictures, texts, defects, tuple(notes))
+
+
+def _listed(
+    scores: ScoreSet, data: DataSource, columns: Mapping[str, str], notes: list[str]
+) -> dict[ItemKey, Item]:
+    """The items of `data`, under the names that the scores give them."""
+    known = {k: v for k, v in columns.items() if k in (*ITEM, *_ANY_PICTURES.images, "result")}
+    items = load_dataset(data, _ANY_PICTURES, columns=known).items
+    listed = {scores.source.key_of((each.input, each.system), each.fields): each for each in items}
+    scored = list(scores.items[ITEM].itertuples(index=False, name=None))
+    if lacking := [key for key in scored if key not in listed]:
+        note = (
+            f"--data has no pictures for {len(lacking):,} of {count(len(scored), 'item')}, such "
+            f"as input {lacking[0][0]!r} of system {lacking[0][1]!r}."
+        )
+        if listed and len(lacking) == len(scored):
+            name, system = next(iter(listed))
+            note += f" It begins with input {name!r} of system {system!r}. Name the items alike."
+        notes.append(note)
+    return listed
 
 
 def _shown(
-    runs: Sequence[Run], source: ScoreRows, data: DataSource | None, columns: Mapping[str, str]
+    runs: Sequence[Run], source: ScoreRows, listed: Mapping[ItemKey, Item]
 ) -> tuple[dict[ItemKey, dict[str, list[Located]]], dict[ItemKey, dict[str, str]]]:
-    pictures: dict[ItemKey, dict[str, list[Located]]] = {}
+    places: dict[tuple[ItemKey, str], Sequence[ImageSource]] = {}
+    versions: dict[tuple[ItemKey, str, int], set[str]] = defaultdict(set)
     texts: dict[ItemKey, dict[str, str]] = {}
-    hashes: dict[tuple[ItemKey, str, int], str] = {}
     for run in runs:
         read = {name for judge in run.judges.values() for name in judge.texts} | {"prompt"}
         for item_key, entry in run.items.items():
             key = source.key_of(item_key, {**entry.fields, "run": run.folder.resolve().name})
             texts.setdefault(key, {}).update({k: v for k, v in entry.fields.items() if k in read})
             for role, images in entry.images.items():
-                located = [Located(source_at(e.source), e.sha256) for e in images if e.source]
-                pictures.setdefault(key, {})[role] = located
-                hashes |= {(key, role, at): each.sha256 for at, each in enumerate(images)}
-    if data is not None:
-        known = {k: v for k, v in columns.items() if k in (*ITEM, *_ANY_PICTURES.images, "result")}
-        for item in load_dataset(data, _ANY_PICTURES, columns=known).items:
-            key = source.key_of((item.input, item.system), item.fields)
-            if prompt := item.fields.get("prompt"):
-                texts.setdefault(key, {}).setdefault("prompt", prompt)
-            for role, sources in item.images.items():
-                pictures.setdefault(key, {})[role] = [
-                    Located(each, hashes.get((key, role, at), ""))
-                    for at, each in enumerate(sources)
-                ]
+                places[key, role] = [source_at(each.source) for each in images if each.source]
+                for at, each in enumerate(images):
+                    versions[key, role, at].add(each.sha256)
+    for key, item in listed.items():
+        if prompt := item.fields.get("prompt"):
+            texts.setdefault(key, {}).setdefault("prompt", prompt)
+        places |= {(key, role): sources for role, sources in item.images.items() if sources}
+    pictures: dict[ItemKey, dict[str, list[Located]]] = {}
+    for (key, role), sources in places.items():
+        pictures.setdefault(key, {})[role] = [
+            Located(each, frozenset(versions[key, role, at])) for at, each in enumerate(sources)
+        ]
     return pictures, texts

@@ -13,12 +13,13 @@ import pandas as pd
 from pydantic import ValidationError
 
 from judgekit.aliases import Progress
+from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.critique.defects import parse_defects
 from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.datasets.items import RESULT
 from judgekit.report.evidence import Located, SourceDetails
 from judgekit.report.page import embedded_json
-from judgekit.report.selection import by_interest, disagreement
+from judgekit.report.selection import by_interest, disagreement, opening_score
 from judgekit.report.thumbnails import Thumbnails, identity, side_for
 from judgekit.runs.records import HeatMap, Stored
 from judgekit.schema import ANY_DIMENSION, ITEM, ItemKey
@@ -50,6 +51,7 @@ def build_gallery(
     *,
     room: int,
     dimensions: Sequence[str] = (),
+    audited: AuditResult | None = None,
     images: bool = True,
     seed: int = 0,
     progress: Progress | None = None,
@@ -63,7 +65,8 @@ def build_gallery(
         order = by_interest(scores, cards.measures, cards.with_defects(), seed)
         rows = {number: cards.of_input[number] for number in order}
     distinct = {identity(e) for items in rows.values() for at in items for e in cards.pictures(at)}
-    shown, used = {}, len(embedded_json(cards.legend()))
+    legend = cards.legend() | {"first": opening_score(scores, cards.measures, audited)}
+    shown, used = {}, len(embedded_json(legend))
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         thumbnails = Thumbnails(side_for(len(distinct), room), pool)
         for number, items in rows.items():
@@ -79,7 +82,7 @@ def build_gallery(
                 progress("Filling the gallery", len(shown), len(scores.inputs))
     notes = _notes(len(rows), len(shown), thumbnails, hidden=bool(evidence.pictures) and not images)
     entries = [shown[number] for number in sorted(shown)]
-    data = {**cards.legend(), "inputs": entries, "pictures": thumbnails.urls}
+    data = {**legend, "inputs": entries, "pictures": thumbnails.urls}
     return Gallery(embedded_json(data), len(shown), notes)
 
 
@@ -94,10 +97,8 @@ class _Cards:
         self.of_input = defaultdict(list)
         for at, number in enumerate(scores.place[0].tolist()):
             self.of_input[number].append(at)
-        self.measures: list[ScoreColumn] = []
-        for name in scores.dimensions(dimensions):
-            self.measures += scores.judged(name)
-            self.measures += [scores.ratings[name].mos] if name in scores.ratings else []
+        chosen = scores.dimensions(dimensions)
+        self.measures = [column for name in chosen for column in scores.columns(name)]
         self._scores = _rounded([each.values for each in self.measures], 6)
         self._gaps = _rounded([disagreement(scores, each) for each in self.measures], 0)
         told = {name for texts in evidence.texts.values() for name in texts}
@@ -115,7 +116,7 @@ class _Cards:
         return {"measures": list(map(_described, self.measures)), "slices": list(self._slices)}
 
     def pictures(self, at: int) -> list[Located]:
-        return [each for own in self._pictures.get(self.keys[at], {}).values() for each in own]
+        return [each for role in self._pictures.get(self.keys[at], {}).values() for each in role]
 
     def with_defects(self) -> list[list[int]]:
         items = defaultdict(list)
@@ -127,12 +128,12 @@ class _Cards:
     def entry(self, items: Sequence[int], thumbnails: Thumbnails) -> dict[str, Any]:
         roles: dict[str, Sequence[Located]] = {}
         for at in items:
-            found = self._pictures.get(self.keys[at], {})
-            roles |= {role: own for role, own in found.items() if not roles.get(role)}
+            by_role = self._pictures.get(self.keys[at], {})
+            roles |= {role: images for role, images in by_role.items() if not roles.get(role)}
         given = [
-            (role + f" {number}" * (len(own) > 1), thumbnails.places[identity(each)])
-            for role, own in roles.items()
-            for number, each in enumerate(own if role != RESULT else (), 1)
+            (f"{role} {number}" if len(images) > 1 else role, thumbnails.places[identity(each)])
+            for role, images in roles.items()
+            for number, each in enumerate(images if role != RESULT else (), 1)
         ]
         return {
             "input": self.keys[items[0]][0],
@@ -219,7 +220,9 @@ def _overviews(rows: pd.DataFrame) -> Mapping[ItemKey, Mapping[str, dict[str, An
 
 def _notes(inputs: int, shown: int, thumbnails: Thumbnails, hidden: bool) -> tuple[str, ...]:
     notes = []
-    if shown < inputs:
+    if not shown:
+        notes.append("The gallery is empty, since not one input fits in the file. Raise --max-mb.")
+    elif shown < inputs:
         notes.append(
             f"To keep the file small, the gallery shows a selection: {shown:,} of "
             f"{count(inputs, 'input')}. Random ones take turns with the worst, the "
@@ -227,9 +230,10 @@ def _notes(inputs: int, shown: int, thumbnails: Thumbnails, hidden: bool) -> tup
             "search only this selection. Every figure outside the gallery uses all the data."
         )
     problems = Counter(why for why in thumbnails.places.values() if isinstance(why, str))
-    notes += [
-        f"The gallery lacks {count(number, 'picture')}: {why}."
-        + " If the images have moved, give their manifest with --data." * ("not exist" in why)
-        for why, number in problems.most_common(3)
-    ]
-    return (*notes, *["Pictures were left out of this report on request."] * hidden)
+    for why, number in problems.most_common(3):
+        notes.append(f"The gallery lacks {count(number, 'picture')}: {why}.")
+        if "not exist" in why:
+            notes[-1] += " If the images have moved, give their manifest with --data."
+    if hidden:
+        notes.append("Pictures were left out of this report on request.")
+    return tuple(notes)

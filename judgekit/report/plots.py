@@ -17,7 +17,7 @@ from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.analysis.rank.result import CIRCULAR, Ranking, Standing, circular_mark
 from judgekit.output.results import EstimateCell
-from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, width_for
+from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, labels, width_for
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
 from judgekit.text import count
@@ -55,7 +55,7 @@ def _intervals(
                 axes.plot(estimate.value, at, **style)
         if zero:
             axes.axvline(0, color=INK, lw=0.7, zorder=1)
-        axes.set_yticks(range(len(rows)), [label(row.name) for row in rows])
+        axes.set_yticks(range(len(rows)), labels(row.name for row in rows))
         axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=axis)
         axes.margins(x=0.08)
         axes.locator_params(axis="x", nbins=4)
@@ -159,8 +159,8 @@ def matrix_plot(pairs: Sequence[JudgePair]) -> Plot:
             value = grid[row, column]
             colour = "white" if abs(value) > 0.6 else INK
             axes.text(column + 0.5, row + 0.5, f"{value:.2f}", c=colour, ha="center", va="center")
-        axes.set_xticks(np.arange(len(columns)) + 0.5, map(label, columns), rotation=35, ha="right")
-        axes.set_yticks(np.arange(len(rows)) + 0.5, map(label, rows))
+        axes.set_xticks(np.arange(len(columns)) + 0.5, labels(columns), rotation=35, ha="right")
+        axes.set_yticks(np.arange(len(rows)) + 0.5, labels(rows))
         axes.invert_yaxis()
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
@@ -168,10 +168,10 @@ def matrix_plot(pairs: Sequence[JudgePair]) -> Plot:
     width = width_for([*rows, *columns])
     size = (width + 0.42 * max(0, len(columns) - 5), 0.6 * width - 1.2 + 0.32 * len(rows))
     title = f"Judge against judge on {pairs[0].dimension}"
-    return Plot(title, "SROCC. The intervals are in the table.", draw, size)
+    return Plot(title, "Each cell is an SROCC, from -1 (red) to 1 (blue).", draw, size)
 
 
-def peer_line_plot(test: Overlap) -> Plot:
+def peer_line_plot(test: Overlap, dimension: str | None) -> Plot:
     *peers, suspect = test.positions
     across = np.array([each.by_reference for each in test.positions])
 
@@ -193,7 +193,8 @@ def peer_line_plot(test: Overlap) -> Plot:
         f"{test.system} (diamond) stands {excess} SD from the "
         f"line through its peers: {'flagged' if test.flagged else 'not flagged'}. 90% interval."
     )
-    return Plot(f"Peer line of {test.judge} for {test.system}", caption, draw, (3.8, 3.2))
+    title = f"Peer line of {test.judge} for {test.system} on {dimension}"
+    return Plot(title, caption, draw, (3.8, 3.2))
 
 
 def _name_points(axes: Axes, test: Overlap, line: Callable[[float], float]) -> None:
@@ -202,14 +203,13 @@ def _name_points(axes: Axes, test: Overlap, line: Callable[[float], float]) -> N
         figure.draw_without_rendering()
     points = [(each.by_reference, each.by_judge) for each in test.positions]
     dots, taken = axes.transData.transform(points), list[Bbox]()
-    for each, (x, y) in reversed(list(zip(test.positions, points, strict=True))):
+    names = labels((each.system for each in test.positions), 24)
+    for each, text, (x, y) in reversed(list(zip(test.positions, names, points, strict=True))):
         colour = VERMILION if each.system == test.system else INK
         for right, up in sorted(_SIDES, key=lambda side: (side[1] > 0) != (y > line(x))):
             style: dict[str, Any] = {"size": 7.5, "color": colour, "in_layout": False}
             style |= {"ha": "left" if right > 0 else "right", "va": "bottom" if up > 0 else "top"}
-            name = axes.annotate(
-                label(each.system, 24), (x, y), (right, up), "data", "offset points", **style
-            )
+            name = axes.annotate(text, (x, y), (right, up), "data", "offset points", **style)
             box = name.get_window_extent()
             inside = axes.bbox.x0 <= box.x0 and box.x1 <= axes.bbox.x1 + 4
             if inside and not box.count_overlaps(taken) and not box.padded(3).count_contains(dots):
@@ -236,6 +236,6 @@ def leads_plot(audit: AuditResult) -> Plot | None:
         caption += " Filled circle: decides the verdict."
     if any(row.mark == "circular" for row in rows):
         caption += f" {_CIRCULAR}"
-    title = f"Lead of {audit.system} over {audit.deciding_baseline}"
+    title = f"Lead of {audit.system} over {audit.deciding_baseline} on {audit.dimension}"
     axis = "Lead, in SDs of the difference"
     return _intervals(title, caption, rows, axis, zero=True) if rows else None

@@ -31,7 +31,7 @@ def section_of(result: Result) -> Section:
     else:
         name, parts = "results", [SectionPart(tables=result.tables())]
     said = {title: lines for title, lines in result.explanation().items() if lines}
-    return Section(name, name.capitalize(), parts, result.conclusion, said, result.notes, verdict)
+    return Section(name, result.heading, parts, result.conclusion, said, result.notes, verdict)
 
 
 def _ranking(result: RankResult) -> list[SectionPart]:
@@ -71,5 +71,6 @@ def _agreement(result: AgreementResult) -> list[SectionPart]:
 
 def _audit(result: AuditResult) -> list[SectionPart]:
     tests = [test for test in result.overlap if test.positions and (test.named or test.flagged)]
-    figures = [plots.leads_plot(result), *map(plots.peer_line_plot, tests)]
+    lines = (plots.peer_line_plot(test, result.dimension) for test in tests)
+    figures = [plots.leads_plot(result), *lines]
     return [SectionPart("", [figure for figure in figures if figure], result.tables())]

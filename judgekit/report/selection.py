@@ -6,20 +6,41 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
+from judgekit.analysis.audit.result import AuditResult
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
 from judgekit.stats.arrays import Floats
 
 
 def disagreement(scores: ScoreSet, judge: ScoreColumn) -> Floats | None:
-    """Each item's percentile by the judge less its percentile by people, where it has both."""
+    """Each item's percentile by the judge less its percentile by people, where it has both.
+
+    Tied scores share a range of percentiles, and the gap is that between the two ranges. So there
+    is none where both give their lowest score, however often each does.
+    """
     ratings = scores.ratings.get(judge.dimension)
     if ratings is None or ratings.mos is judge:
         return None
     both = pd.DataFrame({"judge": judge.oriented, "people": ratings.mos.oriented}).dropna()
     if len(both) < 2:
         return None
-    ranks = 100 * both.rank(pct=True).reindex(range(len(scores.items)))
-    return np.asarray(ranks["judge"] - ranks["people"])
+    lowest, highest = (100 * both.rank(method=end, pct=True) for end in ("min", "max"))
+    above = (lowest["judge"] - highest["people"]).clip(lower=0)
+    below = (lowest["people"] - highest["judge"]).clip(lower=0)
+    return np.asarray((above - below).reindex(range(len(scores.items))))
+
+
+def opening_score(
+    scores: ScoreSet, measures: Sequence[ScoreColumn], audited: AuditResult | None
+) -> int:
+    """Which of `measures` a gallery starts on: the claim's, else the first with ratings."""
+
+    def merit(at: int) -> tuple[bool, bool, bool]:
+        column = measures[at]
+        claimed = audited is not None and column.scorer == audited.judge != PEOPLE
+        on_dimension = audited is not None and column.dimension == audited.dimension
+        return claimed, on_dimension, disagreement(scores, column) is not None
+
+    return max(range(len(measures)), key=merit)
 
 
 def by_interest(

@@ -21,7 +21,7 @@ def side_for(pictures: int, room: int) -> int:
 
 def identity(picture: Located) -> object:
     source = picture.source
-    return picture.sha256 or (source if isinstance(source, Path | Embedded) else id(source))
+    return picture.versions or (source if isinstance(source, Path | Embedded) else id(source))
 
 
 class Thumbnails:
@@ -39,10 +39,12 @@ class Thumbnails:
                 self.urls.append(data_url("image/webp", made))
 
     def _encode(self, located: Located) -> bytes | str:
+        if len(located.versions) > 1:
+            return "the runs saw different versions of the image"
         out = io.BytesIO()
         try:
             picture = open_image(located.source)
-            if located.sha256 not in ("", picture.sha256):
+            if located.versions and picture.sha256 not in located.versions:
                 return "the image has changed since it was scored"
             picture.view(self.side).pil().save(out, "WEBP", quality=78, method=2)
         except BadImage as error:

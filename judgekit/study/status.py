@@ -52,6 +52,7 @@ class RaterStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class StudyStatus(Result):
+    heading = "Study status"
     design: StudyDesign
     inputs: int
     inputs_finished: int

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 from judgekit.report.api import write_report
@@ -12,6 +13,11 @@ LIGHTNESS = """() => {
     pen.drawImage(document.querySelector("#results img"), 0, 0);
     return pen.getImageData(0, 0, 1, 1).data[0];
 }"""
+LINES_OF_PARTS = """(cell) => [...cell.childNodes].filter((node) => node.data).map((node) => {
+    const range = new Range();
+    range.selectNode(node);
+    return range.getClientRects().length;
+})"""
 
 
 def shown(page):
@@ -102,3 +108,42 @@ def test_hostile_text_stays_text_and_the_page_fits_a_phone(browser, scores, tmp_
         page.click(".open")
         assert f"Defect: {HOSTILE}" in page.inner_text("#zoom-text")
         assert page.locator("img[src=x]").count() == 0
+
+
+def test_on_a_phone_the_zoom_steps_through_the_list_and_back_closes_it(
+    browser, scores, data, tmp_path
+):
+    write_report(scores, data=data, to="r.html")
+    phone = {"viewport": {"width": 360, "height": 600}}
+    with watched(browser, (tmp_path / "r.html").as_uri(), **phone) as page:
+        for words, cards in [("blur", 1), ("dress", 18), ("", 30)]:
+            page.fill("#search", words)
+            assert len(shown(page)) == cards
+        page.select_option("#system", "sys_beta")
+        page.click(".open")
+        assert page.locator("#zoom-text p").first.bounding_box()["y"] < 600 - 20
+        page.keyboard.press("ArrowRight")
+        assert page.inner_text("#zoom-title") == "sys_beta, input 001"
+        page.go_back()
+        page.wait_for_selector("#zoom", state="hidden")
+        page.click(".card .frame")
+        page.click("#zoom-close")
+        page.wait_for_function("() => history.state === null")
+        assert shown(page)[0] == "000 sys_beta"
+
+
+def test_paper_gets_every_table_and_whole_rationales(browser, scores, tmp_path):
+    names = {"sys_beta": "finetuned_dresscode_warmup_checkpoint_final"}
+    both = pd.concat(
+        scores.replace(names).assign(dimension=name, rationale=f"On {name}. " * 60)
+        for name in ("overall", "fit")
+    )
+    write_report(both, to="r.html", draws=100)
+    phone = {"viewport": {"width": 360, "height": 600}}
+    with watched(browser, (tmp_path / "r.html").as_uri(), **phone) as page:
+        parts = page.locator("tbody th", has_text="finetuned").first.evaluate(LINES_OF_PARTS)
+        assert parts == [1] * 5
+        page.emulate_media(media="print")
+        assert page.locator("table:visible").count() == page.locator("table").count()
+        assert page.locator(".why").first.evaluate("why => why.scrollHeight == why.clientHeight")
+        assert "On fit." in page.inner_text(".card")

@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from judgekit.analysis.audit.claims import Claim
 from judgekit.analysis.audit.compute import audit
 from judgekit.analysis.rank.compute import rank
 from judgekit.report.api import write_html, write_report
+from judgekit.report.canvas import labels
 from judgekit.report.sections import section_of
 from judgekit.scoring.api import score
 from tests.standins import Answer, StandIn
@@ -109,6 +111,9 @@ def test_an_audit_has_its_plots_and_they_are_saved_for_papers(examples):
     leads, pdf, peers, _ = (each.read_bytes() for each in written.plots)
     assert "reward-judge†" in ElementTree.fromstring(leads).itertext()
     assert "tuned" in ElementTree.fromstring(peers).itertext()
+    words = " ".join(" ".join(ElementTree.fromstring(leads).itertext()).split())
+    assert "Lead of tuned over" in words and f"on {audited.dimension}" in words
+    assert "Circular judge." in words
     assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
     assert f"Claim: {audited.verdict}" in text_of("audit.html")
 
@@ -130,6 +135,7 @@ def test_any_name_can_be_plotted(scores):
     [
         (["--to", "scores.csv"], "end scores.csv in .html"),
         (["--max-mb", "nan"], "positive number"),
+        (["--max-mb", "0.01"], "before its gallery"),
         (["--by", "colour"], "no slice 'colour'"),
         (["--claim-judge", "critic"], "go with --audit"),
         (["--audit", "sys_beta", "--claim-judge", "critc"], "Did you mean 'critic'"),
@@ -171,6 +177,7 @@ def test_an_analysis_without_plots_writes_its_tables(cli, scores):
     said = cli("compare", "scores.csv", "--json", "--html", "a.html")
     assert json.loads(said.stdout)["conclusion"] in html.unescape(text_of("a.html"))
     assert "<table" in Path("a.html").read_text("utf-8")
+    assert "<title>Head-to-head comparison</title>" in Path("a.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("flag", "fix"), [("--html", "end a.txt in .html"), ("--to", "End it in")])
@@ -178,3 +185,52 @@ def test_a_mistyped_file_name_is_refused_before_any_work(cli, flag, fix):
     said = cli("rank", "absent.csv", flag, "a.txt")
     assert said.exit_code == 2
     assert fix in said.stderr
+
+
+def test_a_replaced_result_is_never_shown_beside_its_old_score(gallery_of):
+    data = write_data("small", inputs=1)
+    with StandIn() as server:
+        url = server.url_for("compatible")
+        for name in ("old", "new"):
+            score(data, judge=f"compatible:{name}", rubric="vton_v1", base_url=url, out=name)
+            Image.new("RGB", (72, 96)).save(data / "0.jpg")
+    write_report(["old", "new"], to="r.html", judges="compatible:old", dimensions="fit")
+    replaced, kept, _ = gallery_of("r.html")["inputs"][0]["results"]
+    assert replaced["picture"] == "the runs saw different versions of the image"
+    assert isinstance(kept["picture"], int)
+
+
+def test_tied_scores_are_no_disagreement_and_the_gallery_starts_on_one_that_matters(gallery_of):
+    items = pd.DataFrame({"input": list("abcde") * 2, "system": ["s"] * 5 + ["t"] * 5})
+    ratings = items.assign(dimension="fit", score=[0] * 8 + [1, 2])
+    judged = items.assign(score=[0, 0, 1, 1, 1, 1, 1, 2, 3, 0])
+    scores = pd.concat(
+        judged.assign(judge=j, dimension=d) for d in ("overall", "fit") for j in "xy"
+    )
+    for claim, judge in [(None, "x"), (Claim(system="t", judge="y", dimension="fit"), "y")]:
+        write_report(scores, ratings, to="r.html", claim=claim, draws=100)
+        gallery = gallery_of("r.html")
+        first = gallery["measures"][gallery["first"]]
+        assert (first["scorer"], first["dimension"]) == (judge, "fit")
+    results = [result for entry in gallery["inputs"] for result in entry["results"]]
+    gaps = [each["gaps"][gallery["first"]] for each in results]
+    assert (gaps[0::2], gaps[1::2]) == ([0] * 5, [0, 0, 10, 10, -70])
+
+
+def test_long_names_keep_what_tells_them_apart():
+    name = (
+        "catvton_flux_finetuned_dresscode_{}_bs32_warmup500_steps20000_ema_fp16_{}_final_weights_v2"
+    )
+    short = labels([name.format("lr1e-4", 1), name.format("lr5e-5", 1), "plain"])
+    assert ("lr1e-4" in short[0], "lr5e-5" in short[1], short[2]) == (True, True, "plain")
+    assert max(map(len, short)) <= 40
+    assert len(set(labels(name.format(rate, seed) for rate in "ab" for seed in "12"))) == 4
+
+
+def test_items_are_counted_once_and_data_that_match_none_are_pointed_out(cli, scores, data):
+    scores.iloc[:-1].assign(input="x" + scores["input"]).to_csv("scores.csv", index=False)
+    said = cli("report", "scores.csv", "--data", data, "--usable-at", 3, "--to", "r.html")
+    assert "no pictures for 35 of 35 items" in said.stderr
+    text = text_of("r.html")
+    assert "critic overall 35 35 0 0 0 0" in text and "1 combination of an input" in text
+    assert "Usable: 3 or better" in text

@@ -105,6 +105,7 @@ _WEAK = "!"
 
 @dataclass(frozen=True, kw_only=True)
 class AgreementResult(Result):
+    heading = "Agreement"
     agreement: tuple[Agreement, ...]
     """Over all items. With several judges, the last of each dimension is their `panel`."""
     differences: tuple[Difference, ...]

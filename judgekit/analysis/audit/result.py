@@ -72,6 +72,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class AuditResult(Result):
+    heading = "Audit"
     verdict: Verdict
     evidence: EvidenceKind
     circular: bool | None

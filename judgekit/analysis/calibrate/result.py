@@ -56,6 +56,7 @@ class Gate:
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationResult(Result):
+    heading = "Calibration"
     agreement: tuple[Agreement, ...]
     """For each dimension: inputs held out, systems held out, then the judges, best first."""
     validation: tuple[Validation, ...]

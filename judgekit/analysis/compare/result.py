@@ -66,6 +66,7 @@ def _percent(estimate: Estimate | None, mark: str = "") -> EstimateCell:
 
 @dataclass(frozen=True, kw_only=True)
 class CompareResult(Result):
+    heading = "Head-to-head comparison"
     contests: tuple[Standings, ...]
 
     def tables(self) -> list[Table]:

@@ -18,6 +18,7 @@ LABEL_SOURCE = "model-labelled"
 
 @dataclass(frozen=True, kw_only=True)
 class Critiques(Result):
+    heading = "Critiques"
     label_source: str = LABEL_SOURCE
     judge: str
     model: str

@@ -164,6 +164,11 @@ class ScoreSet:
     def judged(self, dimension: str) -> list[ScoreColumn]:
         return [each for each in self.measures if each.dimension == dimension]
 
+    def columns(self, dimension: str) -> list[ScoreColumn]:
+        """The judges' scores, then people's MOS if there is one."""
+        people = [self.ratings[dimension].mos] if dimension in self.ratings else []
+        return [*self.judged(dimension), *people]
+
     def slice(self, column: str) -> "pd.Series[str]":
         return slice_of(self.items, column, self.unsteady)
 

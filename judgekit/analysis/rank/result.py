@@ -139,6 +139,7 @@ class Ranking:
 
 @dataclass(frozen=True, kw_only=True)
 class RankResult(Result):
+    heading = "Ranking"
     rankings: tuple[Ranking, ...]
     """By dimension, then group, then scorer, with people first."""
     by_rater: tuple[Ranking, ...]

@@ -102,6 +102,7 @@ class Diagnosis:
 
 @dataclass(frozen=True, kw_only=True)
 class WatchResult(Result):
+    heading = "Training watch"
     alarm: bool | None
     """Whether held-out evidence fell while the reward rose. `None` where the data cannot tell."""
     alarm_step: Step | None

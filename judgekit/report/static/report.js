@@ -1,5 +1,5 @@
 
-// The gallery, and two small helps for the rest of the page. All text goes in as text.
+// The gallery, and a few small helps for the rest of the page. All text goes in as text.
 
 const $ = (id) => document.getElementById(id);
 const PAGE = 10;
@@ -17,11 +17,16 @@ const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${numbe
 const spoken = (name) => name.replaceAll("_", " ");
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
+// A long name breaks at its joints, not inside a word.
+const jointed = (name) =>
+  /\S{17}/.test(name) ? name.split(/(?<=[_/:+])/).flatMap((part) => [part, element("wbr")]) : [name];
+
+for (const cell of document.querySelectorAll("th")) cell.replaceChildren(...jointed(cell.textContent));
 for (const plot of document.querySelectorAll(".plot")) {
   plot.querySelector("a").href = plot.querySelector("img").src;
 }
 addEventListener("beforeprint", () => {
-  const folded = document.querySelectorAll("details.part:not([open])");
+  const folded = document.querySelectorAll("details:not([open])");
   folded.forEach((part) => (part.open = true));
   addEventListener("afterprint", () => folded.forEach((part) => (part.open = false)), { once: true });
 });
@@ -40,7 +45,7 @@ const ORDERS = {
 const oriented = (result, at) => result.scores[at] && result.scores[at] * data.measures[at].sign;
 const negated = (value) => value && -value;
 
-const wanted = { measure: 0, order: "input", system: null, defect: null, text: "", slices: [], marks: "all" };
+const wanted = { measure: data?.first, order: "input", system: null, defect: null, text: "", slices: [], marks: "all" };
 let matching = [], zoomed;
 
 // `choices` are pairs of a value and its label. A menu with nothing to choose is left out.
@@ -61,12 +66,26 @@ function filter(id, label, values, choose) {
   if (choices.length > 1 || id === "defect") menu(id, label, [[null, "All"], ...choices], choose);
 }
 
+const isRated = (at) => data.inputs.some((entry) => entry.results.some((result) => result.gaps[at] !== null));
+const firstRated = () => data.measures.findIndex((_, at) => isRated(at));
+
+function chooseMeasure(at) {
+  wanted.measure = at;
+  if ($("measure")) $("measure").selectedIndex = at;
+}
+
+function chooseOrder(name) {
+  wanted.order = name;
+  if (name === "disputed" && !isRated(wanted.measure)) chooseMeasure(firstRated());
+}
+
 function buildControls() {
   const results = data.inputs.flatMap((entry) => entry.results);
-  const disputed = results.some((result) => result.gaps.some((gap) => gap !== null));
+  const disputed = firstRated() >= 0;
   const orders = Object.entries(ORDERS).filter(([name]) => disputed || name !== "disputed");
-  menu("order", "Order", orders.map(([name, { label }]) => [name, label]), (name) => (wanted.order = name));
+  menu("order", "Order", orders.map(([name, { label }]) => [name, label]), chooseOrder);
   menu("measure", "Score", data.measures.map((each, at) => [at, nameOf(each)]), (at) => (wanted.measure = at));
+  chooseMeasure(wanted.measure);
   filter("system", "System", results.map((result) => result.system), (name) => (wanted.system = name));
   data.slices.forEach((slice, at) => {
     const label = slice.charAt(0).toUpperCase() + slice.slice(1);
@@ -246,20 +265,34 @@ function scoreLines(result) {
   });
 }
 
+// Paper has no button for them.
+function otherReasons({ said }) {
+  return data.measures.flatMap((measure, at) =>
+    said[at] && said.indexOf(said[at]) === at && said[at] !== said[wanted.measure]
+      ? element("p", { className: "printed" }, element("b", {}, `${nameOf(measure)}: `), said[at])
+      : [],
+  );
+}
+
 function card(entry, result, pictured) {
   const open = () => zoom(entry, result);
+  const openReasons = () => {
+    open();
+    $("zoom-text").scrollIntoView();
+  };
   const [gap, said] = [result.gaps[wanted.measure], result.said[wanted.measure]];
   const dispute = `${data.measures[wanted.measure].scorer} puts it ${counted(Math.abs(gap), "percentile")} ${gap > 0 ? "above" : "below"} people`;
   return element(
     "div",
     { className: "card" },
-    element("h4", {}, result.system),
+    element("h4", {}, ...jointed(result.system)),
     pictured && frame(marked(result, `Result of ${result.system}`, wanted.marks, "xMidYMid"), open),
     element("div", { className: "scores" }, ...scoreLines(result)),
     wanted.order === "disputed" && Boolean(gap) && element("p", { className: "gap" }, dispute),
     result.defects.length > 0 && element("div", { className: "tags" }, ...tagLabels(result).map((tag) => element("span", {}, tag))),
     said && element("p", { className: "why" }, said),
-    result.said.length > 0 && element("button", { className: "open", onclick: open }, "All reasons"),
+    ...otherReasons(result),
+    result.said.length > 0 && element("button", { className: "open", onclick: openReasons }, "All reasons"),
   );
 }
 
@@ -291,7 +324,7 @@ function row(entry) {
 
 function zoom(entry, result) {
   zoomed = { entry, result };
-  $("zoom-title").textContent = `${result.system}, input ${entry.input}`;
+  $("zoom-title").replaceChildren(...jointed(`${result.system}, input ${entry.input}`));
   const large = [...$("zoom-pictures").children].findIndex((figure) => figure.matches(".large"));
   const heated = typeof result.picture === "number" && overviewOf(result, "heat_map");
   const marks = $("zoom-marks").checked ? "boxes" : "none";
@@ -322,12 +355,17 @@ function zoom(entry, result) {
   );
   const heat = heated ? paragraph(`Heat map by ${heated.judge}`, heated.heat_map.meaning) : [];
   $("zoom-text").replaceChildren(...prose, ...defects, ...scores, ...heat);
-  if (!$("zoom").open) $("zoom").showModal();
+  if ($("zoom").open) return;
+  $("zoom").showModal();
+  $("zoom").querySelector(".zoom-body").scrollTop = 0;
+  // A step in the history, so that Back closes the zoom and does not leave the report.
+  history.pushState("zoom", "");
 }
 
 function step(by) {
-  const { results } = zoomed.entry;
-  zoom(zoomed.entry, results.at((results.indexOf(zoomed.result) + by) % results.length));
+  const listed = matching.flatMap((entry) => entry.results.map((result) => [entry, result]));
+  const at = listed.findIndex(([, result]) => result === zoomed.result);
+  zoom(...listed.at((at + by) % listed.length));
 }
 
 if (data?.inputs.length) {
@@ -338,6 +376,8 @@ if (data?.inputs.length) {
   $("zoom-next").onclick = () => step(1);
   $("zoom-marks").onchange = () => zoom(zoomed.entry, zoomed.result);
   $("zoom-close").onclick = () => $("zoom").close();
+  $("zoom").onclose = () => history.state === "zoom" && !$("zoom").open && history.back();
+  addEventListener("popstate", () => $("zoom").close());
   $("zoom").onclick = ({ target }) => {
     if (target === $("zoom")) $("zoom").close();
   };
