@@ -30,7 +30,7 @@ from judgekit.training.adapters import flow_factory
 CLIENTS, PER_REQUEST, ROUNDS = 32, 2, 3
 SIZE = (768, 1024)
 JUDGE_SECONDS = 1.0
-MEMORY_ITEMS = 1_000_000
+MEMORY_ITEMS = 200_000
 
 
 def pictures() -> Iterator[bytes]:
@@ -116,7 +116,7 @@ def memory() -> None:
         for done in range(batch, MEMORY_ITEMS + 1, batch):
             images = rng.integers(0, 256, (1 + batch, 8, 8, 3), dtype="uint8")
             reward(images[1:], reference=images[0])
-            if done in (batch, 100_000, MEMORY_ITEMS // 2, MEMORY_ITEMS):
+            if done == batch or done % 50_000 == 0:
                 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
                 print(f"| {done:,} | {peak / 1e3:.0f} |", flush=True)
 

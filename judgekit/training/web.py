@@ -1,15 +1,17 @@
 """The routes of `judgekit serve`. Requests are JSON, and images come only as their bytes."""
 
+import asyncio
 import base64
 import hmac
 import ipaddress
 import logging
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-import anyio
 from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -65,8 +67,7 @@ class _Service:
         self._queued = 0
         # Requests decode their images only on their turn. A few more turns than the judge has
         # room for let the next ones be decoded meanwhile.
-        self._turns = anyio.Semaphore(reward.concurrency + 2)
-        self._threads = anyio.CapacityLimiter(reward.concurrency + 2)
+        self._turns = asyncio.Semaphore(reward.concurrency + 2)
 
     async def health(self, request: Request) -> Response:
         self._admit(request)
@@ -89,12 +90,17 @@ class _Service:
             raise HTTPException(503, busy, {"Retry-After": "1"})
         self._queued += 1
         try:
-            with suppress(ClientDisconnect):
-                body = await self._body(request)
-                async with self._turns:
-                    if not await request.is_disconnected():
-                        return JSONResponse(await self._in_thread(lambda: self._answer(body)))
-            return Response(status_code=400)  # to a client that has gone
+            body = await self._body(request)
+            async with self._turns:
+                if await request.is_disconnected():
+                    raise ClientDisconnect
+                return JSONResponse(await _in_thread(lambda: self._answer(body)))
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except JudgekitError as error:
+            raise HTTPException(400 if isinstance(error, InputError) else 502, str(error)) from None
+        except asyncio.CancelledError:  # by uvicorn, when the time to finish has run out
+            raise HTTPException(503, "The server is shutting down.") from None
         finally:
             self._queued -= 1
 
@@ -114,21 +120,14 @@ class _Service:
         if int(request.headers.get("content-length", 0)) > most * 2**20:
             raise too_large
         body = bytearray()
-        with anyio.move_on_after(self._limits.upload_seconds):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > most * 2**20:
-                    raise too_large
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._limits.upload_seconds):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > most * 2**20:
+                        raise too_large
             return body
         raise HTTPException(408, f"The body did not arrive in {self._limits.upload_seconds} s.")
-
-    async def _in_thread(self, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        try:
-            return await anyio.to_thread.run_sync(
-                work, abandon_on_cancel=True, limiter=self._threads
-            )
-        except JudgekitError as error:
-            raise HTTPException(400 if isinstance(error, InputError) else 502, str(error)) from None
 
     def _answer(self, body: bytearray) -> dict[str, Any]:
         asked = _parsed(body)
@@ -153,6 +152,21 @@ class _Service:
         if reasons and self._reward.on_failure == "nan":
             raise HTTPException(502, failure_message(reasons, size))
         return {"rewards": output.rewards.tolist()} | ({"failures": reasons} if reasons else {})
+
+
+async def _in_thread(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Not in a pool: Python waits for a pool's threads at exit, and a judge may take minutes."""
+    outcome: Future[dict[str, Any]] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _parsed(body: bytearray) -> ComputeRequest:

@@ -4,6 +4,7 @@ import pickle
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -52,9 +53,9 @@ def client(make):
 
 
 @contextmanager
-def served(server):
+def served(server, program=COMMAND):
     judge = ["--judge", "compatible:m", "--rubric", "vton_v1", "--base-url", server.url]
-    command = [*COMMAND, "serve", *judge, "--port", "0", "--weights", "fit=1"]
+    command = [*program, "serve", *judge, "--port", "0", "--weights", "fit=1"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:
@@ -87,6 +88,17 @@ def test_clients_get_their_own_rewards_and_a_shutdown_answers_what_is_under_way(
         stopping, server.respond = threading.Event(), stop_meanwhile
         assert ask(36)
         assert (process.wait(30), process.stderr.read()) == (0, "")
+
+
+def test_a_judge_that_hangs_does_not_hold_up_a_shutdown(server, by_colour, painted, body):
+    impatient = (
+        "import judgekit.training.server as s; s.GRACE_SECONDS = 1; import judgekit.cli as c"
+    )
+    with served(server, [sys.executable, "-c", f"{impatient}; c.main()"]) as (process, http):
+        server.respond = lambda call: process.terminate() or by_colour(call, delay=300)
+        reply = http.post("/compute", json=body(painted(3)))
+        assert (reply.status_code, reply.json()["error"]) == (503, "The server is shutting down.")
+        assert process.wait(30) == 0 and "Traceback" not in process.stderr.read()
 
 
 def test_a_failure_is_an_error_or_the_users_value(client, painted, body, server):

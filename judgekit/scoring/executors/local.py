@@ -52,6 +52,7 @@ class LocalExecutor:
                 raise Stopped(self._cause or "A call beside this one stopped the judge.")
 
     def close(self) -> None:
+        self._halt.set()  # for any run that another thread still has under way
         self._connected.clear()
         with ExitStack() as stack:
             for grader in self._graders:
