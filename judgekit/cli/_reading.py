@@ -6,11 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from judgekit.cli._options import flag_group, name_pairs
+from judgekit.cli._options import Flags, flag_group, name_pairs
 from judgekit.errors import InputError
-
-ReadingFlags = dict[str, Any]
-"""The keywords of `analysis.loading.Reading`, for the flags that were given."""
 
 _Texts = list[str] | None
 
@@ -82,7 +79,7 @@ def _keywords(
     config: Annotated[
         Path | None, _flag("--config", "FILE", "Settings file.  [default: ./judgekit.toml]")
     ] = None,
-) -> ReadingFlags:
+) -> Flags:
     keywords = {
         "columns": name_pairs(columns, "--columns"),
         "fill": name_pairs(fill, "--fill"),

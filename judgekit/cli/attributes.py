@@ -5,14 +5,16 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
 
 app = command_app()
 
 
 @app.command()
 @reads_tables(without=("rated_as", "lower_is_better", "random_sample", "mos", "cluster"))
+@prints_result()
 def attributes(
     scores: shared.ScoreFiles = None,
     against: Annotated[
@@ -25,14 +27,10 @@ def attributes(
     ] = None,
     dimension: shared.Dimensions = None,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Compare how garment attributes are distributed between systems."""
     from judgekit.analysis import attributes as analysis
@@ -40,4 +38,4 @@ def attributes(
     result = analysis.attributes(
         scores or (), against=against, dimensions=dimension or (), draws=draws, seed=seed, **reading
     )
-    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
+    present(result, **output)

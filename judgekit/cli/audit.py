@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -16,6 +17,7 @@ GATE_FAILED = 4
 
 @app.command()
 @reads_tables()
+@prints_result()
 def audit(
     scores: shared.ScoreFiles = None,
     claim: Annotated[Path | None, typer.Option(metavar="FILE", help="A claim file.")] = None,
@@ -64,14 +66,10 @@ def audit(
         Literal["supported"] | None, typer.Option(help="Exit with 4 on any other verdict.")
     ] = None,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Test a claim that a system leads, and whether its judge is circular or favours it."""
     if init:
@@ -102,7 +100,7 @@ def audit(
         seed=seed,
         **reading,
     )
-    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
+    present(result, **output)
     if fail_unless and result.verdict != fail_unless:
         tell(f"The gate failed: the claim is {result.verdict}.", style="red")
         raise typer.Exit(GATE_FAILED)

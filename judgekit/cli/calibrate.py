@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -17,6 +18,7 @@ app = command_app()
 
 @app.command()
 @reads_tables()
+@prints_result()
 def calibrate(
     scores: shared.ScoreFiles,
     human: shared.Human = None,
@@ -47,12 +49,10 @@ def calibrate(
         typer.Option(metavar="FILE.json", help="Fit nothing; write this calibration's scores."),
     ] = None,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Fit a judge to your raters from other judges' scores, or apply one."""
     from judgekit.analysis.calibrate import compute
@@ -64,7 +64,7 @@ def calibrate(
         raise InputError(f"{to} is one of the files to read. Give another name as --to.")
     if apply:
         choosing = reading.keys() & {"judges", "where", "mos", "rated_as", "plan"}
-        fitting = (human, dimension, features, choosing, html, format, as_json)
+        fitting = (human, dimension, features, choosing, *output.values())
         promised = usable_at is not None or usable_share is not None
         if not to or any(fitting) or promised or name != "calibrated":
             raise InputError(
@@ -92,12 +92,12 @@ def calibrate(
     )
     if to:
         result.calibration.save(to)
-    shared.present(result, as_json=as_json, format=format, html=html)
+    present(result, **output)
     tell(f"Wrote {to}" if to else "Nothing was saved; add --to FILE.json to keep it.")
 
 
 def _apply(
-    file: Path, scores: list[Path], images: list[Path] | None, reading: ReadingFlags, to: Path
+    file: Path, scores: list[Path], images: list[Path] | None, reading: Flags, to: Path
 ) -> None:
     from judgekit.analysis.calibrate.compute import apply_calibration
     from judgekit.analysis.loading.calibrated.stored import load_calibration

@@ -18,7 +18,6 @@ from judgekit.cli._judging import (
     judging_flags,
 )
 from judgekit.cli._options import (
-    AsJson,
     Columns,
     ConfigFile,
     Flags,
@@ -27,6 +26,7 @@ from judgekit.cli._options import (
     flag_group,
     name_pairs,
 )
+from judgekit.cli._output import present, prints_result
 from judgekit.cli._reading import reads_tables
 from judgekit.errors import InputError
 
@@ -40,6 +40,7 @@ app = command_app()
 @flag_group("judging", judging_flags)
 @flag_group("folder", folder_flags)
 @reads_tables()
+@prints_result()
 def compare(
     sources: Annotated[
         list[Path] | None,
@@ -81,11 +82,7 @@ def compare(
     reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Compare systems head to head, by a judge in both orders or from people's preferences."""
     from judgekit.analysis.compare import compute
@@ -104,7 +101,7 @@ def compare(
         if dry_run:
             with showing_progress() as progress:
                 preview = preview_job(job, compare=True, progress=progress)
-            shared.present(preview, as_json=as_json, format=format)
+            present(preview, format=output["format"])
             return
         with showing_progress() as progress:
             judged = compare_job(job, progress)
@@ -131,10 +128,10 @@ def compare(
             if judged is None:
                 raise
         else:
-            shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
+            present(result, **output)
     if judged:
         with redirect_stdout(sys.stderr):  # stdout is the analysis's, which may be JSON
-            shared.present(judged)
+            present(judged)
         finish(judged.stopped, judged.complete)
 
 

@@ -7,7 +7,8 @@ import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import AsJson, Seed, command_app, name_pairs
+from judgekit.cli._options import Flags, Seed, command_app, name_pairs
+from judgekit.cli._output import present, prints_result
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
 
@@ -25,6 +26,7 @@ def _folder(help: str) -> Any:
 
 
 @app.command()
+@prints_result()
 def critique(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     judge: Annotated[
@@ -71,11 +73,8 @@ def critique(
         float | None, _export("SHARE", "Hold out this share of the inputs as a test split.")
     ] = None,
     seed: Seed = 0,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    *,
+    output: Flags,
 ) -> None:
     """Say what is wrong with each image and each system, from a run. No model is called."""
     from judgekit.analysis.critique import compute
@@ -122,9 +121,9 @@ def critique(
                 min_gap=min_gap,
             )
             tell(f"Wrote {path}: {count(rows, 'picture' if kind == 'pictures' else 'row')}")
-    if not each or as_json or format or to or html:
-        tables = ["images"] if each else table
-        shared.present(critiques, as_json=as_json, format=format, to=to, html=html, tables=tables)
+    if not each or output["format"] or output["to"] or output["html"]:
+        output["tables"] = ["images"] if each else output["tables"]
+        present(critiques, **output)
         return
     show_prose(critiques.conclusion, "bold")
     for image in critiques.images:

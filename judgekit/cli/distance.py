@@ -3,22 +3,23 @@ from typing import Annotated
 
 import typer
 
-from judgekit.cli import _analysis as shared
 from judgekit.cli._options import (
-    AsJson,
     Columns,
     Data,
+    Flags,
     PairsFlag,
     ResultsFlag,
     Seed,
     command_app,
     name_pairs,
 )
+from judgekit.cli._output import present, prints_result
 
 app = command_app()
 
 
 @app.command()
+@prints_result()
 def distance(
     data: Data = None,
     real: Annotated[
@@ -35,10 +36,8 @@ def distance(
     pairs: PairsFlag = None,
     results: ResultsFlag = None,
     seed: Seed = 0,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    *,
+    output: Flags,
 ) -> None:
     """Measure Fréchet and kernel distances from each system's results to real photographs."""
     from judgekit.cli._progress import showing_progress
@@ -55,4 +54,4 @@ def distance(
             seed=seed,
             progress=progress,
         )
-    shared.present(result, as_json=as_json, format=format, to=to, html=html)
+    present(result, **output)

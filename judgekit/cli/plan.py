@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -14,6 +14,7 @@ app = command_app()
 
 @app.command()
 @reads_tables(without=("judge", "plan", "random_sample", "rated_as", "lower_is_better"))
+@prints_result(without=("table", "html"))
 def plan(
     data: Annotated[
         list[Path] | None,
@@ -39,13 +40,12 @@ def plan(
     raters: Annotated[int, typer.Option(help="Ratings of each item.")] = 3,
     power: Annotated[float, typer.Option(help="The chance of showing a true margin.")] = 0.8,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     seed: Seed = 0,
     to: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Write the random subset here.")
     ] = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Work out how many inputs and ratings a margin needs, and fix a random subset."""
     from judgekit.analysis import plan as planning
@@ -71,4 +71,4 @@ def plan(
         tell(f"Wrote {to}. Publish its hash before anyone sees a result.")
     elif result.plan:
         tell("To keep this subset, add --to plan.json.")
-    shared.present(result, as_json=as_json, format=format)
+    present(result, **output)

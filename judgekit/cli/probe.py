@@ -17,7 +17,6 @@ from judgekit.cli._judging import (
     judging_flags,
 )
 from judgekit.cli._options import (
-    AsJson,
     Columns,
     Data,
     Flags,
@@ -26,6 +25,7 @@ from judgekit.cli._options import (
     flag_group,
     name_pairs,
 )
+from judgekit.cli._output import present, prints_result
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -37,6 +37,7 @@ _PROBES = "Probes"
 
 @app.command()
 @flag_group("judging", judging_flags)
+@prints_result()
 def probe(
     judge: Annotated[str, flag(JUDGE, JUDGE_HELP)],
     rubric: Annotated[str, flag(JUDGE, RUBRIC_HELP)],
@@ -60,18 +61,14 @@ def probe(
     columns: Columns = None,
     seed: Seed = 0,
     dry_run: DryRun = False,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Test a judge on your own images, with no ratings: spoil them, and see what it notices."""
     from judgekit.cli._progress import showing_progress
     from judgekit.probes.running import plan_probes
 
     # A mistyped name must fail before anything is spent.
-    if set(shared.listed(table)) - set(_TABLES):
+    if set(shared.listed(output["tables"])) - set(_TABLES):
         raise InputError(f"--table takes {', '.join(_TABLES)}.")
     with showing_progress() as progress:
         plan = plan_probes(
@@ -91,7 +88,7 @@ def probe(
             tell(f"Wrote {sheet}")
         preview = plan.preview(progress)
     if dry_run:
-        shared.present(preview, as_json=as_json, format=format)
+        present(preview, format=output["format"])
         return
     tell(preview.conclusion)
     try:
@@ -99,5 +96,5 @@ def probe(
             card = plan.run(progress)
     except KeyboardInterrupt as interrupt:
         finish(interrupt, complete=False)
-    shared.present(card, as_json=as_json, format=format, to=to, html=html, tables=table)
+    present(card, **output)
     raise typer.Exit(0 if card.complete else SOME_UNSCORED)

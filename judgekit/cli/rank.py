@@ -3,14 +3,16 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
 
 app = command_app()
 
 
 @app.command()
 @reads_tables()
+@prints_result()
 def rank(
     scores: shared.ScoreFiles = None,
     human: shared.Human = None,
@@ -26,14 +28,10 @@ def rank(
         typer.Option(metavar="M", help=f"A margin too small to matter. {shared.PER_SCORER}"),
     ] = None,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Rank systems, and show which of them really differ."""
     from judgekit.analysis.rank import compute
@@ -50,4 +48,4 @@ def rank(
         seed=seed,
         **reading,
     )
-    shared.present(result, as_json=as_json, format=format, to=to, html=html, tables=table)
+    present(result, **output)

@@ -7,8 +7,8 @@ import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -51,7 +51,7 @@ def report(
     dimension: shared.Dimensions = None,
     usable_at: shared.UsableAt = None,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
 ) -> None:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-from judgekit.cli._analysis import present
 from judgekit.cli._judging import (
     JUDGE,
     JUDGE_HELP,
@@ -16,6 +15,7 @@ from judgekit.cli._judging import (
     judging_flags,
 )
 from judgekit.cli._options import Columns, Data, Flags, Seed, command_app, flag_group, name_pairs
+from judgekit.cli._output import present
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 

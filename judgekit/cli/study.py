@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from judgekit.cli._analysis import listed, present
+from judgekit.cli._analysis import listed
 from judgekit.cli._options import (
     AsJson,
     Columns,
@@ -16,6 +16,7 @@ from judgekit.cli._options import (
     command_app,
     name_pairs,
 )
+from judgekit.cli._output import present
 from judgekit.cli._terminal import show, tell
 
 app = command_app("Collect blind ratings from people.")
@@ -149,7 +150,7 @@ def create(
             results=results or (),
             progress=progress,
         )
-    present(made, as_json=as_json)
+    present(made, format="json" if as_json else None)
     tell(f"Next: judgekit study serve {out}")
 
 
@@ -179,7 +180,7 @@ def status(study: Folder, as_json: AsJson = False) -> None:
     """Show each rater's progress and reliability."""
     from judgekit.study.status import study_status
 
-    present(study_status(study), as_json=as_json)
+    present(study_status(study), format="json" if as_json else None)
 
 
 @app.command()

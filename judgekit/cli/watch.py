@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._options import AsJson, Seed, command_app
-from judgekit.cli._reading import ReadingFlags, reads_tables
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
 
@@ -19,6 +20,7 @@ ALARM = 4
 
 @app.command()
 @reads_tables(without=("judge", "random_sample"))
+@prints_result()
 def watch(
     scores: shared.ScoreFiles,
     reward: Annotated[
@@ -44,20 +46,16 @@ def watch(
         typer.Option(metavar="FILE", help="Write a flat row for each step, as .jsonl or .csv."),
     ] = None,
     *,
-    reading: ReadingFlags,
+    reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
-    table: shared.Tables = None,
-    to: shared.ToFile = None,
-    html: shared.Html = None,
     data: Annotated[
         Path | None,
         typer.Option(
             metavar="MANIFEST", help="Pictures for --html.  [default: as the runs record]"
         ),
     ] = None,
-    format: shared.OutputFormat = None,
-    as_json: AsJson = False,
+    output: Flags,
 ) -> None:
     """Follow a training run, and alarm if the reward rises while held-out evidence falls."""
     import pandas as pd
@@ -66,7 +64,7 @@ def watch(
     from judgekit.io.writing import write_table
 
     read = {path.resolve() for path in (*(scores or ()), *(human or ()))}
-    for path in filter(None, (scalars, to)):
+    for path in filter(None, (scalars, output["to"])):
         if path.resolve() in read:
             raise InputError(f"{path} is one of the files to read. Write to another name.")
     result = compute.watch(
@@ -84,10 +82,10 @@ def watch(
         rows = [{"step": number, **numbers} for number, numbers in result.scalars().items()]
         write_table(pd.DataFrame(rows), scalars)
         tell(f"Wrote {scalars}")
-    if html:
+    if html := output.pop("html"):
         from judgekit.report.api import write_html
 
         tell(f"Wrote {write_html(result, html, data=data).path}")
-    shared.present(result, as_json=as_json, format=format, to=to, tables=table)
+    present(result, **output)
     if fail_on_alarm and result.alarm:
         raise typer.Exit(ALARM)

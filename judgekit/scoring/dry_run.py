@@ -25,7 +25,7 @@ from judgekit.scoring.executors.batch import require_batches
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.resume import remaining_work
-from judgekit.scoring.tasks import Plan, PlannedT, Task, tasks_of
+from judgekit.scoring.tasks import PlannedT, Task, WorkPlan, tasks_of
 from judgekit.text import count, dollars, tally
 
 _COST_RANGE = "The lower cost is for the prompts alone; the upper has every reply at its token cap."
@@ -122,7 +122,7 @@ class _OptionalCache(RecentReplies):
             self._disk.close()
 
 
-def preview_plan(plan: Plan[PlannedT]) -> Preview:
+def preview_plan(plan: WorkPlan[PlannedT]) -> Preview:
     """Writes only a contact sheet, beside where the folder would be."""
     prepared, folder = plan.prepared, plan.prepared.folder
     if prepared.job.batch:

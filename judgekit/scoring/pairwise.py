@@ -27,7 +27,7 @@ from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.graders.side_by_side import SideBySideGrader, as_one
 from judgekit.scoring.job import Job, Prepared, checked_for, entry_of, prepare
-from judgekit.scoring.tasks import Plan, Task
+from judgekit.scoring.tasks import Task, WorkPlan
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class PlannedPair:
     """One that shows both results, or one for each result."""
 
 
-def plan_pairs(job: Job, progress: Progress) -> Plan[PlannedPair]:
+def plan_pairs(job: Job, progress: Progress) -> WorkPlan[PlannedPair]:
     """A record for each two systems of an input, judge, order and repeat."""
     prepared = _prepare(job, progress)
     if any(checked.item.system == TIE for checked in prepared.items):
@@ -57,7 +57,7 @@ def plan_pairs(job: Job, progress: Progress) -> Plan[PlannedPair]:
         for grader in prepared.graders:
             for repeat in range(job.repeats):
                 planned += _pairs_of(items, grader, repeat)
-    return Plan(prepared, planned, _PairRecorder)
+    return WorkPlan(prepared, planned, _PairRecorder)
 
 
 def _prepare(job: Job, progress: Progress) -> Prepared:

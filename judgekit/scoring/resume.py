@@ -12,7 +12,7 @@ from judgekit.runs.writing import PENDING, continued, earlier_job
 from judgekit.schema import REFUSALS, ItemKey, Status
 from judgekit.scoring.executors.batch_jobs import is_pending
 from judgekit.scoring.job import Prepared, entry_of
-from judgekit.scoring.tasks import Plan, Planned, PlannedT
+from judgekit.scoring.tasks import Planned, PlannedT, WorkPlan
 from judgekit.text import listing
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Remaining(Generic[PlannedT]):
     """Those of `planned` that failed before."""
 
 
-def remaining_work(plan: Plan[PlannedT]) -> Remaining[PlannedT]:
+def remaining_work(plan: WorkPlan[PlannedT]) -> Remaining[PlannedT]:
     """Reads the folder and changes nothing."""
     prepared = plan.prepared
     earlier = earlier_job(prepared.folder, prepared.folder_type)

@@ -19,10 +19,10 @@ from judgekit.scoring.graders.base import in_turns
 from judgekit.scoring.hopeless import FailureWatch
 from judgekit.scoring.job import Prepared
 from judgekit.scoring.resume import remaining_work
-from judgekit.scoring.tasks import Deliver, Plan, PlannedT, Task, tasks_of
+from judgekit.scoring.tasks import Deliver, PlannedT, Task, WorkPlan, tasks_of
 
 
-def run_plan(plan: Plan[PlannedT], progress: Progress) -> BaseException | None:
+def run_plan(plan: WorkPlan[PlannedT], progress: Progress) -> BaseException | None:
     """Make the records that the folder lacks. What stopped it early is returned, not raised."""
     prepared = plan.prepared
     job, folder, folder_type = prepared.job, prepared.folder, prepared.folder_type

@@ -48,7 +48,7 @@ PlannedT = TypeVar("PlannedT", bound=Planned)
 
 
 @dataclass(frozen=True)
-class Plan(Generic[PlannedT]):
+class WorkPlan(Generic[PlannedT]):
     prepared: Prepared
     planned: Sequence[PlannedT]
     """In the order of work."""
@@ -80,7 +80,7 @@ class PlannedScore(Task):
         return Record(**self.key._asdict(), content=self.content, **vars(judgement))
 
 
-def plan_scores(prepared: Prepared) -> Plan[PlannedScore]:
+def plan_scores(prepared: Prepared) -> WorkPlan[PlannedScore]:
     """A record for each item, judge and repeat."""
     planned: list[PlannedScore] = []
     repeats = range(prepared.job.repeats)
@@ -89,7 +89,7 @@ def plan_scores(prepared: Prepared) -> Plan[PlannedScore]:
         for grader in prepared.graders:
             content, usable = entry.content(grader.info), checked_for(grader, checked)
             planned += (PlannedScore(grader, usable, repeat, content) for repeat in repeats)
-    return Plan(prepared, planned, lambda remaining: _score_records)
+    return WorkPlan(prepared, planned, lambda remaining: _score_records)
 
 
 def _score_records(task: Task, judgement: Judgement) -> list[Record]:

@@ -18,7 +18,7 @@ from judgekit.analysis.critique.compute import FROM_CHECKLIST
 from judgekit.analysis.critique.conversations import SHAPES, conversation_of, llama_factory_index
 from judgekit.analysis.critique.folders import IMAGES, ExportFolder, ExportRow, Files, export_folder
 from judgekit.analysis.critique.images import ImageCritique
-from judgekit.analysis.critique.pairs import Preference, preferences
+from judgekit.analysis.critique.pairs import ChosenAndRejected, preferences
 from judgekit.analysis.critique.parquet import write_parquet
 from judgekit.analysis.critique.pictures import write_pictures
 from judgekit.analysis.critique.result import Critiques
@@ -128,7 +128,9 @@ def _dataset_row(
     return row | {"fields": {name: fields.get(name) for name in slices}} if slices else row
 
 
-def _pair_row(critiques: Critiques, pair: Preference, chosen: Files, rejected: Files) -> ExportRow:
+def _pair_row(
+    critiques: Critiques, pair: ChosenAndRejected, chosen: Files, rejected: Files
+) -> ExportRow:
     fields = critiques.run.items[pair.chosen.input, pair.chosen.system].fields
     texts = {name: fields[name] for name in critiques.spec.texts}
     return {

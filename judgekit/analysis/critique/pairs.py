@@ -18,7 +18,7 @@ GAP_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
-class Preference:
+class ChosenAndRejected:
     chosen: ImageCritique
     rejected: ImageCritique
     scores: tuple[float, float]
@@ -26,7 +26,9 @@ class Preference:
     basis: str
 
 
-def preferences(critiques: Critiques, by: str | None, min_gap: float | None) -> list[Preference]:
+def preferences(
+    critiques: Critiques, by: str | None, min_gap: float | None
+) -> list[ChosenAndRejected]:
     """Every pair whose scores differ by `min_gap`. A result with no such score is in none."""
     spec = critiques.spec
     require_known("dimension", [by] if by else [], spec.dimensions)
@@ -41,7 +43,7 @@ def preferences(critiques: Critiques, by: str | None, min_gap: float | None) -> 
         if (score := _lowest(image, names)) is not None:
             of_input[image.input].append((image, score))
     pairs = [
-        Preference(chosen, rejected, (high, low), basis)
+        ChosenAndRejected(chosen, rejected, (high, low), basis)
         for scored in of_input.values()
         for (chosen, high), (rejected, low) in permutations(scored, 2)
         if round(high - low - gap, TIE_DECIMALS) >= 0 and _comparable(critiques, chosen, rejected)

@@ -14,7 +14,7 @@ from judgekit.runs.writing import PENDING
 from judgekit.schema import Standing
 from judgekit.scoring.pairwise import PlannedPair
 from judgekit.scoring.summaries.result import METRIC_PROTOCOL, cause_notes, commonest_reasons
-from judgekit.scoring.tasks import Plan
+from judgekit.scoring.tasks import WorkPlan
 from judgekit.text import tally
 
 
@@ -48,7 +48,7 @@ class JudgedPairs(Result):
         return steps
 
 
-def summarise_pairs(plan: Plan[PlannedPair], stopped: BaseException | None) -> JudgedPairs:
+def summarise_pairs(plan: WorkPlan[PlannedPair], stopped: BaseException | None) -> JudgedPairs:
     """Also rewrites the folder's table of comparisons."""
     comparison = open_comparison(plan.prepared.folder)
     write_table(comparison.table(), comparison.folder / TABLE_FILE)
