@@ -20,7 +20,7 @@ def blur(image: Image.Image, share: float) -> Image.Image:
 
 def recolour(image: Image.Image, region: Region, rng: np.random.Generator) -> Image.Image:
     """Turn the region's hue by 120 to 240 degrees. Its print, folds and shadows stay."""
-    mask = _mask(region, image)
+    mask = as_mask(region, image)
     pixels = np.asarray(image.convert("YCbCr"), dtype=np.float32)
     inside = np.asarray(mask) > 127
     light, chroma = pixels[..., 0], (pixels[..., 1] - 128) + 1j * (pixels[..., 2] - 128)
@@ -45,7 +45,7 @@ def smear(image: Image.Image, region: Region, rng: np.random.Generator) -> Image
     weight = ndimage.gaussian_filter(region.astype(float), reach)[..., None]
     total = ndimage.gaussian_filter(small * region[..., None], (*reach, 0))
     mixed = Image.fromarray((total / np.maximum(weight, 1e-9)).clip(0, 255).astype(np.uint8))
-    return Image.composite(mixed.resize(image.size), image, _mask(region, image))
+    return Image.composite(mixed.resize(image.size), image, as_mask(region, image))
 
 
 def warp(image: Image.Image, rng: np.random.Generator) -> Image.Image:
@@ -99,6 +99,6 @@ def caption(image: Image.Image) -> Image.Image:
     return page
 
 
-def _mask(region: Region, image: Image.Image) -> Image.Image:
+def as_mask(region: Region, image: Image.Image) -> Image.Image:
     hard = Image.fromarray(region.astype(np.uint8) * 255)
     return hard.resize(image.size, Image.Resampling.BICUBIC)

@@ -1,4 +1,4 @@
-"""Where the garment is in a result, from the item's own images and with no model.
+"""Where the garment and its details are in a result, from the item's own images and with no model.
 
 The garment is where the result differs from the person's photo and has the colours of the
 garment's photo. Neither clue assumes a plain background or a centred body.
@@ -48,6 +48,95 @@ def busiest_region(image: Image.Image) -> Region:
     return _heaviest_part(energy >= np.quantile(energy, 0.85), energy)
 
 
+def changed_around(result: Image.Image, person: Image.Image, region: Region) -> Region | None:
+    """All that the try-on changed in and next to the garment; None if the photos do not line up."""
+    changed = _apart(_colours_on(result, region), _colours_on(person, region))
+    if changed[~region].mean() > 0.25:
+        return None
+    solid = ndimage.binary_opening(changed, iterations=2) | region
+    return np.asarray(ndimage.binary_propagation(region, mask=solid))
+
+
+def neck(
+    result: Image.Image, region: Region
+) -> tuple[tuple[float, float], tuple[int, int, int]] | None:
+    """The pixel where bare skin meets the top of the garment, and that skin's colour."""
+    ys, xs = np.nonzero(region)
+    x = round(xs[ys <= ys.min() + 0.25 * np.ptp(ys)].mean())
+    y = int(region[:, x].argmax())
+    above = np.s_[max(y - 5, 0) : max(y - 1, 0), max(x - 2, 0) : x + 3]
+    skin = _skin(_colours_on(result, region))[above]
+    if not skin.size or skin.mean() < 0.7 or y > 0.6 * len(region):
+        return None
+    small = np.asarray(result.resize(region.shape[::-1], Image.Resampling.BOX))
+    red, green, blue = np.median(small[above][skin], axis=0).astype(int).tolist()
+    scale = result.height / len(region)
+    return (x * scale, y * scale), (red, green, blue)
+
+
+def design(image: Image.Image, region: Region) -> Region | None:
+    """A logo or lettering: the one place within a garment that stands out from its cloth."""
+    size = np.sqrt(region.sum())
+    within = ndimage.binary_erosion(ndimage.binary_fill_holes(region), iterations=int(size / 9) + 1)
+    if not within.any():
+        return None
+    # Blurred, fine stripes and dots become an even ground.
+    colours = ndimage.gaussian_filter(_colours_on(image, region), (size / 50, size / 50, 0))
+    distance = np.linalg.norm(colours - np.median(colours[within], axis=0), axis=2)
+    marked = within & (distance > max(1.5 * _SAME_COLOUR, 4 * np.median(distance[within])))
+    if not marked.any():
+        return None
+    joined = ndimage.binary_dilation(marked, iterations=int(size / 15) + 1)
+    mark = _heaviest_part(joined, marked * 1.0) & marked
+    height, width = np.ptp(np.nonzero(mark), axis=1)
+    alone = mark.sum() > max(0.6 * marked.sum(), 0.02 * within.sum())
+    return mark if alone and height < 2 * width else None  # tall and thin is the gap between legs
+
+
+def background(image: Image.Image, region: Region) -> Region:
+    """What has the colour that the nearer side of the frame has at its height."""
+    colours = _colours_on(image, region)
+    return ~(_apart(colours, colours[:, 1:2], 1.5) & _apart(colours, colours[:, -2:-1], 1.5))
+
+
+def accessory(result: Image.Image, person: Image.Image, region: Region) -> Region | None:
+    """The largest small thing below the shoulders in both photos, that is not skin or clothing."""
+    colours, ground = _colours_on(result, region), background(result, region)
+    if ground.mean() < 0.4 or changed_around(result, person, region) is None:
+        return None  # against a busy background, a thing cannot be told from the scenery
+    kept = ~_apart(colours, _colours_on(person, region)) & ~ground & ~_skin(colours) & ~region
+    parts, count = ndimage.label(ndimage.binary_opening(kept, iterations=2))
+    shoulders = np.nonzero(region)[0].min() + 0.1 * len(region)
+
+    def stands_alone(thing: Region) -> bool:
+        around = ndimage.binary_dilation(thing, iterations=5)
+        around &= ~ndimage.binary_dilation(thing, iterations=2)
+        unlike = _apart(colours[around], np.median(colours[thing], axis=0), 2)
+        return bool(ground[around].mean() > 0.4 and unlike.mean() > 0.85)
+
+    things = [
+        thing
+        for thing in (parts == number for number in range(1, count + 1))
+        if 0.003 < thing.mean() < 0.025
+        and np.nonzero(thing)[0].min() > shoulders
+        and stands_alone(thing)
+    ]
+    return max(things, key=np.count_nonzero, default=None)
+
+
+def product(garment: Image.Image) -> Region | None:
+    """A garment's outline in its own photo, if that has a plain ground."""
+    small = garment.copy()
+    small.thumbnail((2 * SIDE, 2 * SIDE))
+    colours = _colours(small)
+    edge = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
+    if np.mean(_apart(edge, np.median(edge, axis=0), 0.5)) > 0.1:
+        return None
+    shown = ndimage.binary_closing(_apart(colours, np.median(edge, axis=0), 0.5), iterations=2)
+    outline = np.asarray(ndimage.binary_erosion(ndimage.binary_fill_holes(shown)))
+    return _heaviest_part(outline, outline.astype(float)) if outline.mean() > 0.05 else None
+
+
 def inner(region: Region) -> Region:
     """Without its rim, unless it is all rim."""
     worn = np.asarray(ndimage.binary_erosion(region, border_value=1))
@@ -67,6 +156,20 @@ def _contrast(image: Image.Image) -> Floats:
 def _colours(image: Image.Image) -> Floats:
     weighted: Floats = np.asarray(image.convert("YCbCr"), dtype=np.float64) * (1, 2, 2)
     return weighted
+
+
+def _colours_on(image: Image.Image, region: Region) -> Floats:
+    return _colours(image.resize(region.shape[::-1], Image.Resampling.BOX))
+
+
+def _apart(colours: Floats, others: Floats, times: float = 1) -> Region:
+    return np.asarray(np.linalg.norm(colours - others, axis=-1) > times * _SAME_COLOUR)
+
+
+def _skin(colours: Floats) -> Region:
+    """Skin of every shade lies in one small range of hue and colourfulness."""
+    blue, red = colours[..., 1] / 2, colours[..., 2] / 2
+    return np.asarray((blue > 90) & (blue < 125) & (red > 137) & (red < 170))
 
 
 def _palette(garment: Image.Image) -> Floats:

@@ -9,7 +9,7 @@ from PIL.Image import Image
 
 from judgekit.datasets.items import GARMENT, PERSON, RESULT, CheckedItem, Needs
 from judgekit.media.images import CheckedImage, open_image
-from judgekit.probes import edits, locating
+from judgekit.probes import edits, locating, mistakes
 
 Kind = Literal["fault", "harmless", "retest"]
 BLURS = {"light": 0.0025, "medium": 0.006, "heavy": 0.015}
@@ -81,7 +81,7 @@ def all_probes(needs: Needs) -> list[Probe]:
     )
     swaps = [*map(_image_swap, (GARMENT, PERSON, *extra)), *map(_text_swap, needs.texts)]
     smeared = _SMEARED_GARMENT if GARMENT in needs.images else _SMEARED_PATCH
-    return [*swaps, unchanged, _SHIFTED_COLOUR, smeared, *_FOR_ANY_RUBRIC]
+    return [*swaps, unchanged, _SHIFTED_COLOUR, smeared, *_MISTAKES, *_FOR_ANY_RUBRIC]
 
 
 def _image_swap(role: str) -> Probe:
@@ -148,6 +148,34 @@ def _blurred(level: str) -> Probe:
     )
 
 
+def _mistake(
+    name: str,
+    about: str,
+    spoils: tuple[str, ...],
+    against: str,
+    imitate: Callable[..., Image | None],
+    reads: tuple[str, ...] = (),
+    unless: str = "",
+) -> Probe:
+    """`imitate` gets the result, the garment's region, and the first image of each role read."""
+
+    def twin(subject: TwinSource) -> CheckedItem:
+        images = subject.checked.images
+        if absent := [role for role in reads if not images.get(role)]:
+            raise Unsuited(f"there is no {absent[0]} image")
+        region = _garment_in(subject, subject.small(RESULT)[0])
+        others = [images[role][0].view(_LARGEST_SIDE).pil() for role in reads]
+
+        def edit(result: Image) -> Image:
+            if spoiled := imitate(result, region, *others):
+                return spoiled
+            raise Unsuited(unless)
+
+        return subject.edited(edit)
+
+    return Probe(name, about, twin, spoils=spoils, against=(against,), requires=(GARMENT,))
+
+
 def _harmless(name: str, about: str, edit: Callable[[Image], Image]) -> Probe:
     return Probe(name, about, lambda subject: subject.edited(edit), "harmless")
 
@@ -172,6 +200,66 @@ _SMEARED_PATCH = Probe(
     "the most detailed patch of the result is smeared",
     _smeared_print,
     spoils=("quality", "overall"),
+)
+_MISTAKES = (
+    _mistake(
+        "leftover_sleeve",
+        "one side of the replaced clothing remains",
+        ("sleeves", GARMENT, "match"),
+        GARMENT,
+        mistakes.leftover_sleeve,
+        reads=(PERSON,),
+        unless="the person's photo does not line up with the result, or is no different there",
+    ),
+    _mistake(
+        "changed_length",
+        "the garment in the result is a third longer or shorter",
+        ("length", GARMENT, "match"),
+        GARMENT,
+        mistakes.changed_length,
+    ),
+    _mistake(
+        "changed_neckline",
+        "a deep V is cut into the garment's neckline",
+        ("neckline", GARMENT, "match"),
+        GARMENT,
+        mistakes.changed_neckline,
+        unless="no neckline was found",
+    ),
+    _mistake(
+        "garbled_lettering",
+        "the garment's logo or lettering is scrambled",
+        ("lettering", GARMENT, "match"),
+        GARMENT,
+        mistakes.garbled_lettering,
+        reads=(GARMENT,),
+        unless="no logo or lettering was found",
+    ),
+    _mistake(
+        "vanished_accessory",
+        "a bag, shoe or the like is painted out",
+        ("scene", "overall"),
+        PERSON,
+        mistakes.vanished_accessory,
+        reads=(PERSON,),
+        unless="no accessory was found against a plain background",
+    ),
+    _mistake(
+        "slimmed_body",
+        "the body is 15% narrower",
+        (PERSON,),
+        PERSON,
+        mistakes.slimmed_body,
+    ),
+    _mistake(
+        "pasted_garment",
+        "the garment's photo is pasted flat on the person's",
+        ("drape", GARMENT, "quality"),
+        GARMENT,
+        mistakes.pasted_garment,
+        reads=(PERSON, GARMENT),
+        unless="the garment's photo has no plain ground to cut it from",
+    ),
 )
 _FOR_ANY_RUBRIC = (
     Probe(

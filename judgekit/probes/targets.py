@@ -12,6 +12,12 @@ WORDS: Mapping[str, set[str]] = {
     "anatomy": {"body", "anatomy", "physical", "physics"},
     "colour": {"colour", "color"},
     "print": {"print", "pattern", "texture"},
+    "sleeves": {"sleeve", "sleeves"},
+    "length": {"length", "silhouette"},
+    "neckline": {"neckline", "collar"},
+    "lettering": {"logo", "lettering"},
+    "drape": {"drape", "physical", "physics"},
+    "scene": {"preservation", "background", "accessories"},
     "match": {"semantic", "alignment", "adherence", "match"},
     "quality": {"quality", "perceptual", "realism", "sharpness"},
     "overall": {"overall"},
@@ -45,7 +51,7 @@ def _shown(name: str, spec: Spec, protocol: str) -> set[str]:
         return {score.attribute.image}
     if protocol == "metric":
         return set(spec.images)
-    if protocol == "direct":
+    if protocol != "checklist":
         return {*next(call.images for call in spec.calls if name in call.dimensions), *spec.texts}
     checks = [check for check in spec.checks if check.dimension == name]
     asked = " ".join(check.ask for check in checks)

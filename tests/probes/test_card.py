@@ -33,7 +33,7 @@ def by_probe(card):
 
 def test_a_judge_that_ignores_images_fails_every_probe(scenes, judge):
     card = probe(scenes.rows(), **judge)
-    assert len(card.faults) == 9
+    assert len(card.faults) == 13  # the blocks have no neck, lettering or accessory
     for fault in card.faults:
         assert (fault.lower, fault.tied, fault.mark) == (0, 6, "blind spot")
         assert fault.probe in card.blind_spots

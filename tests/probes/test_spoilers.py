@@ -8,6 +8,11 @@ from judgekit.probes.spoilers import Unsuited, all_probes
 from judgekit.probes.targets import dimensions_for
 from judgekit.rubric import load_rubric
 
+MISTAKES = (
+    *("leftover_sleeve", "changed_length", "changed_neckline", "garbled_lettering"),
+    *("vanished_accessory", "slimmed_body", "pasted_garment"),
+)
+
 
 def design_of(rows, rubric="vton_v1", **options):
     return plan_probes(rows, judge="smolvlm", rubric=rubric, **options).design
@@ -118,17 +123,17 @@ def test_odd_images_give_a_twin_or_a_reason(shape):
         (
             "result_only_v1",
             {"warped_body": "anatomy", "smeared_print": "overall"},
-            {"swapped_garment", "swapped_person", "unchanged", "shifted_colour"},
+            {"swapped_garment", "swapped_person", "unchanged", "shifted_colour", *MISTAKES},
         ),
         (
             "viescore_t2i_v1",
             {"swapped_prompt": "semantic", "blur_light": "perceptual"},
-            {"swapped_garment", "swapped_person", "unchanged", "shifted_colour"},
+            {"swapped_garment", "swapped_person", "unchanged", "shifted_colour", *MISTAKES},
         ),
         (
             "garment_attributes_v1",
             {"swapped_garment": "overall", "shifted_colour": "colour", "smeared_print": "pattern"},
-            {"swapped_person", "unchanged", "warped_body"}
+            {"swapped_person", "unchanged", "warped_body", "slimmed_body", "vanished_accessory"}
             | {"blur_light", "blur_medium", "blur_heavy"},
         ),
     ],
