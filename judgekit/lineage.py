@@ -49,6 +49,7 @@ _FAMILIES = (
     ("clip(score)?", "openai", "clip", ()),
     ("siglip", "google", "siglip", ()),
     ("dino(v[23])?", "meta", "dino", ()),
+    ("inspector", "judgekit", "inspector", ("dinov2-small", "siglip")),
     # One family: a system tuned for one of these errors gains on the others too.
     ("psnr|(ms[-_]?)?ssim|delta[-_ ]?e|mse", "formula", "pixel-error", ()),
     ("mask[-_ ]?iou", "formula", "mask-overlap", ()),

@@ -19,6 +19,7 @@ class Preset:
 _OPEN_WEIGHTS = ("vllm", "hf")
 
 PRESETS: Mapping[str, Preset] = {
+    "inspector": Preset("inspector", ("metric",)),
     "smolvlm": Preset(
         "HuggingFaceTB/SmolVLM2-500M-Video-Instruct",
         ("hf",),

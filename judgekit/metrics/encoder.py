@@ -24,6 +24,8 @@ EXTRACTORS = {"dinov2-small": 384, "dinov2-base": 768, "dinov2-large": 1024}
 DEFAULT_EXTRACTOR = "dinov2-small"
 FEATURES_VERSION = 1
 """Raise it when the same image would get other features."""
+PATCH = 14
+"""The side of one patch, in pixels."""
 SIDE = 448
 """Twice the usual, at which prints and artefacts are lost. See results/calibration.md."""
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -68,26 +70,33 @@ class Encoder:
                 if stored.shape == (2 * EXTRACTORS[self.name],) and np.isfinite(stored).all():
                     return np.asarray(stored)
         # The whole image is squeezed to a square: DINOv2's own centre crop loses head and feet.
-        found = self._encode(PreparedImage(picture, (SIDE, SIDE)).pil()).astype(np.float32)
+        features = self._encode(PreparedImage(picture, (SIDE, SIDE)).pil()).astype(np.float32)
         if file:
-            np.save(buffer := BytesIO(), found)
+            np.save(buffer := BytesIO(), features)
             write_atomic(file, buffer.getvalue())
-        return found.astype(np.float64)
+        return features.astype(np.float64)
 
     def _encode(self, image: "Image") -> "Floats":
         import numpy as np
 
-        self._model = model = self._model or _load(f"facebook/{self.name}")
+        tokens = self.tokens(image)
+        return np.concatenate([tokens[0], tokens[1:].mean(axis=0)])
+
+    def tokens(self, image: "Image") -> "Floats":
+        """The class token, then a token for each patch, row by row. Nothing is cached."""
+        import numpy as np
+
+        self._model = model = self._model or load_pretrained(f"facebook/{self.name}", "Dinov2Model")
         import torch
 
         pixels = ((np.asarray(image) / 255 - _MEAN) / _SPREAD).transpose(2, 0, 1)[None]
         with torch.inference_mode():
             batch = torch.from_numpy(pixels.astype(np.float32)).to(model.device)
-            tokens = model(pixel_values=batch).last_hidden_state[0].cpu().numpy()
-        return np.concatenate([tokens[0], tokens[1:].mean(axis=0)])
+            return np.asarray(model(pixel_values=batch).last_hidden_state[0].cpu().numpy())
 
 
-def _load(repository: str) -> Any:
+def load_pretrained(repository: str, architecture: str) -> Any:
+    """A frozen model on the best device here. `architecture` names its class in transformers."""
     if problem := missing():
         raise Stopped(problem)
     import transformers
@@ -99,7 +108,9 @@ def _load(repository: str) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        model = transformers.Dinov2Model.from_pretrained(repository, use_safetensors=True)
+        model = getattr(transformers, architecture).from_pretrained(
+            repository, use_safetensors=True
+        )
     except (OSError, ValueError) as error:
         raise Stopped(
             f"Cannot load {repository}: {str(error).strip().splitlines()[0]}\n"

@@ -47,7 +47,7 @@ class Psnr(_AgainstReference):
         if (reference == result).all():
             finding = f"The result equals the reference {where}, so its PSNR is infinite"
         else:
-            value = peak_signal_noise_ratio(reference, result, data_range=255)  # type: ignore[no-untyped-call]
+            value = peak_signal_noise_ratio(reference, result, data_range=255)
             finding = f"PSNR {value:.2f} dB against the reference {where}"
             if value <= PSNR_CAP:
                 return computed(value, f"{finding}.")
@@ -65,7 +65,7 @@ class Ssim(_AgainstReference):
         reference, result, where = self._aligned(images)
         if min(reference.shape[:2]) < _SSIM_WINDOW:
             raise BadImage(f"SSIM needs {_SSIM_WINDOW} pixels a side, and the images are {where}")
-        value = structural_similarity(  # type: ignore[no-untyped-call]
+        value = structural_similarity(
             reference,
             result,
             data_range=255,
@@ -84,5 +84,5 @@ class ColourDifference(_AgainstReference):
         from skimage.color import deltaE_ciede2000, rgb2lab
 
         reference, result, where = self._aligned(images)
-        value = deltaE_ciede2000(rgb2lab(reference), rgb2lab(result)).mean()  # type: ignore[no-untyped-call]
+        value = deltaE_ciede2000(rgb2lab(reference), rgb2lab(result)).mean()
         return computed(value, f"Mean CIEDE2000 {value:.2f} from the reference {where}.")
