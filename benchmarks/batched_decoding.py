@@ -1,8 +1,9 @@
 """The `hf` backend's decoding under `direct`, at a batch of 8 against a batch of 1.
 
-python -m benchmarks.batched_decoding [MODEL] [TOKENS] [DTYPE]
+python -m benchmarks.batched_decoding [MODEL] [PROMPTS] [TOKENS]
 
-Prompts are read outside the clock, since that takes as long in either case.
+Prompts are read outside the clock, since that takes as long in either case. With fewer than 8
+of them, the batch holds each several times.
 """
 
 import copy
@@ -31,37 +32,36 @@ def twin(draft):
     return other
 
 
-def timed(batches):
+def tokens_a_second(batches):
     cpu, wall = time.process_time(), time.perf_counter()
     for batch in batches:
         write(batch, 0.0, lambda: True)
     if torch.cuda.is_available():
         torch.cuda.synchronize()
-    return time.process_time() - cpu, time.perf_counter() - wall
+    tokens = sum(len(draft.answer) for batch in batches for draft in batch)
+    return tokens / (time.process_time() - cpu), tokens / (time.perf_counter() - wall)
 
 
 @torch.inference_mode()
-def main(model: str = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct", cap="48", dtype="float32"):
-    settings = {"image_size": 512, "options": {"dtype": dtype}}
+def main(model="HuggingFaceTB/SmolVLM2-500M-Video-Instruct", prompts=BATCH, cap=48):
+    settings = {"image_size": 512, "options": {"dtype": "float32"}}
     grader = rubric_grader(f"hf:{model}", load_rubric("vton_v1"), Config(), **settings)
-    items = check_items(load_dataset(EXAMPLES, grader.needs).items[:BATCH], grader.needs)
+    items = check_items(load_dataset(EXAMPLES, grader.needs).items[: int(prompts)], grader.needs)
     backend = grader.judge.backend
     backend.start(grader.workload(items), print)
     requests = [next(grader.dialogue(item))[0].request for item in items]
     started = time.process_time()
     single = [begin(backend.reader, request, int(cap), None) for request in requests]
     print(f"Reading {len(single)} prompts took {time.process_time() - started:.1f} CPU seconds.")
-    batched = list(map(twin, single))
-    times = {1: timed([[draft] for draft in single]), BATCH: timed([batched])}
-    pairs = [(a.result(), b.result()) for a, b in zip(single, batched, strict=True)]
-    tokens = sum(a.usage.output for a, _ in pairs)
-    for size, (cpu, wall) in times.items():
+    sources = [single[row % len(single)] for row in range(BATCH)]
+    batched = list(map(twin, sources))
+    one, many = tokens_a_second([[draft] for draft in single]), tokens_a_second([batched])
+    for clock, alone, together in zip(("CPU time", "the clock"), one, many, strict=True):
         print(
-            f"Batch {size}: {tokens / cpu:.1f} tokens a CPU second, {tokens / wall:.1f} a second."
+            f"By {clock}: {alone:.1f} and {together:.1f} tokens a second, {together / alone:.1f}x."
         )
-    cpu_ratio, wall_ratio = (one / many for one, many in zip(*times.values(), strict=True))
-    print(f"{cpu_ratio:.1f} times the throughput by CPU time, and {wall_ratio:.1f} by the clock.")
-    print(f"{sum(a.text == b.text for a, b in pairs)} of {len(pairs)} replies are identical.")
+    same = sum(a.result().text == b.result().text for a, b in zip(sources, batched, strict=True))
+    print(f"{same} of {BATCH} replies are identical.")
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ class Spend:
 
     def in_words(self, billed: bool) -> str:
         if not self.calls and not self.held:
-            return "no model has been called."
+            return "no call has reached a model."
         tokens = f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out"
         text = f"{count(self.calls, 'call')} so far, {tokens}"
         if not billed:

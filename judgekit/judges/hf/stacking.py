@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -44,6 +45,18 @@ class _RoomyLayer(DynamicLayer):  # type: ignore[misc]
         self.values = self._value_room[:, :, : self._length]
 
 
+class _WeightsFirst(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """For a handful of rows, a CPU multiplies weights by inputs faster than the reverse."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function is not torch.nn.functional.linear or len(args) != 3 or args[2] is not None:
+            return function(*args, **kwargs or {})
+        inputs, weights, _ = args
+        return (weights @ inputs.flatten(0, -2).T).T.contiguous().unflatten(0, inputs.shape[:-1])
+
+
 def can_stack(state: State) -> bool:
     """A sliding window, for one, would count the padding."""
     return all(type(layer) in (DynamicLayer, LinearAttentionLayer) for layer in state.cache.layers)
@@ -71,14 +84,16 @@ class Stack:
         device, count = self._model.device, len(tokens[0])
         self._length += count
         visible = torch.arange(self._length, device=device) >= self._padding
-        output = self._model(
-            input_ids=torch.tensor(tokens, device=device),
-            position_ids=self._positions + torch.arange(count, device=device),
-            attention_mask=visible if self._padded else None,
-            cache=self._cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
+        on_cpu = device.type == "cpu" and self._model.dtype == torch.float32
+        with _WeightsFirst() if on_cpu and len(tokens) > 4 else nullcontext():
+            output = self._model(
+                input_ids=torch.tensor(tokens, device=device),
+                position_ids=self._positions + torch.arange(count, device=device),
+                attention_mask=visible if self._padded else None,
+                cache=self._cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
         self._positions = self._positions + count
         return output.logits[:, -1].float()
 

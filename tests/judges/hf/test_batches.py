@@ -21,6 +21,7 @@ REQUESTS = [
     ),
     Request((noise(64, 64), "Describe it."), answer_tokens=3),
     Request(("No image at all.",), answer_tokens=40, probabilities=True),
+    Request(("One more.",), answer_tokens=2),
 ]
 
 
@@ -49,7 +50,7 @@ def test_a_batch_gives_the_answers_of_single_calls(folder, monkeypatch):
         assert (reply.text, reply.stop, reply.usage) == (single.text, single.stop, single.usage)
         for token, expected in zip(reply.tokens, single.tokens, strict=True):
             assert token.top == pytest.approx(expected.top, rel=1e-2)
-    assert {4, 3, 1} <= set(sizes)  # finished rows leave
+    assert {5, 3, 1} <= set(sizes)  # finished rows leave
 
 
 def test_out_of_memory_halves_the_batch(folder):
