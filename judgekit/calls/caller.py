@@ -1,9 +1,10 @@
 """Between a protocol and a channel: the cache, one re-ask, and a record of every exchange."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from judgekit.calls.cache import Replies, request_key
 from judgekit.calls.channels import Channel
@@ -42,6 +43,11 @@ class Pending(Exception):
 class Transcript:
     repeat: int = 0
     calls: list[Exchange] = field(default_factory=list)
+
+
+class _Attempt(NamedTuple):
+    key: str
+    request: Request | Choice
 
 
 class Caller:
@@ -86,31 +92,45 @@ class Caller:
 
     def cached(self, ask: Ask, repeat: int) -> tuple[Request | Choice, Reply] | None:
         """A stored reply to the request or to its re-ask."""
-        for attempt, request in enumerate(_attempts(ask.request)):
-            if reply := self._cache.get(self.key(request, repeat, attempt)):
+        return self._stored(ask, self._attempts(ask.request, repeat))
+
+    def answer(self, ask: Ask, transcript: Transcript) -> Reply:
+        attempts = self._attempts(ask.request, transcript.repeat)
+        stored = self._stored(ask, attempts[:1])  # most hits, without the cost of taking a turn
+        if stored is None:
+            with self._cache.turn(attempts[0].key):
+                stored = self._stored(ask, attempts)
+                if stored is None:
+                    return self._fetch_readable(ask, attempts, transcript)
+        self._note(transcript, *stored, cached=True)
+        return stored[1]
+
+    def _attempts(self, request: Request | Choice, repeat: int) -> list[_Attempt]:
+        attempts = [_Attempt(self.key(request, repeat), request)]
+        if isinstance(request, Request):  # probabilities would come out the same a second time
+            again = replace(request, parts=(*request.parts, REMINDER), again=True)
+            attempts.append(_Attempt(self.key(again, repeat, 1), again))
+        return attempts
+
+    def _stored(self, ask: Ask, attempts: list[_Attempt]) -> tuple[Request | Choice, Reply] | None:
+        for key, request in attempts:
+            if reply := self._cache.get(key):
                 with suppress(Unanswered):  # an earlier release may have been less strict
                     _verify(ask, reply)
                     return request, reply
         return None
 
-    def answer(self, ask: Ask, transcript: Transcript) -> Reply:
-        with self._cache.turn(self.key(ask.request, transcript.repeat)):
-            if found := self.cached(ask, transcript.repeat):
-                self._note(transcript, *found, cached=True)
-                return found[1]
-            *first, last = enumerate(_attempts(ask.request))
-            for attempt, request in first:
-                try:
-                    return self._fetch(ask, request, attempt, transcript)
-                except Unanswered as failure:
-                    if failure.status != "unparseable":
-                        raise
-            return self._fetch(ask, last[1], last[0], transcript)
+    def _fetch_readable(self, ask: Ask, attempts: list[_Attempt], transcript: Transcript) -> Reply:
+        for attempt in attempts[:-1]:
+            try:
+                return self._fetch(ask, attempt, transcript)
+            except Unanswered as failure:
+                if failure.status != "unparseable":
+                    raise
+        return self._fetch(ask, attempts[-1], transcript)
 
-    def _fetch(
-        self, ask: Ask, request: Request | Choice, attempt: int, transcript: Transcript
-    ) -> Reply:
-        key = self.key(request, transcript.repeat, attempt)
+    def _fetch(self, ask: Ask, attempt: _Attempt, transcript: Transcript) -> Reply:
+        key, request = attempt
         try:
             reply = self._channel.send(key, request)
         except BadImage as error:
@@ -133,12 +153,6 @@ class Caller:
         if not self._warned_of_cut and (warning := cut_prompt_warning(self._judge, request, reply)):
             self._warned_of_cut = True
             log.warning(warning)
-
-
-def _attempts(request: Request | Choice) -> Iterator[Request | Choice]:
-    yield request
-    if isinstance(request, Request):  # probabilities would come out the same a second time
-        yield replace(request, parts=(*request.parts, REMINDER), again=True)
 
 
 def _verify(ask: Ask, reply: Reply) -> None:
