@@ -48,7 +48,7 @@ def application(reward: Reward, limits: "ServeLimits", token: str) -> Starlette:
     return Starlette(routes=routes, exception_handlers={HTTPException: _refusal, 500: _fault})
 
 
-def _refusal(request: Request, error: Exception) -> Response:
+async def _refusal(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     # Some clients show only the status, so the cause is also told here.
     if error.status_code in (400, 413, 502):
@@ -56,7 +56,7 @@ def _refusal(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
 
-def _fault(request: Request, error: Exception) -> Response:
+async def _fault(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": "The server failed. Its log has the cause."}, 500)
 
 
