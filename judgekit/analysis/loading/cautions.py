@@ -11,67 +11,24 @@ import pandas as pd
 
 from judgekit.analysis.loading.layouts import FILE, TITLE
 from judgekit.analysis.loading.sources import IMAGE
-from judgekit.analysis.loading.tables.table import words_of
+from judgekit.analysis.loading.tables.table import word_set, words_of
 from judgekit.config import Config
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
 from judgekit.schema import ANY_DIMENSION, DEFAULT_DIMENSION
 from judgekit.text import count, listing
 
-_DISTANCES = frozenset(
-    [
-        "lpips",
-        "fid",
-        "kid",
-        "fvd",
-        "cmmd",
-        "dists",
-        "dreamsim",
-        "niqe",
-        "brisque",
-        "piqe",
-        "mse",
-        "rmse",
-        "mae",
-        "l1",
-        "l2",
-        "ciede2000",
-        "deltae",
-        "perplexity",
-        "nll",
-        "wer",
-        "cer",
-    ]
+_DISTANCES = word_set(
+    "lpips fid kid fvd cmmd dists dreamsim niqe brisque piqe mse rmse mae l1 l2 ciede2000 deltae "
+    "perplexity nll wer cer"
 )
-_BESIDE_A_DISTANCE = frozenset(
-    [
-        "metric",
-        "score",
-        "scores",
-        "result",
-        "results",
-        "value",
-        "mean",
-        "avg",
-        "distance",
-        "dist",
-        "loss",
-        "error",
-        "alex",
-        "alexnet",
-        "vgg",
-        "squeeze",
-        "clean",
-        "clip",
-        "dino",
-        "paired",
-        "unpaired",
-        "masked",
-        "p",
-        "u",
-    ]
+_BESIDE_A_DISTANCE = word_set(
+    "metric score scores result results value mean avg distance dist loss error alex alexnet vgg "
+    "squeeze clean clip dino paired unpaired masked p u"
 )
-_LIKE_DISTANCES = frozenset(["distance", "dist", "error", "err", "loss", "diff", "deviation"])
+_LIKE_DISTANCES = word_set("distance dist error err loss diff deviation")
+_DECORATION = r"\x1b\[\d*m|[\x00*`]|\.$"
+"""Terminal colours, padding, Markdown and a closing full stop."""
 _RATING_SCALE = 11
 """The most levels that one has."""
 
@@ -89,6 +46,19 @@ def near_twins(tables: Sequence[pd.DataFrame]) -> Iterator[str]:
                     f"{listing(map(repr, same))} count as different {column}s. "
                     "If they are one, spell them alike."
                 )
+
+
+def near_twin_inputs(items: pd.DataFrame) -> Iterator[str]:
+    """As for names, but ids such as `1_23` and `12_3` may well differ only in their separators."""
+    inputs = items["input"].drop_duplicates()
+    plain = inputs.str.replace(_DECORATION, "", regex=True).str.replace(r"\s+", " ", regex=True)
+    plain = plain.str.lower()
+    if (twin := plain.duplicated()).any():
+        same = inputs[plain == plain[twin].iloc[0]]
+        yield (
+            f"{count(twin.sum(), 'input')} may be another spelt differently, as with "
+            f"{listing(map(repr, same))}. If they are one, spell them alike."
+        )
 
 
 def unmet_declarations(config: Config, systems: Iterable[str], judges: Iterable[str]) -> list[str]:
@@ -130,15 +100,19 @@ def require_one_image(rows: pd.DataFrame) -> None:
 
 def scale_of(rows: pd.DataFrame, whose: str) -> tuple[float, ...]:
     """The ends of the scale, as far as they are stated. Values on two scales are refused."""
-    ends = rows.filter(["scale_min", "scale_max"])
-    if (ends.nunique() > 1).any():
-        scales = ends.dropna(how="all").drop_duplicates()
-        shown = (" to ".join(f"{end:g}" for end in scale) for scale in scales.to_numpy())
+    ends = rows.reindex(columns=["scale_min", "scale_max"]).astype(float)
+    stated = ends.dropna(how="all").drop_duplicates()
+    scales = [f"{low:g} to {high:g}".replace("nan", "anything") for low, high in stated.to_numpy()]
+    unstated = rows["score"][ends.isna().all(axis=1)]
+    beyond = unstated[(unstated < ends["scale_min"].min()) | (unstated > ends["scale_max"].max())]
+    if len(beyond):
+        scales.append(f"an unstated one that has the value {beyond.iloc[0]:g}")
+    if len(beyond) or (stated.nunique() > 1).any():
         raise InputError(
-            f"{whose} are on more than one scale, {listing(shown)}, and cannot be pooled or "
+            f"{whose} are on more than one scale, {listing(scales)}, and cannot be pooled or "
             "compared. Put them on one scale, or analyse them apart."
         )
-    return tuple(float(end) for name in ends for end in ends[name].dropna().unique())
+    return tuple(float(end) for name in stated for end in stated[name].dropna().unique())
 
 
 def unlike_scales(rows: pd.DataFrame, whose: str) -> Iterator[str]:

@@ -11,7 +11,7 @@ from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.analysis.loading.sources import VARIANT
 from judgekit.analysis.loading.tables.hints import require
 from judgekit.analysis.loading.tables.opening import open_frame
-from judgekit.analysis.loading.tables.table import COMPARISON, PAIR, SourceTable, words_of
+from judgekit.analysis.loading.tables.table import COMPARISON, PAIR, SourceTable, word_set, words_of
 from judgekit.errors import InputError
 from judgekit.io.cells import MISSING
 from judgekit.runs.comparisons import TIE, is_comparison, open_comparison
@@ -21,26 +21,9 @@ _TEXT = ("input", *COMPARISON, "judge", "rater", "dimension", "status", "served_
 _POINTS = {"a": 1.0, "b": 0.0, TIE: 0.5, "": np.nan}
 _FIRST, _SECOND = {"left", "first"}, {"right", "second"}
 _DRAWN = {TIE, "tied", "draw", "equal", "same", "both", "bothbad", "bothgood", "neither"}
-_FILLERS = frozenset(
-    [
-        "vote",
-        "model",
-        "system",
-        "image",
-        "option",
-        "response",
-        "result",
-        "is",
-        "are",
-        "the",
-        "about",
-        "better",
-        "wins",
-        "one",
-        "good",
-        "bad",
-        "equally",
-    ]
+_FILLERS = word_set(
+    "vote model system image option response result is are the about better wins one good bad "
+    "equally"
 )
 _FLIPPED = {"ab": "ba", "ba": "ab", "": ""}
 

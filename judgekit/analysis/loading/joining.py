@@ -47,6 +47,7 @@ def join(
     notes += cautions.near_twins(tables)
 
     items, unsteady = items_of(tables)
+    notes += cautions.near_twin_inputs(items)
     notes += cautions.unmet_declarations(config, items["system"].unique(), rows["judge"].unique())
     items = chosen(items, where, unsteady)
     answers = placed(placed(answers, items, "system_b"), items, "system_a")

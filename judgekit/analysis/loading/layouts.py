@@ -10,7 +10,7 @@ from judgekit.analysis.loading.options import Wide
 from judgekit.analysis.loading.tables.exports import is_imagenhub
 from judgekit.analysis.loading.tables.hints import likely_column, require
 from judgekit.analysis.loading.tables.nested import unpacked
-from judgekit.analysis.loading.tables.table import PAIR, SourceTable, words_of
+from judgekit.analysis.loading.tables.table import PAIR, SourceTable, word_set, words_of
 from judgekit.analysis.loading.tables.totals import without_total_systems
 from judgekit.analysis.loading.tables.wide import rating_columns, value_columns
 from judgekit.errors import InputError
@@ -27,49 +27,15 @@ REJECTED = "_rejected"
 
 FAILED = [*(status for status in get_args(Status) if status != "ok"), "failed", "failure"]
 _TRUTH = {"": True, "true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_ACCEPTED = frozenset(
-    [
-        "ok",
-        "approved",
-        "accepted",
-        "submitted",
-        "completed",
-        "complete",
-        "finished",
-        "done",
-        "valid",
-        "success",
-        "ipaddress",
-        "awaitingreview",
-    ]
+_NO = [word for word, truth in _TRUTH.items() if not truth]
+_ACCEPTED = word_set(
+    "ok approved accepted submitted completed complete finished done valid success ipaddress "
+    "awaitingreview"
 )
-_REJECTING = frozenset(
-    [
-        "rejected",
-        "reject",
-        "declined",
-        "denied",
-        "spam",
-        "preview",
-        "test",
-        "cancelled",
-        "canceled",
-        "skipped",
-        "invalid",
-        "excluded",
-        "discarded",
-        "deleted",
-        "failed",
-        "error",
-        "returned",
-        "timed",
-        "expired",
-        "refused",
-        "blocked",
-        "truncated",
-        "unparseable",
-        "fraud",
-    ]
+_REJECTING = word_set(
+    "rejected reject declined denied spam preview test cancelled canceled skipped invalid "
+    "excluded discarded deleted failed error returned timed expired refused blocked truncated "
+    "unparseable fraud not unapproved incomplete"
 )
 _REJECTING_COLUMNS = ("reject", "rejected", "exclude", "excluded", "wascancelled")
 
@@ -116,7 +82,7 @@ def read_ratings(
     if table.value and not (wide and value_columns(table)[0]):
         rows = _numbered(table, table.value, human=True)
     else:
-        numeric, others = value_columns(table, dimensions)
+        numeric, others = value_columns(table, [*dimensions, DEFAULT_DIMENSION])
         values, role = rating_columns(table, numeric, dimensions, wide) if numeric else ([], "")
         others += [name for name in numeric if name not in values]
         rows = _stacked(table, values, role, others, notes, human=True)
@@ -131,8 +97,10 @@ def rejections(table: SourceTable, notes: list[str]) -> "pd.Series[str]":
     for name in table.cells:
         title = table.titles.get(name, name)
         if fold(name) in _REJECTING_COLUMNS:
-            marked = ~table.frame[name].str.lower().isin(["", "false", "no", "0"])
+            marked = ~table.frame[name].str.lower().isin(["", *_NO])
             reasons = reasons.mask(marked, f"marked in {title}")
+        elif fold(name).removeprefix("is") in ("approved", "accepted", "valid"):
+            reasons = reasons.mask(table.frame[name].str.lower().isin(_NO), f"not {title}")
         elif words_of(name)[-1:] == ["status"]:
             said = table.frame[name]
             statuses = [status for status in said.unique() if status]
@@ -157,7 +125,7 @@ def _numbered(table: SourceTable, column: str, *, human: bool) -> pd.DataFrame:
     try:
         scores = table.numbers(column)
     except InputError as error:
-        if not any(map(str.isalpha, distinct)):
+        if not any(map(str.isalpha, "".join(distinct))):
             raise
         raise InputError(f"{error} To give words their numbers, add --values WORD=1,...") from None
     _require_on_scale(table, column, scores)

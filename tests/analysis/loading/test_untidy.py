@@ -87,6 +87,10 @@ def test_other_shapes_give_the_same_scores_and_ratings(table, options):
         IDS.assign(annotator_id=101, quality=VALUES, WorkTimeInSeconds=30, task_id=range(24)),
         pd.concat([TABLE.assign(rater="p"), TABLE.assign(rater="Average", score=9)]),
         pd.concat([TABLE.assign(status="Approved"), TABLE.assign(status="Rejected", score=9)]),
+        IDS.assign(
+            dimension="fit", ana=TABLE.score - 1, bo=TABLE.score + 1, gap=2, both=TABLE.score * 2
+        ),
+        pd.concat([TABLE.assign(approved=True), TABLE.assign(approved=False, score=9)]),
         pd.concat([TABLE.assign(Reject=""), TABLE.assign(Reject="too fast", score=9)]),
     ],
 )
@@ -182,6 +186,9 @@ def test_a_distance_with_no_direction(scores, options, higher, note):
         (None, TABLE.assign(status=["late", "ok"] * 12), {}, "--where status=VALUE"),
         (TABLE, None, {"columns": {"judge": "modle"}}, "No table has the column 'modle'"),
         (pd.concat([TABLE.assign(model="p"), TABLE.assign(model="q")]), None, {}, "judge=model"),
+        (TABLE.assign(input=["**I00**", *TABLE.input[1:]]), None, {}, "spelt differently"),
+        (TABLE, None, {"patterns": {"file": "{judge}_x.csv"}}, "added nothing"),
+        (TABLE.assign(o=[{"s": 1}] * 24), None, {"columns": {"score": "o.z"}}, "column 'o.z'"),
         (TABLE, None, {"config": "jk.toml"}, "Did you mean 'a'"),
     ],
 )
@@ -199,12 +206,19 @@ SCALES = TABLE.assign(scale_min=[1, 0] * 12, scale_max=[5, 100] * 12)
     ("scores", "ratings", "options", "message"),
     [
         (SCALES, None, {}, "1 to 5 and 0 to 100"),
+        (
+            [SCALES[::2], TABLE[1::2].assign(score=40)],
+            None,
+            {},
+            "unstated one that has the value 40",
+        ),
         (None, SCALES, {}, "1 to 5 and 0 to 100"),
         (None, TABLE, {"fill": {"scale_max": "4"}}, "row 6: '5' .* outside its scale"),
         (None, TABLE.assign(rater=TABLE.system), {"mos": "zscore"}, "up to 100% of a difference"),
         (None, IDS.assign(dimension="d", ana=VALUES, bo=VALUES, x=40), {}, "'x' reaches 40"),
         (IDS.assign(score=[[1, 2]] * 24), None, {}, "score=score.0, .min or .mean"),
         (None, IDS.assign(score=[[1, 2]] * 24, rater="p"), {}, "holds 2 ratings"),
+        (None, IDS.assign(rater1=VALUES, rater2="good"), {}, "'good' in column 'rater2'"),
         (None, IDS.assign(score="good"), {}, "--values"),
         (TABLE.rename(columns={"system": "Model"}), None, {}, "--columns system=Model"),
         (TABLE, TABLE.drop(columns="system")[::2], {}, "no column 'system'"),

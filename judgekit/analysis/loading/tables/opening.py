@@ -46,13 +46,17 @@ def open_tables(
 
 
 def unused_options(tables: Sequence[SourceTable], how: ReadingOptions) -> list[str]:
-    """Notes on the names that --columns gave for optional columns, and no table has."""
+    """Notes on the columns and patterns that were named, and that no table had a use for."""
     columns = [pair for side in (SCORES, HUMAN) for pair in how.on_side(side).mapping.items()]
-    return [
+    titles = {fold(title) for table in tables for title in table.titles.values()}
+    fitted = {pattern for table in tables for pattern in table.patterns}
+    notes = [
         f"No table has the column {theirs!r}, which --columns gives for {ours!r}."
         for ours, theirs in dict.fromkeys(columns)
-        if ours in _OPTIONAL and not any(ours in table.cells for table in tables)
+        if (ours in _OPTIONAL or "." in theirs) and fold(theirs) not in titles
     ]
+    unfitted = [pattern for pattern in how.patterns.values() if pattern not in fitted]
+    return notes + [f"The pattern {pattern!r} added nothing to any table." for pattern in unfitted]
 
 
 def _opened(source: Source, how: ReadingOptions, *, human: bool) -> SourceTable:
@@ -62,7 +66,8 @@ def _opened(source: Source, how: ReadingOptions, *, human: bool) -> SourceTable:
     if human:
         table = _with_rater(table)
     for where, text in how.patterns.items():
-        table = apply_pattern(table, where, NamePattern(text))
+        if (fitted := apply_pattern(table, where, NamePattern(text))) is not table:
+            table = replace(fitted, patterns=(*table.patterns, text))
     # A judge's label is not meant for people's tables, nor a rater's name for the scores.
     fill = {name: how.fill[name] for name in how.fill if name != ("judge" if human else "rater")}
     table = _translated(filled(table, fill), how.values)

@@ -30,6 +30,8 @@ class SourceTable(TextTable):
 
     origin: Path = Path()
     """The file's path, less what a pattern took from it. It labels a judge that has no name."""
+    patterns: tuple[str, ...] = ()
+    """Those that fitted it."""
 
     @property
     def value(self) -> str | None:
@@ -71,3 +73,7 @@ class SourceTable(TextTable):
 def words_of(name: str) -> list[str]:
     """`WorkTimeInSeconds` and `work_time_in_seconds` alike, in lower case."""
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())

@@ -14,7 +14,8 @@ _WORDS = (
     "合计|总计|平均值?|合計"
 )
 _TOTAL = re.compile(
-    rf"\W*((grand|overall|column|weighted)[ _])?({_WORDS})([ _](scores?|ratings?|all)| of .+)?"
+    rf"\W*((grand|overall|column|weighted)[ _])?({_WORDS})"
+    r"([ _](scores?|ratings?|all)| of .+| ?(±|\+/-) ?\w+)?"
     r"( ?\(.*\))?\W*|\S+ (total|average)|all",
     re.IGNORECASE,
 )
