@@ -149,9 +149,12 @@ def load_with(
 ) -> ScoreSet:
     """Apply the calibrations to scores that have been gathered, and join the ratings to them."""
     inputs = CalibrationInputs(scores)
+    # The tables' text is the larger part of the memory, and the rows have all that is needed.
+    opened.scores.clear()
     if made := [calibrated_rows(each, inputs, notes) for each in opened.calibrations]:
         scores = scores.plus(made, notes)
     ratings = _ratings(opened.ratings, scores, how, notes)
+    opened.ratings.clear()
     return join(scores, ratings, join_answers(answers), how, notes)
 
 

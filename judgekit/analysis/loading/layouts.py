@@ -77,8 +77,9 @@ def read_ratings(
     `mos` says that a row is already a mean.
     """
     notes += table.notes
-    table = table.without(PROSE)
-    table = table.with_columns({REJECTED: rejections(table, notes).tolist()})
+    table = table.without(PROSE) if table.cells.keys() & PROSE else table
+    if any(rejected := rejections(table, notes).tolist()):
+        table = table.with_columns({REJECTED: rejected})
     if table.value and not (wide and value_columns(table)[0]):
         rows = _numbered(table, table.value, human=True)
     else:
@@ -118,7 +119,7 @@ def rejections(table: SourceTable, notes: list[str]) -> "pd.Series[str]":
 def _numbered(table: SourceTable, column: str, *, human: bool) -> pd.DataFrame:
     """The table's rows with this column's numbers as `score`."""
     table = unpacked(table, column, human=human)
-    distinct = {cell.lower() for cell in set(table.cells[column])} - {""}
+    distinct = set(map(str.lower, set(table.cells[column]))) - {""}
     if distinct and distinct <= {"true", "false"}:
         passed = [cell and str(int(cell.lower() == "true")) for cell in table.cells[column]]
         table = table.with_columns({column: passed})
@@ -128,29 +129,26 @@ def _numbered(table: SourceTable, column: str, *, human: bool) -> pd.DataFrame:
         if not any(map(str.isalpha, "".join(distinct))):
             raise
         raise InputError(f"{error} To give words their numbers, add --values WORD=1,...") from None
-    _require_on_scale(table, column, scores)
     rows = table.frame.drop(columns=column).assign(score=scores)
     for end in {"scale_min", "scale_max"} & set(rows):
         rows[end] = table.numbers(end)
-    return rows.assign(**{TITLE: table.titles.get(column, "")})
+    _require_on_scale(table, column, rows)
+    title = table.titles.get(column, "score")
+    return rows if title == "score" else rows.assign(**{TITLE: title})
 
 
-def _require_on_scale(table: SourceTable, column: str, scores: "pd.Series[float]") -> None:
-    if not {"scale_min", "scale_max"} & table.cells.keys():
-        return
-    low, high = (
-        table.numbers(e) if e in table.cells else np.nan for e in ("scale_min", "scale_max")
-    )
-    outside = (scores.round(6) < np.round(low, 6)) | (scores.round(6) > np.round(high, 6))
+def _require_on_scale(table: SourceTable, column: str, rows: pd.DataFrame) -> None:
+    scale = rows.reindex(columns=["scale_min", "score", "scale_max"]).round(6)
+    outside = (scale["score"] < scale["scale_min"]) | (scale["score"] > scale["scale_max"])
     if REJECTED in table.cells:
         outside &= table.frame[REJECTED] == ""
     elif "status" in table.cells:
         outside &= ~table.frame["status"].str.lower().isin(FAILED)
     if outside.any():
         at = int(np.argmax(outside))
-        ends = [table.cells[e][at] if e in table.cells else "" for e in ("scale_min", "scale_max")]
+        low, _, high = scale.iloc[at]
         fix = f"If it stands for a missing value, add --values={table.cells[column][at]}=NA"
-        problem = f"is outside its scale, {ends[0] or 'anything'} to {ends[1] or 'anything'}"
+        problem = f"is outside its scale, {low:g} to {high:g}".replace("nan", "anything")
         raise table.bad_row(at, column, f"{problem}. Correct it. {fix}")
 
 

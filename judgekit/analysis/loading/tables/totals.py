@@ -29,9 +29,12 @@ def _labels(cells: "pd.Series[str]") -> "pd.Series[bool]":
 
 
 def without_total_rows(table: SourceTable) -> SourceTable:
+    ids = [name for name in ("input", "key", "uid", "result", "rater") if name in table.cells]
+    first = [name for name in list(table.cells)[:1] if name not in OURS]
+    texts = (text for name in (*ids, *first, "system") for text in set(table.cells.get(name, ())))
+    if not any(map(_TOTAL.fullmatch, texts)):
+        return table
     frame = table.frame
-    ids = [name for name in ("input", "key", "uid", "result", "rater") if name in frame]
-    first = frame.columns[:1].difference(list(OURS))
     marks = {name: _labels(frame[name]) for name in ids or first}
     if "input" in frame:
         beside = {*first, "system"} & set(frame)
