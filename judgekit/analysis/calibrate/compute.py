@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Unpack
 
 import pandas as pd
@@ -126,11 +126,12 @@ def calibrate(
     )
 
 
-def apply_calibration(
+def apply_calibration(  # type: ignore[misc]  # `columns` is a released name, and in `Reading`
     calibration: Calibration | str | os.PathLike[str],
     scores: Sources,
     *,
     features: ImageFeatures | None = None,
+    columns: Mapping[str, str] | None = None,
     **reading: Unpack[Reading],
 ) -> pd.DataFrame:
     """The calibrated judge's score table, with `score_low` and `score_high` and the slices.
@@ -141,9 +142,10 @@ def apply_calibration(
         calibration: What `calibrate` made, or the file that it was saved to.
         scores: Run folders and score tables of the judges that it reads.
         features: Features of the result images, if it was fitted on any.
-        **reading: How to read the tables' columns, as for `analysis.loading.load`.
+        columns: Our column names to the tables'.
+        **reading: How else to read the tables, as for `analysis.loading.load`.
     """
-    how, notes = ReadingOptions(**reading), list[str]()
+    how, notes = ReadingOptions(**(reading | {"columns": columns})), list[str]()
     opened = _opened(scores, None, how, notes)
     evidence = CalibrationInputs(gather_scores(opened.runs, opened.scores, how, notes), features)
     calibration = load_calibration(calibration)
