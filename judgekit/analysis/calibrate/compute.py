@@ -145,7 +145,8 @@ def apply_calibration(  # type: ignore[misc]  # `columns` is a released name, an
         columns: Our column names to the tables'.
         **reading: How else to read the tables, as for `analysis.loading.load`.
     """
-    how, notes = ReadingOptions(**(reading | {"columns": columns})), list[str]()
+    reading["columns"] = columns
+    how, notes = ReadingOptions(**reading), list[str]()
     opened = _opened(scores, None, how, notes)
     evidence = CalibrationInputs(gather_scores(opened.runs, opened.scores, how, notes), features)
     calibration = load_calibration(calibration)
