@@ -25,6 +25,8 @@ from .protocols.rendering import check_rubric as check_rubric
 from .protocols.rendering import render_rubric as render_rubric
 from .report.api import write_html as write_html
 from .report.api import write_report as write_report
+from .report.paper.figure import write_figure as write_figure
+from .report.paper.table import paper_table as paper_table
 from .rubric.library import bundled_rubrics as bundled_rubrics
 from .rubric.library import load_rubric as load_rubric
 from .rubric.library import start_rubric as start_rubric

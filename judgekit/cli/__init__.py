@@ -17,7 +17,7 @@ from judgekit.version import __version__
 
 COMMANDS = {
     "Score images": ("score", "distance", "judges", "rubrics"),
-    "Read the scores": ("rank", "compare", "critique", "attributes", "report", "export"),
+    "Read the scores": ("rank", "compare", "critique", "attributes", "report", "table", "export"),
     "Check a judge": ("agree", "probe", "calibrate"),
     "Audit a claim": ("audit", "plan"),
     "Train against a judge": ("serve", "watch"),

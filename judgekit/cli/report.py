@@ -1,13 +1,13 @@
 """`judgekit report`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._options import Flags, Seed, command_app, flag_group
 from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
@@ -18,11 +18,56 @@ if TYPE_CHECKING:
 app = command_app()
 
 
+def _flag(flag: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Figure for a paper")
+
+
+def _figure_keywords(
+    figure: Annotated[
+        Path | None, _flag("--figure", "FILE", "Write a grid of results as .pdf or .png.")
+    ] = None,
+    rows: Annotated[int | None, _flag("--rows", "N", "How many inputs.  [default: 4]")] = None,
+    pick: Annotated[
+        Literal["random", "best", "worst"] | None,
+        _flag("--pick", None, "Which inputs.  [default: random]"),
+    ] = None,
+    pick_for: Annotated[
+        str | None, _flag("--pick-for", "S", "Best or worst for this system, not on average.")
+    ] = None,
+    inputs: Annotated[list[str] | None, _flag("--input", "ID", "Show this input.")] = None,
+    systems: Annotated[
+        list[str] | None, _flag("--system", "S", "Show this system. They keep your order.")
+    ] = None,
+    width: Annotated[
+        Literal["column", "page"] | None, _flag("--width", None, "[default: page]")
+    ] = None,
+    close_up: Annotated[
+        str | None, _flag("--close-up", "L,T,R,B", "Enlarge this box, as in 0.25,0.3,0.75,0.6.")
+    ] = None,
+    show_scores: Annotated[bool, _flag("--show-scores", None, "Print each score.")] = False,
+    latex: Annotated[
+        Path | None, _flag("--latex", "FILE.tex", "Put the caption in a LaTeX float instead.")
+    ] = None,
+) -> Flags:
+    try:
+        box = tuple(map(float, close_up.split(","))) if close_up else None
+    except ValueError:
+        raise InputError(f"--close-up takes four numbers, not {close_up!r}.") from None
+    keywords = {"to": figure, "rows": rows, "pick": pick, "pick_for": pick_for, "inputs": inputs}
+    keywords |= {"systems": systems, "width": width, "latex": latex}
+    every = {**keywords, "close_up": box, "show_scores": show_scores or None}
+    given = {name: value for name, value in every.items() if value is not None}
+    if given and not figure:
+        raise InputError("The flags for the figure go with --figure FILE.pdf.")
+    return given
+
+
 @app.command()
 @reads_tables()
+@flag_group("figure", _figure_keywords)
 def report(
-    to: Annotated[Path, typer.Option(metavar="FILE.html", help="The file to write.")],
     scores: shared.ScoreFiles = None,
+    to: Annotated[Path | None, typer.Option(metavar="FILE.html", help="The page to write.")] = None,
     human: shared.Human = None,
     claim: Annotated[Path | None, typer.Option(metavar="FILE", help="Audit this claim.")] = None,
     audit: Annotated[
@@ -51,14 +96,31 @@ def report(
     dimension: shared.Dimensions = None,
     usable_at: shared.UsableAt = None,
     *,
+    figure: Flags,
     reading: Flags,
     draws: shared.Draws = 2000,
     seed: Seed = 0,
 ) -> None:
-    """Write the analyses and a gallery as one HTML file that works offline."""
+    """Write the analyses and a gallery as one offline HTML file, or a paper's figure."""
     from judgekit.cli._progress import showing_progress
     from judgekit.report.api import write_report
+    from judgekit.report.paper.figure import write_figure
 
+    if not to and not figure:
+        raise InputError("Say what to write: --to FILE.html, --figure FILE.pdf, or both.")
+    if not to and (claim or audit or plots or by):
+        raise InputError("--claim, --audit, --plots and --by go with --to FILE.html.")
+    if figure:
+        first = dimension[0] if dimension else None
+        drawn = write_figure(
+            scores, human, data=data, dimension=first, seed=seed, **figure, **reading
+        )
+        show_prose(drawn.caption)
+        for note in drawn.notes:
+            tell(f"Note: {note}")
+        tell(f"Wrote {' and '.join(map(str, drawn.paths))}.")
+    if not to:
+        return
     with showing_progress() as progress:
         written = write_report(
             scores,

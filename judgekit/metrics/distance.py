@@ -15,7 +15,7 @@ from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.datasets.results import index_images
 from judgekit.errors import InputError
 from judgekit.media.images import ImageSource
-from judgekit.metrics.distance_result import Distance, DistanceResult, conclude
+from judgekit.metrics.distance_result import ENOUGH_IMAGES, Distance, DistanceResult, conclude
 from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, EXTRACTORS, Encoder
 from judgekit.metrics.features import encode_all, open_all
 from judgekit.stats import distances
@@ -24,8 +24,6 @@ from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
 from judgekit.text import count, listing
 
 FEWEST_IMAGES = 2
-ENOUGH_IMAGES = 2000
-"""About the size of VITON-HD's test set. The Fréchet distance is biased upwards even there."""
 PARTS = 20
 
 FeaturesBySystem = Mapping[str, Mapping[str, Floats]]
@@ -93,6 +91,7 @@ def distance(
         real=name,
         real_images=len(truth),
         seed=seed,
+        paired=all(item.images.get(REFERENCE) for item in dataset.items),
     )
     return replace(result, conclusion=conclude(result))
 

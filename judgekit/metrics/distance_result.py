@@ -1,10 +1,15 @@
 """What `distance` finds, and its table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.stats.base import Estimate
 from judgekit.text import count, listing
+
+INCEPTION = "inception-clean"
+"""The extractor of FID and KID. A height that the images were resized to follows it in a name."""
+ENOUGH_IMAGES = 2000
+"""About the size of VITON-HD's test set. The Fréchet distance is biased upwards even there."""
 
 
 @dataclass(frozen=True)
@@ -27,30 +32,62 @@ class DistanceResult(Result):
     real_images: int
     seed: int
     higher_is_better: bool = False
+    paired: bool = False
+    """Whether the data gave a true photograph for its results."""
+    version: int = 1
+    """Of its JSON, which `table` reads."""
+
+    @property
+    def is_fid(self) -> bool:
+        return self.extractor.startswith(INCEPTION)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Of the Fréchet and the kernel distance. Figures compare only under one name."""
+        if not self.is_fid:
+            return f"FD-{self.extractor}", f"KD-{self.extractor}"
+        convention = self.extractor.removeprefix("inception-")
+        return f"FID-{convention}", f"KID-{convention} (\N{MULTIPLICATION SIGN}1000)"
+
+    def frechet_cell(self, estimate: Estimate) -> EstimateCell:
+        return EstimateCell(estimate, 2 if self.is_fid else 1)
+
+    def kernel_cell(self, estimate: Estimate | None) -> EstimateCell:
+        """Papers give KID in thousandths."""
+        if not self.is_fid or estimate is None:
+            return EstimateCell(estimate)
+        ends = (None if end is None else 1000 * end for end in (estimate.low, estimate.high))
+        return EstimateCell(Estimate(1000 * estimate.value, *ends), 2)
 
     def tables(self) -> list[Table]:
         rows = [
             [
-                *(row.system, row.n, EstimateCell(row.frechet, 1), EstimateCell(row.kernel)),
-                EstimateCell(row.behind_nearest, style="signed"),
+                *(row.system, row.n, self.frechet_cell(row.frechet), self.kernel_cell(row.kernel)),
+                replace(self.kernel_cell(row.behind_nearest), style="signed"),
             ]
             for row in self.distances
         ]
+        footnote = "Fréchet and kernel distance, with 95% jackknife intervals."
+        if not self.is_fid:
+            footnote += (
+                " They are not FID and KID, which use Inception features, and do not compare with "
+                "those."
+            )
+        behind = "KID less nearest" if self.is_fid else "KD less nearest"
         return [
             Table(
                 "distances",
                 f"Distance to {self.real} ({self.real_images:,}); lower is better",
-                ["System", "n", f"FD-{self.extractor}", f"KD-{self.extractor}", "KD less nearest"],
+                ["System", "n", *self.names, behind],
                 rows,  # type: ignore[arg-type]
-                "Fréchet and kernel distance, with 95% jackknife intervals. They are not FID and "
-                "KID, which use Inception features, and do not compare with those.",
+                footnote,
             )
         ]
 
 
 def conclude(result: DistanceResult) -> str:
     nearest, *others = result.distances
-    figure = f"KD-{result.extractor} {EstimateCell(nearest.kernel).in_words()}"
+    figure = f"{result.names[1]} {result.kernel_cell(nearest.kernel).in_words()}"
     against = f"{count(result.real_images, 'real image')}"
     if not others:
         return f"{nearest.system} has {figure} against {against}."

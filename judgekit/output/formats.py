@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,6 +27,7 @@ _LATEX = {
     "|": r"\textbar{}",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
+    "×": r"$\times$",  # noqa: RUF001
     "†": r"\dag{}",
     "‡": r"\ddag{}",
 }
@@ -62,7 +64,13 @@ def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str
 
     parts = [table(each) for each in chosen]
     if not tables:
-        opening = [text(result.conclusion), *sections(result.explanation())]
+        explanation = sections(result.explanation())
+        if format == "latex" and result.explains_in_print:
+            explanation = [
+                f"\\paragraph{{{latex_text(title)}}}\n" + "\n".join(map(latex_text, lines))
+                for title, lines in result.explanation().items()
+            ]
+        opening = [text(result.conclusion), *explanation]
         parts = [*opening, *parts, *sections({"Notes": result.notes})]
     return "\n\n".join(parts) + "\n"
 
@@ -91,6 +99,8 @@ def _csv(tables: Sequence[Table]) -> str:
                 if isinstance(cell, EstimateCell):
                     for part, suffix in (("value", ""), ("low", " low"), ("high", " high")):
                         record[title + suffix] = getattr(cell.estimate, part, None)
+                    if cell.remark is not None:
+                        record[f"{title} remark"] = cell.remark
                 else:
                     record[title] = cell
             records.append(
@@ -124,27 +134,63 @@ def markdown_table(table: Table) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _latex_text(text: str) -> str:
+def latex_text(text: str) -> str:
     return "".join(_LATEX.get(sign, sign) for sign in _one_line(text))
 
 
+def latex_float(content: Sequence[str], kind: str, *, wide: bool) -> str:
+    name = f"{kind}*" if wide else kind
+    return "\n".join([f"\\begin{{{name}}}", r"\centering", *content, f"\\end{{{name}}}"])
+
+
 def latex_table(table: Table) -> str:
-    """A float that needs the `booktabs` package."""
+    """A float that needs the `booktabs` package, and `graphicx` too if the table has groups."""
+    caption = latex_text(f"{table.title}. {table.footnote}".strip())
+    if table.groups:
+        # Intervals go under their values, and the table shrinks only if it is still too wide.
+        start = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{"
+        start += f"\\begin{{tabular}}{{l{'c' * (len(table.header) - 1)}}}"
+        header, end = _latex_grouped_header(table), r"\end{tabular}}"
+        rows = [line for row in table.rows for line in _latex_stacked_row(row)]
+    else:
+        start, end = f"\\begin{{tabular}}{{{_alignment(table)}}}", r"\end{tabular}"
+        header = [_latex_row(map(latex_text, table.header))]
+        rows = [_latex_row(" ".join(_latex_cell(c)).strip() for c in row) for row in table.rows]
+    lines = [f"\\caption{{{caption}}}", start, r"\toprule", *header, r"\midrule", *rows]
+    return latex_float([*lines, r"\bottomrule", end], "table", wide=bool(table.groups))
 
-    def cell(value: Cell) -> str:
-        if not isinstance(value, EstimateCell) or value.estimate is None:
-            return _latex_text(cell_text(value))
-        number, interval = (
-            _latex_text(part).replace("-", "$-$") for part in (value.value, value.interval)
-        )
-        number = f"\\textbf{{{number}}}" if value.strong else number
-        return number + _latex_text(value.mark) + (interval and f" {{\\scriptsize {interval}}}")
 
-    header, *rows = (" & ".join(map(cell, row)) + r" \\" for row in (table.header, *table.rows))
-    caption = _latex_text(f"{table.title}. {table.footnote}".strip())
-    lines = [r"\begin{table}", r"\centering", f"\\caption{{{caption}}}"]
-    lines += [f"\\begin{{tabular}}{{{_alignment(table)}}}", r"\toprule", header, r"\midrule"]
-    return "\n".join([*lines, *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
+def _latex_cell(cell: Cell) -> tuple[str, str]:
+    """Its value and its interval."""
+    if not isinstance(cell, EstimateCell) or cell.estimate is None:
+        return latex_text(cell_text(cell)), ""
+    number, interval = (latex_text(p).replace("-", "$-$") for p in (cell.value, cell.interval))
+    number = f"\\textbf{{{number}}}" if cell.strong else number
+    return number + latex_text(cell.mark), interval and f"{{\\scriptsize {interval}}}"
+
+
+def _latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _latex_stacked_row(row: Sequence[Cell]) -> list[str]:
+    values, intervals = zip(*map(_latex_cell, row), strict=True)
+    if not any(intervals):
+        return [_latex_row(values)]
+    return [_latex_row(values) + "[-3pt]", _latex_row(intervals) + "[2pt]"]
+
+
+def _latex_grouped_header(table: Table) -> list[str]:
+    spans, rules, first = [], "", 1
+    for group, columns in groupby(table.groups):
+        width = len(list(columns))
+        spans.append(f"\\multicolumn{{{width}}}{{c}}{{{latex_text(group)}}}")
+        if group:
+            rules += f"\\cmidrule(lr){{{first}-{first + width - 1}}}"
+        first += width
+    titles = zip(table.header, table.groups, strict=True)
+    below = _latex_row(latex_text(title.removeprefix(group).strip()) for title, group in titles)
+    return [_latex_row(spans), rules, below] if rules else [below]
 
 
 def _alignment(table: Table) -> str:

@@ -24,6 +24,8 @@ class EstimateCell:
     strong: bool = False
     end_digits: int | None = None
     """For the interval, where it needs fewer."""
+    remark: str | None = None
+    """The mark and the bold type in words, for CSV, which has neither."""
 
     def _number(self, value: float, digits: int) -> str:
         if self.style == "percent":
@@ -81,6 +83,11 @@ class Table:
     detail: bool = False
     """Shown only when asked for."""
     labels: int = 1
+    groups: Sequence[str] = ()
+    """For a table as wide as a page: the words, if any, that each heading begins with.
+
+    LaTeX sets them once over the columns that share them.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +99,8 @@ class Result:
 
     heading: ClassVar[str] = "Results"
     """The title of its web page."""
+    explains_in_print: ClassVar[bool] = False
+    """Whether LaTeX sets the explanation as text. Otherwise it goes into comments."""
     conclusion: str
     notes: tuple[str, ...] = ()
     """What was left out, assumed or could not be computed."""

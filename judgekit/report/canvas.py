@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -52,6 +52,8 @@ class Plot:
     draw: Callable[[Axes], None]
     size: tuple[float, float]
     """In inches."""
+    dpi: int = 100
+    """Of the pictures in it, and of the whole as PNG."""
 
     @property
     def name(self) -> str:
@@ -62,7 +64,7 @@ class Plot:
     def url(self) -> str:
         return data_url("image/svg+xml", self.render("svg"))
 
-    def render(self, format: Literal["svg", "pdf"], *, alone: bool = False) -> bytes:
+    def render(self, format: str, *, alone: bool = False) -> bytes:
         """A plot that stands `alone` carries the title and the key that a page sets around it."""
         out = io.BytesIO()
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
@@ -71,7 +73,7 @@ class Plot:
             if alone:
                 self._add_words(figure)
             self.draw(figure.add_subplot())
-            figure.savefig(out, format=format, metadata=_UNDATED[format])
+            figure.savefig(out, format=format, dpi=self.dpi, metadata=_UNDATED.get(format))
         return out.getvalue()
 
     def _add_words(self, figure: Figure) -> None:

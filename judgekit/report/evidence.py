@@ -12,7 +12,7 @@ from judgekit.analysis.loading.sources import MODEL, ScoreRows
 from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, Item, Needs, Role
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
-from judgekit.media.images import ImageSource, source_at
+from judgekit.media.images import BadImage, CheckedImage, ImageSource, open_image, source_at
 from judgekit.runs import Run
 from judgekit.schema import ITEM, ItemKey
 from judgekit.text import count
@@ -27,6 +27,15 @@ class Located:
     source: ImageSource
     versions: frozenset[str] = frozenset()
     """Its SHA-256 in each run that saw it. With two, no one picture goes with the scores."""
+
+    def open(self) -> CheckedImage:
+        """Raises `BadImage` unless it is the very picture that was scored."""
+        if len(self.versions) > 1:
+            raise BadImage("the runs saw different versions of the image")
+        picture = open_image(self.source)
+        if self.versions and picture.sha256 not in self.versions:
+            raise BadImage("the image has changed since it was scored")
+        return picture
 
 
 @dataclass(frozen=True, eq=False)

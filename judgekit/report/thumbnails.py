@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from pathlib import Path
 
-from judgekit.media.images import BadImage, Embedded, open_image
+from judgekit.media.images import BadImage, Embedded
 from judgekit.report.canvas import data_url
 from judgekit.report.evidence import Located
 
@@ -39,14 +39,9 @@ class Thumbnails:
                 self.urls.append(data_url("image/webp", made))
 
     def _encode(self, located: Located) -> bytes | str:
-        if len(located.versions) > 1:
-            return "the runs saw different versions of the image"
         out = io.BytesIO()
         try:
-            picture = open_image(located.source)
-            if located.versions and picture.sha256 not in located.versions:
-                return "the image has changed since it was scored"
-            picture.view(self.side).pil().save(out, "WEBP", quality=78, method=2)
+            located.open().view(self.side).pil().save(out, "WEBP", quality=78, method=2)
         except BadImage as error:
             return str(error).rpartition(": ")[2]
         return out.getvalue()

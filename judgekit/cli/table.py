@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from judgekit.cli import _analysis as shared
+from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._output import present, prints_result
+from judgekit.cli._reading import reads_tables
+
+app = command_app()
+
+
+@app.command()
+@reads_tables()
+@prints_result()
+def table(
+    scores: shared.ScoreFiles = None,
+    human: shared.Human = None,
+    paired: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="SCORES", help="A run or table of the paired setting."),
+    ] = None,
+    distance: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE.json", help="What `distance --to` saved.")
+    ] = None,
+    system: Annotated[
+        list[str] | None, typer.Option(metavar="S", help="Show this system. They keep your order.")
+    ] = None,
+    dimension: shared.Dimensions = None,
+    *,
+    reading: Flags,
+    draws: shared.Draws = 2000,
+    seed: Seed = 0,
+    output: Flags,
+) -> None:
+    """Make a paper's table of systems, with its methods paragraph."""
+    from judgekit.report.paper.table import paper_table
+
+    result = paper_table(
+        scores,
+        human,
+        paired=paired,
+        distances=distance or (),
+        systems=system or (),
+        dimensions=dimension or (),
+        draws=draws,
+        seed=seed,
+        **reading,
+    )
+    present(result, **output)

@@ -1,0 +1,1 @@
+"""What a paper needs: its table, its methods paragraph and its figure."""

@@ -1,0 +1,130 @@
+"""The sentences of a paper's methods paragraph. They state only what the sources record."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from judgekit.analysis.loading.scoreset import SCORER, ScoreSet
+from judgekit.analysis.loading.sources import MODEL
+from judgekit.analysis.rank.result import Ranking
+from judgekit.errors import InputError
+from judgekit.metrics.distance_result import ENOUGH_IMAGES, DistanceResult
+from judgekit.metrics.registry import BACKEND
+from judgekit.runs.records import JudgeInfo
+from judgekit.schema import ANY_DIMENSION
+from judgekit.text import count, listing
+from judgekit.version import __version__
+
+SOFTWARE = f"The table was made with judgekit {__version__}."
+_ACRONYMS = ("ssim", "psnr", "lpips")
+
+
+def _stated(scorer: str, data: ScoreSet, column: str) -> list[str]:
+    rows = data.source.rows
+    return sorted(set(rows.loc[rows[SCORER] == scorer, column].unique()) - {""})
+
+
+def _recorded(scorer: str, data: ScoreSet) -> list[JudgeInfo]:
+    """What each run says of a scorer. Nothing, for people and for a table's judge."""
+    if scorer not in data.scorers:
+        return []
+    label, models = data.scorers[scorer].judge, _stated(scorer, data, MODEL)
+    judges = [run.judges[label] for run in data.source.runs if label in run.judges]
+    return [judge for judge in judges if judge.model in models]
+
+
+def has_dimensions(scorer: str, data: ScoreSet) -> bool:
+    return scorer not in data.scorers or _stated(scorer, data, "dimension") != [ANY_DIMENSION]
+
+
+def printed_name(scorer: str, data: ScoreSet) -> str:
+    """A metric whose name holds its convention goes by that name, whatever it was labelled."""
+    if scorer not in data.scorers:
+        return scorer.capitalize()
+    name = scorer.removeprefix(f"{BACKEND}:")
+    for judge in _recorded(scorer, data):
+        if judge.backend == BACKEND and judge.model.startswith("lpips-"):
+            name = judge.model
+    first, dash, rest = name.partition("-")
+    return f"{first.upper()}{dash}{rest}" if first in _ACRONYMS else name
+
+
+def of_scores(
+    by_scorer: Mapping[str, Sequence[Ranking]], data: ScoreSet, setting: str
+) -> Iterator[str]:
+    where = f" in the {setting.lower()} setting" if setting else ""
+    for scorer, rankings in by_scorer.items():
+        sizes = sorted({each.inputs for each in rankings})
+        inputs = count(sizes[-1], "input")
+        if len(sizes) > 1:
+            inputs = f"{sizes[0]:,} to {inputs}"
+        if scorer in data.scorers:
+            name = printed_name(scorer, data)
+            yield f"Scores by {name} ({_judge(scorer, data)}) cover {inputs}{where}."
+        else:
+            yield _people(rankings, data, where)
+        standings = [each for ranking in rankings for each in ranking.standings]
+        asked = sum(each.coverage.inputs for each in standings)
+        missing = asked - sum(each.coverage.scored for each in standings)
+        if missing and scorer in data.scorers:
+            yield f"Of its {asked:,} scores, {missing:,} could not be had."
+        if not all(each.shared for each in rankings):
+            yield "Where a system lacks inputs, its mean is adjusted for how hard those are."
+    yield from data.mixed
+
+
+def _judge(scorer: str, data: ScoreSet) -> str:
+    judges = _recorded(scorer, data)
+    is_metric = any(judge.backend == BACKEND for judge in judges)
+    if is_metric and any(judge.identity != judges[0].identity for judge in judges):
+        raise InputError(
+            f"The runs computed {scorer} with different settings, so its figures do not compare. "
+            "Score every system with the same ones."
+        )
+    titles = {MODEL: "metric" if is_metric else "model", "served_model": "version"}
+    titles |= {"rubric": "rubric"} if is_metric else {"rubric": "rubric", "protocol": "protocol"}
+    stated = {title: _stated(scorer, data, column) for column, title in titles.items()}
+    if not is_metric and not stated["version"]:
+        stated["version"] = ["not recorded"]
+    facts = [f"{title} {listing(values)}" for title, values in stated.items() if values]
+    if sizes := sorted({j.identity["image_size"] for j in judges if "image_size" in j.identity}):
+        facts.append(f"images of at most {listing(sizes, joint='or')} pixels a side")
+    if (repeats := max((judge.repeats for judge in judges), default=1)) > 1:
+        facts.append(f"up to {repeats} answers averaged")
+    return ", ".join(facts if judges else ["read from a table", *facts])
+
+
+def _people(rankings: Sequence[Ranking], data: ScoreSet, where: str) -> str:
+    shown = data.items["system"].isin([each.system for each in rankings[0].standings]).to_numpy()
+    ratings = [data.ratings[each.dimension] for each in rankings]
+    rows = [rated.each[shown[rated.each["item"]]] for rated in ratings]
+    items = count(len({item for each in rows for item in each["item"]}), "result")
+    raters = "People"
+    if all(rated.raters for rated in ratings):
+        raters = f"In all, {count(len({name for each in rows for name in each['rater']}), 'rater')}"
+    sentence = f"{raters} rated {items}{where}."
+    if any(each.method == "ppi++" for each in rankings):
+        sentence += " Their means are narrowed by the judges' scores of unrated inputs (PPI++)."
+    return sentence
+
+
+def of_intervals(settings: Iterable[ScoreSet], draws: int, seed: int) -> str:
+    cluster = next(iter(settings)).cluster_by
+    return (
+        f"The 95% intervals of a column's means hold together, and rest on {draws:,} resamples by "
+        f"{cluster} (seed {seed}). A lead is clear if the paired margin over every other system "
+        "excludes zero, also when missing results count as worst."
+    )
+
+
+def of_distances(result: DistanceResult) -> str:
+    sizes = listing((f"{n:,}" for n in sorted({row.n for row in result.distances})), joint="or")
+    features = "clean-fid's Inception" if result.is_fid else result.extractor
+    sentence = (
+        f"{listing(result.names)} compare {sizes} results of each system with "
+        f"{count(result.real_images, 'real image')} on {features} features, with jackknife "
+        "intervals."
+    )
+    if len(result.distances) > 1 and not result.distances[1].behind_nearest:
+        sentence += " The systems had different inputs, so their distances do not compare."
+    if min(result.real_images, *(row.n for row in result.distances)) < ENOUGH_IMAGES:
+        sentence += " With so few images the Fréchet distance is biased upwards."
+    return sentence

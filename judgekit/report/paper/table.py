@@ -1,0 +1,275 @@
+"""`table`: a row for each system, from `rank`'s estimates and `distance`'s saved results."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Unpack
+
+from pydantic import BaseModel, model_validator
+
+from judgekit.aliases import StrPath
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.rank.compute import rank
+from judgekit.analysis.rank.result import CIRCULAR, Ranking, circular_mark
+from judgekit.circularity import link
+from judgekit.config import Config, load_config
+from judgekit.errors import InputError
+from judgekit.io.versioned import read_versioned
+from judgekit.lineage import lineage_of
+from judgekit.metrics.distance_result import ENOUGH_IMAGES, DistanceResult
+from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table
+from judgekit.report.paper import methods
+from judgekit.schema import ScorerId
+from judgekit.stats.base import DRAWS, Estimate
+from judgekit.text import listing, require_known
+
+PAIRED, UNPAIRED = "Paired", "Unpaired"
+
+
+@dataclass(frozen=True)
+class PaperColumn:
+    group: str
+    """What it shares with its neighbours: a setting, a judge, or nothing."""
+    name: str
+    higher_is_better: bool
+    estimates: Mapping[str, Estimate]
+    """By system."""
+    ahead: str | None
+    """The system that is clearly better than every other, if one is."""
+    circular: tuple[str, ...]
+    """The systems that were tuned against this scorer or a relative."""
+    digits: int = field(default=3, metadata=NOT_IN_JSON)
+
+    @property
+    def title(self) -> str:
+        return f"{self.group} {self.name}".strip()
+
+    @property
+    def leader(self) -> str | None:
+        """A lead on the scorer that a system was tuned against shows nothing."""
+        return None if self.ahead in self.circular else self.ahead
+
+    def cell(self, system: str) -> EstimateCell:
+        circular, leads = system in self.circular, system == self.leader
+        remark = "circular" if circular else "leads" if leads else ""
+        estimate, mark = self.estimates.get(system), circular_mark(circular)
+        return EstimateCell(estimate, self.digits, mark=mark, strong=leads, remark=remark)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperTable(Result):
+    heading = "Table for a paper"
+    explains_in_print = True
+    systems: tuple[str, ...]
+    columns: tuple[PaperColumn, ...]
+    methods: str
+    """A paragraph that says how each column was measured."""
+
+    def explanation(self) -> Mapping[str, Sequence[str]]:
+        return {"Methods": [self.methods]}
+
+    def tables(self) -> list[Table]:
+        footnote = "Arrows point to better. Brackets hold 95% intervals. "
+        if any(each.leader for each in self.columns):
+            footnote += "Bold marks a system that is clearly ahead of all others in its column."
+        else:
+            footnote += "No figure is bold, since no column shows a clear lead."
+        if any(each.circular for each in self.columns):
+            footnote += (
+                f" {CIRCULAR} Circular, and never bold: the system was tuned against this scorer "
+                "or a relative."
+            )
+        titles = [f"{c.title} {'↑' if c.higher_is_better else '↓'}" for c in self.columns]
+        rows = [[name, *(each.cell(name) for each in self.columns)] for name in self.systems]
+        groups = ["", *(each.group for each in self.columns)]
+        header = ["System", *titles]
+        return [Table("paper", "Comparison of systems", header, rows, footnote, groups=groups)]  # type: ignore[arg-type]
+
+
+def paper_table(
+    scores: Sources | None = None,
+    human: Sources | None = None,
+    *,
+    paired: Sources | None = None,
+    distances: Sequence[DistanceResult | StrPath] = (),
+    systems: str | Iterable[str] = (),
+    dimensions: str | Iterable[str] = (),
+    draws: int = DRAWS,
+    seed: int = 0,
+    **reading: Unpack[Reading],
+) -> PaperTable:
+    """The table of a paper, with its methods paragraph. `save` writes it as LaTeX.
+
+    Args:
+        scores: Run folders or tables of scores. Beside `paired`, they are the unpaired setting.
+        human: Tables of people's ratings of the same items.
+        paired: Runs or tables of the paired setting, which is analysed by itself.
+        distances: What `distance` returned, or its saved JSON.
+        systems: Only these systems, in this order.
+        dimensions: Only these dimensions of `scores` and `human`.
+        draws, seed: As for `rank`, which then gives the same estimates.
+        **reading: How to read `scores` and `human`; see `Reading`. Of these, `cluster`, `config`,
+            `where` and `lower_is_better` also hold for `paired`.
+    """
+    measured = [d if isinstance(d, DistanceResult) else _read_distances(d) for d in distances]
+    settings = {PAIRED: _load_paired(paired, reading)} if as_list(paired) else {}
+    other = UNPAIRED if settings or any(each.paired for each in measured) else ""
+    if as_list(scores) or as_list(human) or not (settings or measured):
+        settings[UNPAIRED if settings else ""] = load(scores, human, **reading)
+    known = {name for data in settings.values() for name in data.systems}
+    known |= {row.system for each in measured for row in each.distances}
+    shown = list(dict.fromkeys(names(systems))) or sorted(known)
+    require_known("system", shown, sorted(known))
+
+    columns, said, notes = list[PaperColumn](), list[str](), list[str]()
+    for setting, data in settings.items():
+        if not (present := [name for name in shown if name in data.systems]):
+            continue
+        chosen = () if setting == PAIRED else dimensions
+        ranked = rank(data, systems=present, dimensions=chosen, draws=draws, seed=seed)
+        by_scorer = _by_scorer(ranked.rankings, data)
+        columns += _score_columns(by_scorer, data, setting)
+        said += methods.of_scores(by_scorer, data, setting)
+        notes += [f"{setting}: {note}" if setting else note for note in ranked.notes]
+    if said:
+        said.append(methods.of_intervals(settings.values(), draws, seed))
+    config = load_config(reading.get("config"))
+    for each in measured:
+        columns += _distance_columns(each, shown, config, PAIRED if each.paired else other)
+        said.append(methods.of_distances(each))
+        notes += [f"{each.names[0]}: {note}" for note in each.notes]
+    _require_distinct(columns)
+    columns.sort(key=lambda each: {PAIRED: 0, other: 1}.get(each.group, 2))
+    return PaperTable(
+        conclusion=_conclusion(columns),
+        notes=tuple(dict.fromkeys([*notes, *_gaps(columns, shown)])),
+        systems=tuple(shown),
+        columns=tuple(columns),
+        methods=" ".join([*said, methods.SOFTWARE]),
+    )
+
+
+class _SavedDistances(BaseModel):
+    version: int = 1
+    result: DistanceResult
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_file(cls, stored: object) -> dict[str, object]:
+        return {"result": stored}
+
+
+def _read_distances(path: StrPath) -> DistanceResult:
+    fix = "Write it with `judgekit distance DATA --to FILE.json`."
+    return read_versioned(Path(path), _SavedDistances, "file of distances", fix).result
+
+
+def _load_paired(paired: Sources | None, reading: Reading) -> ScoreSet:
+    """By itself, since the two settings often use one input's name for different results."""
+    shared: Reading = {
+        "cluster": reading.get("cluster", "input"),
+        "config": reading.get("config"),
+        "where": reading.get("where", {}),
+    }
+    data = load(paired, **shared)
+    known = {*data.scorers, *data.dimensions()}
+    if lower := [name for name in names(reading.get("lower_is_better", ())) if name in known]:
+        return load(paired, **{**shared, "lower_is_better": lower})
+    return data
+
+
+def _by_scorer(rankings: Sequence[Ranking], data: ScoreSet) -> dict[str, list[Ranking]]:
+    """Judges, then people. `rank` repeats a metric under every dimension, and one is enough."""
+    if apart := [each.standings[0].system for each in rankings if each.group > 1]:
+        raise InputError(
+            f"{apart[0]} shares no input with {rankings[0].standings[0].system}, so their scores "
+            "do not compare. Score them on the same inputs, or choose systems with --system."
+        )
+    by_scorer: dict[str, list[Ranking]] = {}
+    for each in sorted(rankings, key=lambda each: each.scorer not in data.scorers):
+        if each.scorer not in by_scorer or methods.has_dimensions(each.scorer, data):
+            by_scorer.setdefault(each.scorer, []).append(each)
+    return by_scorer
+
+
+def _score_columns(
+    by_scorer: Mapping[str, Sequence[Ranking]], data: ScoreSet, setting: str
+) -> Iterator[PaperColumn]:
+    for scorer, rankings in by_scorer.items():
+        group, name = setting, methods.printed_name(scorer, data)
+        for ranking in rankings:
+            heading = name
+            if methods.has_dimensions(scorer, data):
+                group = f"{name} ({setting.lower()})" if setting else name
+                heading = ranking.dimension.replace("_", " ")
+            standings = ranking.standings
+            yield PaperColumn(
+                group=group,
+                name=heading,
+                higher_is_better=ranking.higher_is_better,
+                estimates={each.system: each.mean for each in standings if each.mean},
+                ahead=next((each.system for each in standings if each.worst_rank == 1), None),
+                circular=tuple(each.system for each in standings if each.circular and each.mean),
+                digits=ranking.digits,
+            )
+
+
+def _distance_columns(
+    result: DistanceResult, shown: Sequence[str], config: Config, group: str
+) -> Iterator[PaperColumn]:
+    rows = [row for row in result.distances if row.system in shown]
+    if not rows:
+        return
+    model = "fid" if result.is_fid else result.extractor
+    scorer = ScorerId(model, model, (lineage_of(model),))
+    circular = tuple(r.system for r in rows if link(scorer, r.system, config, [scorer]).circular)
+    nearest, *others = rows
+    by_kernel = by_frechet = None
+    if others and all(row.behind_nearest for row in others):
+        behind = [row.behind_nearest and row.behind_nearest.above() for row in others]
+        if nearest is result.distances[0] and all(behind):
+            by_kernel = nearest.system
+        # In smaller sets its bias differs between systems, and the intervals do not cover that.
+        lowest, *higher = sorted(rows, key=lambda row: row.frechet.value)
+        if min(nearest.n, result.real_images) >= ENOUGH_IMAGES and all(
+            row.frechet.above(lowest.frechet.high or 0) for row in higher
+        ):
+            by_frechet = lowest.system
+    frechet = {row.system: result.frechet_cell(row.frechet) for row in rows}
+    kernel = {row.system: result.kernel_cell(row.kernel) for row in rows}
+    for name, cells, ahead in zip(
+        result.names, (frechet, kernel), (by_frechet, by_kernel), strict=True
+    ):
+        estimates = {system: cell.estimate for system, cell in cells.items() if cell.estimate}
+        digits = cells[nearest.system].digits
+        yield PaperColumn(group, name, False, estimates, ahead, circular, digits)
+
+
+def _require_distinct(columns: Sequence[PaperColumn]) -> None:
+    titles = [each.title for each in columns]
+    if twice := [title for title in titles if titles.count(title) > 1]:
+        raise InputError(
+            f"Two columns would be called {twice[0]!r}. Measure all the systems in one run of "
+            "`distance`, and give each judge one label."
+        )
+
+
+def _gaps(columns: Sequence[PaperColumn], systems: Sequence[str]) -> Iterator[str]:
+    for system in systems:
+        if lacking := [each.title for each in columns if system not in each.estimates]:
+            yield f"{system} has no figure for {listing(lacking)}. Is it named alike everywhere?"
+
+
+def _conclusion(columns: Sequence[PaperColumn]) -> str:
+    leads: dict[str, list[str]] = {}
+    for each in columns:
+        if each.leader:
+            leads.setdefault(each.leader, []).append(each.title)
+    sentences = [f"{name} clearly leads on {listing(titles)}." for name, titles in leads.items()]
+    sentences += [
+        f"The lead of {each.ahead} on {each.title} is circular."
+        for each in columns
+        if each.ahead and not each.leader
+    ]
+    return " ".join(sentences) or "No system is clearly ahead of all others in any column."

@@ -1,0 +1,134 @@
+import io
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import judgekit
+from judgekit.errors import InputError
+from judgekit.metrics.distance_result import Distance, DistanceResult
+from judgekit.stats.base import Estimate
+from tests.tryon import ROOT
+
+ODD = "a_b & 50% {x} [y] #1 \\input"
+
+
+def scores(judge, dimension="overall", **levels):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {"input": f"i{n}", "system": system, "judge": judge, "dimension": dimension, "score": value}
+        for system, level in levels.items()
+        for n, value in enumerate(level + rng.normal(size=40))
+    )
+
+
+def distances(n=2032, extractor="inception-clean"):
+    rows = (
+        Distance("ours", n, Estimate.around(8, 0.2), Estimate.around(0.001, 0.0005), None),
+        Distance(
+            "old", n, Estimate.around(12, 0.2), Estimate(0.004), Estimate.around(0.003, 0.001)
+        ),
+    )
+    return DistanceResult(
+        conclusion="", distances=rows, extractor=extractor, real="real", real_images=n, seed=0
+    )
+
+
+def by_title(table):
+    return {each.title: each for each in table.columns}
+
+
+def test_the_estimates_are_ranks_and_only_a_clear_lead_is_bold():
+    rows = pd.concat([scores("j", ours=7, old=5), scores("j", "fit", ours=5.1, old=5)])
+    table = judgekit.paper_table(rows, draws=200)
+    for ranking in judgekit.rank(rows, draws=200).rankings:
+        column = by_title(table)[f"j {ranking.dimension}"]
+        assert column.estimates == {each.system: each.mean for each in ranking.standings}
+    assert [each.leader for each in table.columns] == ["ours", None]
+    assert judgekit.render(table, "latex").count(r"\textbf") == 1
+
+
+def test_a_lead_over_only_some_systems_is_not_bold():
+    table = judgekit.paper_table(scores("j", ours=7.1, close=7, old=3), draws=200)
+    assert table.columns[0].leader is None
+
+
+def test_a_circular_lead_is_marked_in_every_format_and_never_bold():
+    Path("judgekit.toml").write_text('[systems.ours]\ntrained_against = ["qwen-vl"]')
+    table = judgekit.paper_table(scores("qwen-vl", ours=7, old=5), draws=200)
+    latex, markdown, csv = (judgekit.render(table, f) for f in ("latex", "markdown", "csv"))
+    assert r"\textbf" not in latex and latex.count(r"\dag{}") == 2 and "† [" in markdown
+    assert pd.read_csv(io.StringIO(csv)).iloc[:, -1].fillna("").tolist() == ["", "circular"]
+
+
+def test_both_settings_distances_and_people_stand_side_by_side(cli):
+    # The settings name their inputs alike, and must not be averaged.
+    pd.concat([scores("j", ours=7, old=5), scores("ssim", "any", ours=0, old=0)]).to_csv("u.csv")
+    pd.concat([scores("ssim", "any", ours=9, old=5), scores("lpips", "any", ours=9, old=5)]).to_csv(
+        "p.csv"
+    )
+    scores("", ours=4, old=1).drop(columns="judge").assign(rater="r").to_csv("people.csv")
+    judgekit.save(distances(), "fid.json")
+    arguments = "table u.csv --paired p.csv --distance fid.json --human people.csv --json"
+    table = json.loads(cli(*arguments.split(), "--draws", 200).stdout)
+    assert [(c["group"], c["name"], c["ahead"]) for c in table["columns"]] == [
+        ("Paired", "LPIPS", "old"),
+        ("Paired", "SSIM", "ours"),
+        ("Unpaired", "SSIM", None),
+        ("Unpaired", "FID-clean", "ours"),
+        ("Unpaired", "KID-clean (\N{MULTIPLICATION SIGN}1000)", "ours"),
+        ("j (unpaired)", "overall", "ours"),
+        ("People (unpaired)", "overall", "ours"),
+    ]
+    assert table["columns"][1]["estimates"]["ours"]["value"] == pytest.approx(9, abs=0.5)
+    assert table["columns"][4]["estimates"]["old"]["value"] == pytest.approx(4)
+    assert "1 rater rated 80 results" in table["methods"] and "2,032 real" in table["methods"]
+
+
+def test_the_frechet_distance_of_a_small_set_is_never_bold():
+    table = judgekit.paper_table(distances=[distances(n=100)])
+    assert [each.leader for each in table.columns] == [None, "ours"]
+
+
+def test_conventions_get_columns_of_their_own_and_are_never_merged():
+    both = [distances(), distances(extractor="inception-clean-512")]
+    assert {"FID-clean", "FID-clean-512"} < by_title(judgekit.paper_table(distances=both)).keys()
+    with pytest.raises(InputError, match="one run of"):
+        judgekit.paper_table(distances=[distances(), distances()])
+
+
+def test_what_does_not_compare_is_refused(cli):
+    apart = scores("j", a=1, b=2, c=3, d=4)
+    apart["input"] += np.where(apart["system"] < "c", "x", "y")
+    with pytest.raises(InputError, match="shares no input"):
+        judgekit.paper_table(apart, draws=200)
+    Path("other.json").write_text('{"version": 1}')
+    assert "distance DATA --to" in cli("table", "--distance", "other.json").stderr
+
+
+def test_the_methods_name_the_model_the_rubric_and_the_sample(score, tryon):
+    score()
+    (judge,) = judgekit.open_run("run").judges.values()
+    methods = judgekit.paper_table("run", draws=200).methods
+    assert f"model {judge.model}, version " in methods and f"rubric {judge.rubric}" in methods
+    assert f"cover {judgekit.open_run('run').scores()['input'].nunique()} input" in methods
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_table_and_the_figure_compile_and_fit_the_page(cli):
+    rows = pd.concat(scores("j_1", f"d_{n}", ours=7, old=-5, **{ODD: 1}) for n in range(9))
+    judgekit.save(judgekit.paper_table(rows, distances=[distances()], draws=200), "table.tex")
+    manifest = ROOT / "examples/tryon/manifest.csv"
+    rated = pd.read_csv(manifest)[["input", "system"]].assign(score=1, judge="j")
+    judgekit.write_figure(rated, data=manifest, to="my_grid.pdf", rows=1, latex="figure.tex")
+    Path("paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+        r"\sloppy\input{table}\input{figure}\end{document}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
