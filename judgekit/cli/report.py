@@ -23,7 +23,7 @@ def _flag(flag: str, metavar: str | None, help: str) -> Any:
 
 
 def _figure_keywords(
-    figure: Annotated[
+    file: Annotated[
         Path | None, _flag("--figure", "FILE", "Write a grid of results as .pdf or .png.")
     ] = None,
     rows: Annotated[int | None, _flag("--rows", "N", "How many inputs.  [default: 4]")] = None,
@@ -53,11 +53,11 @@ def _figure_keywords(
         box = tuple(map(float, close_up.split(","))) if close_up else None
     except ValueError:
         raise InputError(f"--close-up takes four numbers, not {close_up!r}.") from None
-    keywords = {"to": figure, "rows": rows, "pick": pick, "pick_for": pick_for, "inputs": inputs}
+    keywords = {"to": file, "rows": rows, "pick": pick, "pick_for": pick_for, "inputs": inputs}
     keywords |= {"systems": systems, "width": width, "latex": latex}
     every = {**keywords, "close_up": box, "show_scores": show_scores or None}
     given = {name: value for name, value in every.items() if value is not None}
-    if given and not figure:
+    if given and not file:
         raise InputError("The flags for the figure go with --figure FILE.pdf.")
     return given
 
