@@ -28,7 +28,7 @@ from benchmarks.harness import ROOT, stand_in
 from judgekit.training.adapters import flow_factory
 
 CLIENTS, PER_REQUEST, ROUNDS = 32, 2, 3
-SIZE = (768, 1024)
+SIZE = (384, 512)
 JUDGE_SECONDS = 1.0
 MEMORY_ITEMS = 200_000
 
@@ -69,10 +69,10 @@ def request_body(results: list[bytes], conditions: list[bytes]) -> bytes:
     return json.dumps({"image": images, "condition_images": [shared] * len(images)}).encode()
 
 
-def race(name: str, reward: judgekit.Reward, flags: list[str], roles: int) -> None:
+def race(name: str, reward: judgekit.Reward, flags: list[str]) -> None:
     """Each client has an input of its own, and several results for it."""
     files, direct = pictures(), flow_factory(reward)
-    inputs = [[next(files) for _ in range(roles)] for _ in range(CLIENTS)]
+    inputs = [[next(files), next(files)] for _ in range(CLIENTS)]
     conditions = [given for given in inputs for _ in range(PER_REQUEST)]
     seconds, differing = [], 0
     with served(flags) as (http, server), ThreadPoolExecutor(CLIENTS) as clients, reward:
@@ -105,8 +105,7 @@ def speed() -> None:
     with stand_in(JUDGE_SECONDS, "--by-result") as url:
         reward = judgekit.Reward("compatible:m", "vton_v1", base_url=url, concurrency=CLIENTS)
         flags = ["--judge", "compatible:m", "--rubric", "vton_v1", "--base-url", url]
-        race("stand-in server", reward, [*flags, "--concurrency", str(CLIENTS)], roles=2)
-    race("metric:psnr", judgekit.Reward("metric:psnr"), ["--judge", "metric:psnr"], roles=1)
+        race("stand-in server", reward, [*flags, "--concurrency", str(CLIENTS)])
 
 
 def memory() -> None:

@@ -15,7 +15,7 @@ def respond(call):
     if not arguments.by_result:
         return Answer(delay=arguments.delay)
     level = zlib.crc32(call.images[-1]) % 5 + 1
-    return Answer(fill(call.schema, level), delay=arguments.delay)
+    return Answer(fill(call.schema, level), usage=(4000, 100), delay=arguments.delay)
 
 
 with StandIn(port=arguments.port, record=False) as server:
