@@ -1,6 +1,6 @@
 """`watch` on real images and real scorers, with the best of N standing in for training.
 
-python -m benchmarks.analysis.best_of_n edits $JUDGEKIT_REFERENCE_DATA FOLDER [--held-out J ...]
+python -m benchmarks.analysis.best_of_n edits $JUDGEKIT_REFERENCE_DATA FOLDER [--reward J]
 python -m benchmarks.analysis.best_of_n imagenhub $JUDGEKIT_REFERENCE_DATA
 
 Step N holds, for each input, the one of its first N candidates that the reward likes best.
@@ -57,8 +57,8 @@ def candidates(data, folder):
     return pd.DataFrame(rows).astype(str)
 
 
-def edits(data, folder, held_out):
-    reward, manifest = "metric:dino-garment", candidates(data, folder / "images")
+def edits(data, folder, reward, held_out):
+    manifest = candidates(data, folder / "images")
     scores = judgekit.score(manifest, judge=reward, out=folder / "candidates")
     chosen = winners(scores.assign(turn=scores["system"].astype(int)))
     run = chosen[["input", "system", "step"]].merge(manifest)
@@ -87,10 +87,15 @@ def main():
     parser.add_argument("case", choices=("edits", "imagenhub"))
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/best-of-n"))
+    parser.add_argument("--reward", default="metric:dino-garment")
     parser.add_argument("--held-out", nargs="+", default=["metric:ssim"])
     given = parser.parse_args()
     data, folder = given.data.resolve(), given.folder.resolve()
-    result = edits(data, folder, given.held_out) if given.case == "edits" else imagenhub(data)
+    result = (
+        edits(data, folder, given.reward, given.held_out)
+        if given.case == "edits"
+        else imagenhub(data)
+    )
     print(judgekit.render(result, "markdown"))
 
 
