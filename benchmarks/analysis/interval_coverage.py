@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, in simulated studies.
 
-python -m benchmarks.analysis.interval_coverage [--runs 1000]
+python -m benchmarks.analysis.interval_coverage [--runs 1000] [--only PART...]
 
 Each study has six systems, two judges, three raters, and two inputs for each person, who is the
 cluster. One judge favours one system. The truth is taken from a study of 200,000 inputs.
@@ -115,8 +115,9 @@ def coverage(parts, people, runs, draws, population=100_000):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=1000)
-    runs, sizes = parser.parse_args().runs, (20, 50, 200)
-    columns = [coverage(EVERYTHING, people, runs, draws=2000) for people in sizes]
+    parser.add_argument("--only", nargs="+", choices=EVERYTHING, default=EVERYTHING)
+    chosen, sizes = parser.parse_args(), (20, 50, 200)
+    columns = [coverage(chosen.only, people, chosen.runs, draws=2000) for people in sizes]
     print("| Interval |", " | ".join(f"{people} clusters" for people in sizes), "|")
     print("|---|" + "--:|" * len(sizes))
     for name in columns[0]:

@@ -7,20 +7,19 @@ from itertools import combinations
 from typing import Any, Literal, Unpack
 
 import numpy as np
-import pandas as pd
 
 from judgekit.analysis.audit.published import TYPICAL_SDS
 from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
 from judgekit.analysis.loading.items import read_ids
 from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.plans import Plan, draw_plan
-from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.loading.scoreset import Ratings, ScoreSet
 from judgekit.analysis.margins import grid_of
 from judgekit.errors import InputError
 from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.stats import means
 from judgekit.stats import power as sizing
-from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, Estimate
+from judgekit.stats.base import FEWEST_CLUSTERS, FEWEST_DECISIVE, ROUGH_CLUSTERS, Estimate
 from judgekit.text import count, require_known
 
 _RATER_CHOICES = (1, 2, 3, 5, 10)
@@ -144,6 +143,11 @@ def plan(
             "These SDs are assumed, for a scale of 1 to 5. Give --sd, or a pilot with --human."
         )
     options = tuple(option(*each) for each in sds)
+    if inputs and inputs < ROUGH_CLUSTERS:
+        notes.append(
+            f"With under {ROUGH_CLUSTERS} inputs the margin is rough, and under {FEWEST_DECISIVE} "
+            "not even a clean sweep shows a lead."
+        )
     chosen = next((o for o in options if o.raters == raters and source != "assumed"), None)
     design: dict[str, Any] = {"system": system, "systems": compared, "dimension": dimension}
     design |= {"margin": margin, "raters": raters, "power": power}
@@ -181,6 +185,11 @@ def _check(
     for flag, value in {"margin": margin, "inputs": inputs, "sd": sd, "raters": raters}.items():
         if value is not None and not 1e-9 <= value <= 1e9:
             raise InputError(f"--{flag} takes a positive number of a usual size, not {value:g}.")
+    if inputs is not None and inputs < FEWEST_CLUSTERS:
+        raise InputError(
+            f"No margin can be shown with {count(inputs, 'input')}, since an interval takes "
+            f"{FEWEST_CLUSTERS}. Give --inputs {ROUGH_CLUSTERS} or more, or a --margin alone."
+        )
     if not 0.5 <= power < 1:
         raise InputError("--power is a share from 0.5 up to, but not including, 1.")
 
@@ -217,20 +226,37 @@ def _pilot_sds(
         f"The SD is that of {a} against {b} on {ratings.mos.dimension}, "
         f"the largest in the pilot, from {size}."
     )
+    noise = _rater_noise(pilot, ratings, widest)
+    if noise is None:
+        notes.append(
+            "The pilot has one rating or one mean for each item, so it does not show how raters "
+            "differ. These sizes hold only for as many raters an item as the pilot had."
+        )
+        return [(raters, total)]
+    one_rater, in_pilot = noise
+    steady = max(total**2 - in_pilot, 0)
+    return [(k, math.sqrt(steady + one_rater / k)) for k in sorted({*_RATER_CHOICES, raters})]
+
+
+def _rater_noise(
+    pilot: ScoreSet, ratings: Ratings, pair: tuple[int, int]
+) -> tuple[float, float] | None:
+    """The variance that raters add to a paired difference: with one rater, and in the pilot."""
     item = ratings.each["item"].to_numpy()
     each = ratings.each.assign(input=pilot.place[0][item], system=pilot.place[1][item])
-    paired = pd.Series(dtype=float)
+    sides = [each[each["system"] == system] for system in pair]
+    parts = [side.groupby("input")["score"] for side in sides]
     if ratings.raters:
-        wide = each[each["system"].isin(widest)].pivot(
-            index=["input", "rater"], columns="system", values="score"
-        )
-        paired = (wide[widest[0]] - wide[widest[1]]).dropna()
-    if paired.empty or paired.groupby("input").size().max() < 2:
-        notes.append("The pilot does not show how raters differ, so keep to its number of raters.")
-        return [(raters, total)]
-    noise = float(paired.groupby("input").var().mean())
-    steady = max(total**2 - noise * float((1 / paired.groupby("input").size()).mean()), 0)
-    return [(k, math.sqrt(steady + noise / k)) for k in sorted({*_RATER_CHOICES, raters})]
+        # Where a rater rated both systems, that rater's leniency cancels.
+        first, second = (side.set_index(["input", "rater"])["score"] for side in sides)
+        paired = (first - second).dropna().groupby("input")
+        if paired.size().max() > 1:
+            parts = [paired]
+    variances = [float(part.var().mean()) for part in parts]
+    if not np.isfinite(variances).all():
+        return None
+    shares = [float((1 / part.size()).mean()) for part in parts]
+    return sum(variances), float(np.dot(variances, shares))
 
 
 def _conclude(

@@ -24,9 +24,11 @@ TIE: Final = "tie"
 Order = Literal["ab", "ba", ""]
 """Which system was shown first. Empty where each result was scored alone."""
 Winner = Literal["a", "b", "tie"]
+BOTH = "both"
+"""In the column `missing`, which otherwise names the system that has no result."""
 _COLUMNS = (
     *("input", "system_a", "system_b", "judge", "dimension", "order", "winner"),
-    *("status", "rationale", "rubric", "protocol", "served_model", "repeat"),
+    *("status", "rationale", "rubric", "protocol", "served_model", "repeat", "missing"),
 )
 
 
@@ -132,6 +134,9 @@ class ComparisonRun(JobFolder[PairJudgement]):
         judge = self.judges[judgement.judge]
         names = {"a": judgement.system_a, "b": judgement.system_b, TIE: TIE}
         served = ";".join(sorted({call.served_model for call in judgement.calls} - {""}))
+        items = {name: self.items[judgement.input, name] for name in judgement.key.systems}
+        lacking = [name for name, item in items.items() if not item.images.get("result")]
+        missing = BOTH if len(lacking) > 1 else "".join(lacking)
         rows: list[tuple[object, ...]] = []
         for dimension in judge.dimensions:
             winner, status, rationale = "", judgement.status, judgement.reason
@@ -143,7 +148,7 @@ class ComparisonRun(JobFolder[PairJudgement]):
                 (
                     *judgement.key[:4],
                     *(dimension, judgement.order, winner, status, rationale),
-                    *(judge.rubric, judge.protocol, served, judgement.repeat),
+                    *(judge.rubric, judge.protocol, served, judgement.repeat, missing),
                 )
             )
         return rows

@@ -86,11 +86,20 @@ class Bootstrap:
         by_cluster = summing(self.cluster) @ np.column_stack(columns).astype(np.float64)
         return np.hstack(list(self.weigh(by_cluster)))
 
-    def estimate(self, statistic: Floats) -> Estimate | None:
+    @property
+    def unseen_share(self) -> float:
+        return float(unseen_share(np.array(self.clusters)))
+
+    def estimate(
+        self, statistic: Floats, ends: tuple[float, float] | None = None
+    ) -> Estimate | None:
         """The value and its expanded percentile interval (Hesterberg, 2015); `None` if undefined.
 
         The plain percentile interval is too narrow with few clusters, by the factor that separates
         a z interval from a t interval. Taking quantiles further out gives that back.
+
+        Resamples that all agree say nothing of the uncertainty. Then there is an interval only if
+        the statistic's `ends` are given, towards which unseen clusters might pull it.
         """
         value, draws = float(statistic[0]), statistic[1:]
         if not np.isfinite(value):
@@ -101,7 +110,16 @@ class Bootstrap:
             return Estimate(value)
         tail = special.ndtr(special.stdtrit(size - 1, ALPHA / 2) * np.sqrt(size / (size - 1)))
         low, high = np.quantile(usable, [tail, 1 - tail])
-        return Estimate(value, float(low), float(high))
+        if high - low > 1e-12:
+            return Estimate(value, float(low), float(high))
+        pulled = [value + self.unseen_share * (end - value) for end in ends or ()]
+        return Estimate(value, *pulled)
+
+
+def unseen_share(clusters: Ints) -> Floats:
+    """How common a kind of input can be, and be missing from so many clusters (Wilson's bound)."""
+    square = special.stdtrit(np.maximum(clusters - 1, 1), ALPHA / 2) ** 2
+    return np.asarray(square / (clusters + square))
 
 
 def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:

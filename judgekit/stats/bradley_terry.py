@@ -43,9 +43,7 @@ def bradley_terry(
     separated = _groups(takers, givers, taken[:, 0]) > 1
     distinct, place = np.unique(taken[:, :1] if separated else taken, axis=1, return_inverse=True)
     fitted = _fit(takers, givers, distinct)[:, place]
-    # Where no resample differs from the data, the bootstrap knows nothing of the uncertainty.
-    estimates = [resamples.estimate(row) if np.ptp(row) else None for row in fitted]
-    logs = [e or Estimate(float(row[0])) for e, row in zip(estimates, fitted, strict=True)]
+    logs = [resamples.estimate(row) or Estimate(float(row[0])) for row in fitted]
     return Strengths(logs, separated)
 
 

@@ -82,6 +82,33 @@ def spearman(x: Floats, y: Floats, resamples: Bootstrap) -> Floats:
     return _correlation(*np.hstack(sums))
 
 
+def linear_spearman(x: Floats, y: Floats, resamples: Bootstrap) -> Floats:
+    """SROCC, with each resample's value to first order, from every row's influence on it.
+
+    The value on the data themselves is exact. The resamples cost one matrix product, and with a
+    hundred clusters or more their interval is nearly that of `spearman`.
+    """
+    levels = codes(x), codes(y)
+    ranks = [_share_below(level, np.ones(len(x))) - 0.5 for level in levels]
+    a, b = (rank / rank.std() for rank in ranks)
+    value = float(np.clip(a @ b / len(x), -1, 1))
+    influence = a * b - value * (a * a + b * b) / 2
+    # A row also moves the rank of every row above it.
+    for level, rank, pull in zip(levels, ranks, (b - value * a, a - value * b), strict=True):
+        influence -= _share_below(level, pull) / rank.std()
+    total, rows = resamples.totals(influence - influence.mean(), np.ones(len(x)))
+    if abs(value) > _LARGEST_R:
+        return np.full(len(rows), value)
+    # On Fisher's scale the resamples are close to symmetric.
+    return np.tanh(np.arctanh(value) + ratio(total, rows) / (1 - value**2))
+
+
+def _share_below(level: Ints, weight: Floats) -> Floats:
+    """For each row, the mean weight of rows at a lower level, with ties counting a half."""
+    by_level = np.bincount(level, weight) / len(level)
+    return np.asarray((by_level.cumsum() - by_level / 2)[level])
+
+
 def _merge_steps(x: Ints, y: Ints) -> list[tuple[Ints, Ints, Ints, Ints]]:
     """The comparisons of a merge sort on `x`, which are the same in every resample.
 

@@ -17,7 +17,7 @@ from judgekit.stats.base import (
     TIE_DECIMALS,
     Estimate,
 )
-from judgekit.stats.bootstrap import Bootstrap, ratio
+from judgekit.stats.bootstrap import Bootstrap, ratio, unseen_share
 
 FEWEST_RATED = ROUGH_CLUSTERS
 """Rated clusters needed before a judge's help is taken."""
@@ -92,12 +92,9 @@ def margin_reach(differences: Floats, step: float) -> Floats:
 
 
 def _unseen_share(clusters: Ints, alpha: float) -> Floats:
-    """How common a kind of input can be, and still be missing from so many clusters.
-
-    That is Wilson's bound, as in `rates`, or the exact one where the columns share `alpha`.
-    """
-    size, square = np.maximum(clusters, 1), _t_quantile(clusters - 1) ** 2
-    return np.maximum(square / (size + square), 1 - (alpha / 2 / len(size)) ** (1 / size))
+    """`unseen_share`, or the exact bound if that is larger when the columns share `alpha`."""
+    exact = 1 - (alpha / 2 / len(clusters)) ** (1 / np.maximum(clusters, 1))
+    return np.maximum(unseen_share(clusters), exact)
 
 
 def simultaneous_means(

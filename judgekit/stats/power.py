@@ -4,7 +4,7 @@ import math
 
 from scipy import special
 
-from judgekit.stats.base import ALPHA
+from judgekit.stats.base import ALPHA, ROUGH_CLUSTERS
 
 POWER = 0.8
 
@@ -25,10 +25,17 @@ def half_width(sd: float, n: int, *, comparisons: int = 1) -> float:
 
 def detectable_margin(sd: float, n: int, *, comparisons: int = 1, power: float = POWER) -> float:
     """The smallest true margin that `n` inputs find with the given power."""
-    z = special.ndtri(1 - ALPHA / comparisons / 2) + special.ndtri(power)
-    return float(z * sd / math.sqrt(n))
+    if n < ROUGH_CLUSTERS:
+        # So few inputs leave the SD itself uncertain.
+        t = _t_quantile(n, comparisons) + float(special.stdtrit(n - 1, power))
+        return t * sd / math.sqrt(n)
+    return _z(comparisons, power) * sd / math.sqrt(n)
+
+
+def _z(comparisons: int, power: float) -> float:
+    return float(special.ndtri(1 - ALPHA / comparisons / 2) + special.ndtri(power))
 
 
 def inputs_needed(margin: float, sd: float, *, comparisons: int = 1, power: float = POWER) -> int:
     """How many independent inputs find a true margin with the given power."""
-    return math.ceil((detectable_margin(sd, 1, comparisons=comparisons, power=power) / margin) ** 2)
+    return math.ceil((_z(comparisons, power) * sd / margin) ** 2)

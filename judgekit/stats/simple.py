@@ -13,9 +13,9 @@ from judgekit.stats.base import ALPHA, FEWEST_CLUSTERS, Estimate
 
 
 def mean_estimate(values: Sequence[float]) -> Estimate:
-    """Student's t interval; none where there are too few values."""
+    """Student's t interval; none where there are too few values, or they never vary."""
     n, mean = len(values), statistics.fmean(values)
-    if n < FEWEST_CLUSTERS:
+    if n < FEWEST_CLUSTERS or min(values) == max(values):
         return Estimate(mean)
     variance = math.fsum((value - mean) ** 2 for value in values) / (n - 1)
     return Estimate.around(mean, _t_quantile(n - 1) * math.sqrt(variance / n))

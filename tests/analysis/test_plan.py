@@ -35,6 +35,13 @@ def test_a_pilot_with_three_raters_foretells_the_sd_with_one_and_with_ten():
     assert [options[0].sd, options[-1].sd] == pytest.approx(actual, rel=0.06)
 
 
+def test_a_pilot_whose_raters_are_unnamed_or_differ_by_system_gives_about_the_same_sd():
+    named = RATINGS.melt(["input", "system"], var_name="rater", value_name="score")
+    pilots = named, named.drop(columns="rater"), named.assign(rater=named.rater + named.system)
+    first, *others = (plan(None, each, margin=0.3, raters=1).chosen.sd for each in pilots)
+    assert others == pytest.approx([first, first], rel=0.05)
+
+
 def test_the_subset_depends_on_ids_and_seed_alone_and_is_the_one_that_score_samples():
     drawn = plan(SCORES, inputs=30).plan
     assert plan(SCORES[::-1].assign(score=1), inputs=30).plan.hash == drawn.hash
@@ -85,6 +92,7 @@ def test_ratings_that_follow_a_plan_are_known_to_be_random():
     [
         {},
         {"margin": 0},
+        {"inputs": 4, "sd": 0.7},
         {"margin": 0.1, "sd": -1},
         {"margin": 0.1, "power": 80},
         {"margin": 1, "pilot": RATINGS[:4]},

@@ -16,5 +16,6 @@ def test_the_interval_is_students(size):
     assert found.high - found.low == pytest.approx(expected.high - expected.low, rel=4e-4)
 
 
-def test_too_few_values_get_no_interval():
+def test_too_few_values_or_constant_ones_get_no_interval():
+    assert mean_estimate([5] * 30).low is None
     assert vars(mean_estimate([1, 2, 3, 4])) == {"value": 2.5, "low": None, "high": None}

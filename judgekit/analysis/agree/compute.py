@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import combinations
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.agree.against_mos import (
+    CORRELATION,
+    FEWEST_ITEMS,
+    JudgeAgainstMos,
+    spearman_for_pairs,
+)
 from judgekit.analysis.agree.bias import conclude_bias, measure_bias
 from judgekit.analysis.agree.result import (
     Agreement,
     AgreementResult,
     Average,
-    Difference,
     JudgePair,
     Reliability,
     conclude,
@@ -24,17 +28,11 @@ from judgekit.analysis.loading.scoreset import Ratings, ScoreColumn, ScoreSet, p
 from judgekit.errors import InputError
 from judgekit.stats import correlation, raters
 from judgekit.stats.arrays import Floats, Ints
-from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS, CannotTell
+from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS
 from judgekit.stats.bootstrap import Bootstrap
-from judgekit.stats.logistic import Logistic, fit_logistic
 from judgekit.text import count, listing
 
-FEWEST_ITEMS = 3
-"""Two points always correlate perfectly. The same goes for systems."""
 _AVERAGED = ("srocc", "krcc", "plcc")
-
-Resampled = dict[str, Floats]
-"""Statistics by name, each in every resample."""
 
 
 def agree(
@@ -122,94 +120,6 @@ def _with_panel(data: ScoreSet, dimension: str) -> list[ScoreColumn]:
     return [*judges, panel_of(members, data.panel_name)] if len(members) > 1 else judges
 
 
-class JudgeAgainstMos:
-    """One judge against the MOS. `resamples` has a row for each rated item."""
-
-    def __init__(self, data: ScoreSet, judge: ScoreColumn, mos: ScoreColumn, resamples: Bootstrap):
-        self.judge, self.resamples, self.unit = judge, resamples, data.unit
-        self.items = np.flatnonzero(mos.seen)
-        self.x, self.y = judge.oriented[self.items], mos.oriented[self.items]
-        self.input, self.system = (place[self.items] for place in data.place)
-        self.shared = np.isfinite(self.x)
-        self.raw = judge.values[self.items], mos.values[self.items]
-        self.fit: Logistic | None = None
-        if not self._obstacle(self.shared):
-            try:
-                self.fit = fit_logistic(self.raw[0][self.shared], self.raw[1][self.shared])
-            except CannotTell:
-                self.fit = None
-        # A fitted curve would turn a judge that has it backwards into a good one.
-        self.direction = judge.sign * mos.sign * (-1 if self.fit and self.fit.rise < 0 else 1)
-
-    def _obstacle(self, rows: np.ndarray) -> str | None:
-        if (n := int(rows.sum())) < FEWEST_ITEMS:
-            return f"it shares {count(n, 'item') if n else 'no items'} with the ratings"
-        if np.ptp(self.x[rows]) == 0:
-            return f"it gave every rated item the same score ({self.raw[0][rows][0]:g})"
-        return "every item that it scored has the same MOS" if np.ptp(self.y[rows]) == 0 else None
-
-    def _main_draws(self, rows: np.ndarray, resamples: Bootstrap) -> Resampled:
-        whole = np.array_equal(rows, self.shared)
-        return dict(self._whole_draws if whole else self._draws(rows, resamples))
-
-    @cached_property
-    def _whole_draws(self) -> Resampled:
-        """Kept, since most differences between judges are on all of a judge's items."""
-        return self._draws(self.shared, self.resamples.rows(self.shared))
-
-    def _draws(self, rows: np.ndarray, resamples: Bootstrap) -> Resampled:
-        resampled = {"srocc": correlation.spearman(self.x[rows], self.y[rows], resamples)}
-        if self.fit:
-            fitted, mos = self.fit(self.raw[0][rows]), self.raw[1][rows]
-            resampled["plcc"] = self.direction * correlation.pearson(fitted, mos, resamples)
-            resampled["rmse"] = correlation.root_mean_square(fitted - mos, resamples)
-        return resampled
-
-    def measure(self, rows: np.ndarray) -> tuple[Agreement, Resampled]:
-        """Agreement on some of the rated items, and its resamples."""
-        rows = rows & self.shared
-        resamples, reason = self.resamples.rows(rows), self._obstacle(rows)
-        resampled: Resampled = {}
-        if not reason:
-            x, y, system = self.x[rows], self.y[rows], self.system[rows]
-            resampled = self._main_draws(rows, resamples)
-            resampled["krcc"] = correlation.kendall(x, y, resamples)
-            resampled["pairwise_accuracy"] = correlation.pairwise_accuracy(
-                x, y, self.input[rows], resamples
-            )
-            if len(np.unique(system)) >= FEWEST_ITEMS:
-                both = correlation.between_groups(x, y, system, resamples)
-                resampled["system_srocc"], resampled["system_plcc"] = both
-            if resamples.clusters < FEWEST_CLUSTERS:
-                reason = f"intervals need {FEWEST_CLUSTERS} {self.unit}s, not {resamples.clusters}"
-            elif not self.fit:
-                reason = "there are too few items to fit the curve for PLCC and RMSE"
-        estimates = {name: resamples.estimate(each) for name, each in resampled.items()}
-        rough = resamples.clusters < ROUGH_CLUSTERS
-        about = self.judge.scorer, self.judge.dimension, int(rows.sum()), resamples.clusters
-        return replace(Agreement(*about, rough, reason), **estimates), resampled  # type: ignore[arg-type]
-
-    def agreement(self) -> Agreement:
-        """Agreement on all the items that are both scored and rated."""
-        points = self.raw[0][self.shared], self.raw[1][self.shared]
-        return replace(self.measure(self.shared)[0], fit=self.fit, points=points)
-
-    def difference(self, other: "JudgeAgainstMos") -> Difference:
-        """This judge's agreement less another's, paired on the items that both scored."""
-        rows = self.shared & other.shared
-        about = self.judge.dimension, self.judge.scorer, other.judge.scorer, int(rows.sum())
-        if self._obstacle(rows) or other._obstacle(rows):
-            return Difference(*about)
-        resamples = self.resamples.rows(rows)
-        ours, theirs = self._main_draws(rows, resamples), other._main_draws(rows, resamples)
-        srocc, plcc = (
-            resamples.estimate(ours[name] - theirs[name]) if name in ours.keys() & theirs else None
-            for name in ("srocc", "plcc")
-        )
-        better = about[1] if srocc and srocc.above() else None
-        return Difference(*about, srocc, plcc, about[2] if srocc and srocc.below() else better)
-
-
 def _groups(data: ScoreSet, by: list[str]) -> tuple[Ints, list[tuple[str, ...]]]:
     """Each item's group, and each group's values."""
     if not by:
@@ -232,7 +142,7 @@ def _by_group(
             used |= (group == at) & view.shared
     resamples = view.resamples.rows(used)
     srocc, krcc, plcc = (
-        resamples.estimate(_nested_mean(each)) if each else None
+        resamples.estimate(_nested_mean(each), CORRELATION) if each else None
         for each in ({k: d[name] for k, d in usable.items() if name in d} for name in _AVERAGED)
     )
     about = view.judge.scorer, view.judge.dimension, tuple(by)
@@ -264,7 +174,8 @@ def _judge_matrix(data: ScoreSet, dimension: str, draws: int, seed: int) -> list
         elif still := [m.scorer for m, values in ((a, x), (b, y)) if np.ptp(values) == 0]:
             reason = f"{listing(still)} gave every item the same score"
         else:
-            srocc = resamples.estimate(correlation.spearman(x, y, resamples))
+            spearman = spearman_for_pairs(len(judges), resamples)
+            srocc = resamples.estimate(spearman(x, y, resamples), CORRELATION)
             few = resamples.clusters < FEWEST_CLUSTERS
             reason = f"intervals need {FEWEST_CLUSTERS} {data.unit}s" if few else None
         rough = resamples.clusters < ROUGH_CLUSTERS

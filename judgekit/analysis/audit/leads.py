@@ -91,7 +91,7 @@ class LeadTest:
 
     def _slices(self) -> Iterator[InputSlice]:
         data, named = self.data, self.claim.by
-        others = [name for name in data.items if name not in (*ITEM, *data.unsteady)]
+        others = [str(name) for name in data.items if name not in (*ITEM, *data.unsteady)]
         for column in dict.fromkeys(named or (others if self.claim.no_worse_than else ())):
             values = data.slice(column)
             by_input = values.mask(values == "").groupby(data.items["input"])

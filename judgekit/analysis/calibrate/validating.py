@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from judgekit.analysis.agree.compute import JudgeAgainstMos, resample
+from judgekit.analysis.agree.against_mos import JudgeAgainstMos
+from judgekit.analysis.agree.compute import resample
 from judgekit.analysis.agree.result import Agreement
 from judgekit.analysis.calibrate.problem import FEWEST_INPUTS, Problem
 from judgekit.analysis.calibrate.result import HeldOut, Validation

@@ -1,20 +1,19 @@
 """`compare`: head-to-head verdicts, by judges or by people, through one analysis."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Unpack
 
-import numpy as np
-import pandas as pd
-
+from judgekit.analysis.compare.matches import Matches, matches_of_answers, matches_of_scores
 from judgekit.analysis.compare.result import CompareResult, Standings
-from judgekit.analysis.compare.standings import MATCH, contest_of, verdicts_of
+from judgekit.analysis.compare.standings import contest_of
 from judgekit.analysis.loading.api import Reading, Sources, load_comparisons, names
-from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
+from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
 from judgekit.analysis.loading.tables.table import PAIR
 from judgekit.errors import InputError
 from judgekit.output.results import EstimateCell
 from judgekit.schema import DEFAULT_DIMENSION
-from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, FEWEST_DECISIVE, ROUGH_CLUSTERS
+from judgekit.stats.base import DRAWS, FEWEST_DECISIVE
 from judgekit.text import count, listing, require_known
 
 _PLAIN_BIAS = 0.1
@@ -48,27 +47,21 @@ def compare(
         **reading: How to read the tables, as for `analysis.loading.load`.
     """
     data = load_comparisons(comparisons, human, **reading)
-    notes = list(data.notes)
-    scored = [*data.measures, *(each.mos for each in data.ratings.values())]
-    rows = pd.concat([data.comparisons, *(_by_scores(data, each) for each in scored)])
-    if rows.empty:
+    every = list(_matches(data, names(systems), names(dimensions)))
+    if not any(each.pairs or each.remarks for each in every):
         raise InputError("No input has the results of two systems, so there is nothing to compare.")
-    rows = _chosen(rows.reset_index(drop=True), names(systems), names(dimensions))
+    every.sort(key=lambda each: (each.dimension != DEFAULT_DIMENSION, each.dimension, each.scorer))
+    by_people = {each.dimension: each for each in every if each.scorer == PEOPLE and each.pairs}
     about: dict[str, list[tuple[str, str]]] = {}
     contests = []
-    for dimension in sorted(rows["dimension"].unique(), key=lambda d: d != DEFAULT_DIMENSION):
-        own = {str(s): each for s, each in rows[rows["dimension"] == dimension].groupby("scorer")}
-        verdicts = {scorer: verdicts_of(answers) for scorer, answers in own.items()}
-        for scorer, answers in own.items():
-            said = _cautions(answers, verdicts[scorer])
-            if len(verdicts[scorer]):
-                people = None if scorer == PEOPLE else verdicts.get(PEOPLE)
-                contests.append(
-                    contest_of(answers, verdicts[scorer], people, said.append, draws, seed)
-                )
-            for sentence in said:
-                about.setdefault(sentence, []).append((scorer, dimension))
-    notes += _scoped(about, rows.groupby("scorer")["dimension"].nunique().to_dict())
+    for matches in every:
+        said = list(matches.remarks)
+        if matches.pairs:
+            people = None if matches.scorer == PEOPLE else by_people.get(matches.dimension)
+            contests.append(contest_of(matches, people, said.append, draws, seed))
+        for sentence in said:
+            about.setdefault(sentence, []).append((matches.scorer, matches.dimension))
+    notes = [*data.notes, *_scoped(about, Counter(each.scorer for each in every))]
     if not contests:
         raise NoVerdicts(" ".join(["No comparison has a usable verdict.", *notes]))
     return CompareResult(
@@ -78,58 +71,29 @@ def compare(
     )
 
 
-def _by_scores(data: ScoreSet, column: ScoreColumn) -> pd.DataFrame:
-    """Of two results for an input, the one with the better score wins."""
-    gaps = np.full(len(data.items), "") if column.gaps is None else column.gaps
-    items = data.items[["input", "system"]].assign(
-        cluster=data.cluster, score=column.oriented, gap=gaps
-    )[column.seen | (gaps != "")]
-    both: pd.DataFrame = items.merge(items, on=["input", "cluster"], suffixes=("_a", "_b"))
-    both = both[both["system_a"] < both["system_b"]]
-    return both[[*MATCH, "cluster"]].assign(
-        points=np.sign(both["score_a"] - both["score_b"]) / 2 + 0.5,
-        status=both["gap_a"].mask(both["gap_a"] == "", both["gap_b"]).replace("empty", ""),
-        scorer=column.scorer,
-        dimension=column.dimension,
-        rater="",
-        order="",
-    )
-
-
-def _chosen(rows: pd.DataFrame, systems: list[str], dimensions: list[str]) -> pd.DataFrame:
-    require_known("system", systems, sorted({*rows["system_a"], *rows["system_b"]}))
-    require_known("dimension", dimensions, rows["dimension"].unique())
+def _matches(data: ScoreSet, systems: list[str], dimensions: list[str]) -> Iterator[Matches]:
+    """Answers and scores are never pooled, even where one scorer gave both."""
+    rows = data.comparisons
+    scored = [*data.measures, *(each.mos for each in data.ratings.values())]
+    require_known("system", systems, sorted({*data.systems, *rows[PAIR].to_numpy().ravel()}))
+    known = dict.fromkeys([*rows["dimension"].unique(), *(each.dimension for each in scored)])
+    require_known("dimension", dimensions, known)
+    if len(set(systems)) == 1:
+        raise InputError("No comparison is left. Name at least two systems that met.")
     if systems:
         rows = rows[rows[PAIR].isin(systems).all(axis=1)]
-    if dimensions:
-        rows = rows[rows["dimension"].isin(dimensions)]
-    if rows.empty:
-        raise InputError("No comparison is left. Name at least two systems that met.")
-    return rows
+    answered = set()
+    for (scorer, dimension), answers in rows.groupby(["scorer", "dimension"]):
+        answered.add((scorer, dimension))
+        if dimension in (dimensions or known):
+            yield matches_of_answers(answers, str(scorer), str(dimension))
+    for column in scored:
+        if column.dimension in (dimensions or known):
+            suffix = " (by scores)" if (column.scorer, column.dimension) in answered else ""
+            yield matches_of_scores(data, column, systems, column.scorer + suffix)
 
 
-def _cautions(answers: pd.DataFrame, verdicts: pd.DataFrame) -> list[str]:
-    said = []
-    keys = [*MATCH, "rater"]
-    missing = answers[answers["points"].isna()].drop_duplicates(keys)
-    lost = missing[~missing.set_index(keys).index.isin(verdicts.set_index(keys).index)]
-    for status, own in lost.groupby(lost["status"].replace(["", "ok"], "no winner given")):
-        involved = pd.concat([own["system_a"], own["system_b"]]).value_counts()
-        said.append(
-            f"Left out {len(own):,} of {len(lost) + len(verdicts):,} matches ({status}), "
-            f"involving {listing(f'{system} ({n:,})' for system, n in involved.items())}"
-        )
-    shown = answers[answers["order"] != ""].groupby(MATCH)["order"].nunique()
-    if answers["scorer"].iloc[0] != PEOPLE and (single := int((shown == 1).sum())):
-        said.append(f"{single:,} of the matches were judged in one order only")
-    size = verdicts["cluster"].nunique()
-    if 0 < size < ROUGH_CLUSTERS:
-        intervals = "there are no intervals" if size < FEWEST_CLUSTERS else "intervals are rough"
-        said.append(f"With {count(size, 'independent input')}, {intervals}")
-    return said
-
-
-def _scoped(about: Mapping[str, list[tuple[str, str]]], sizes: Mapping[object, int]) -> list[str]:
+def _scoped(about: Mapping[str, list[tuple[str, str]]], sizes: Mapping[str, int]) -> list[str]:
     """Each sentence once, with the judges and dimensions that it is about unless that is all."""
     notes = []
     for sentence, scopes in about.items():
@@ -137,8 +101,8 @@ def _scoped(about: Mapping[str, list[tuple[str, str]]], sizes: Mapping[object, i
         for scorer, dimension in scopes:
             by_scorer.setdefault(scorer, []).append(dimension)
         whom = [
-            scorer if len(own) == sizes[scorer] else f"{scorer} on {listing(own)}"
-            for scorer, own in by_scorer.items()
+            scorer if len(dimensions) == sizes[scorer] else f"{scorer} on {listing(dimensions)}"
+            for scorer, dimensions in by_scorer.items()
         ]
         everyone = len(scopes) == sum(sizes.values())
         notes.append(f"{sentence}." if everyone else f"{sentence} ({'; '.join(whom)}).")
@@ -149,6 +113,17 @@ def _conclusion(contests: Sequence[Standings]) -> str:
     """About the first dimension, which is the overall one if there is one."""
     leading = [contest for contest in contests if contest.dimension == contests[0].dimension]
     return " ".join(sentence for contest in leading for sentence in _sentences(contest))
+
+
+def _why_undecided(contest: Standings) -> str:
+    first = contest.standings[0]
+    if fragile := [pair for pair in contest.pairs if pair.rests_on_missing]:
+        missing = f"{fragile[0].missing:,} missing"
+        return f"{fragile[0].system} leads, but not with its {missing} matches counted as losses"
+    if not first.ties and not first.losses and contest.inputs < FEWEST_DECISIVE:
+        more = count(FEWEST_DECISIVE - contest.inputs, "more input")
+        return f"{first.system} won every comparison, but it takes at least {more} to settle it"
+    return "no system is shown to beat another"
 
 
 def _sentences(contest: Standings) -> list[str]:
@@ -171,7 +146,7 @@ def _sentences(contest: Standings) -> list[str]:
             "can be told apart, but no system is shown to beat all the others."
         )
     else:
-        said = f"{lead} there is no winner: no system is shown to beat another."
+        said = f"{lead} there is no winner: {_why_undecided(contest)}."
     bias = contest.position_bias
     if bias is None or not (bias.above(_PLAIN_BIAS) or bias.below(-_PLAIN_BIAS)):
         return [said]

@@ -28,6 +28,14 @@ class HeadToHead:
     """Of the points, a tie counting half. The intervals of all pairs hold together."""
     decided: bool
     """Whether `system` is shown to be the better one."""
+    missing: int
+    """Matches with no outcome that count against `system`: it or the judge failed."""
+    worst_case: Estimate
+    """The share's interval, widened to hold when those are losses. `decided` rests on this."""
+
+    @property
+    def rests_on_missing(self) -> bool:
+        return self.share.above(0.5) and not self.worst_case.above(0.5)
 
 
 @dataclass(frozen=True)
@@ -114,7 +122,7 @@ def _pairs(contest: Standings) -> Table:
             for pair in contest.pairs
         ],
         "A tie is half a point. Intervals are 95%, and need 5 inputs. * Shown to be above 50%, "
-        "allowing for the number of pairs.",
+        "allowing for the number of pairs and with missing matches as losses.",
         _scope(contest),
         labels=2,
     )

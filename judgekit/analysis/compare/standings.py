@@ -1,79 +1,53 @@
-"""From one scorer's answers on one dimension to wins, strengths and position bias."""
+"""From one scorer's matches on one dimension to wins, strengths and position bias."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
+from judgekit.analysis.compare.matches import Matches
 from judgekit.analysis.compare.result import HeadToHead, PairwiseStanding, Standings
-from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.analysis.loading.tables.table import PAIR
-from judgekit.stats.arrays import Floats, Ints
-from judgekit.stats.base import CannotTell, Estimate
+from judgekit.stats.arrays import Floats, Ints, summing
+from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, CannotTell, Estimate
+from judgekit.stats.bootstrap import ratio
 from judgekit.stats.bradley_terry import bradley_terry
-from judgekit.stats.means import rates, simultaneous_means
+from judgekit.stats.means import column_means, margin_reach, rates, simultaneous_means
 from judgekit.text import count, listing
 
-MATCH = ["input", *PAIR]
 Note = Callable[[str], None]
-
-
-def verdicts_of(answers: pd.DataFrame) -> pd.DataFrame:
-    """A row a match, with `points`, and `steady` where it was seen in both orders.
-
-    A win must hold in every order that was tried, or it is a tie. A judge's match is dropped if
-    one order failed, since the other alone would carry the position bias.
-    """
-    keys = [*MATCH, "rater", "cluster"]
-    by_order = np.sign(answers.groupby([*keys, "order"])["points"].mean() - 0.5) / 2 + 0.5
-    orders = pd.Series(by_order).groupby(keys).agg(["min", "max", "count", "size"])
-    whole = orders["count"] >= (1 if answers["scorer"].iloc[0] == PEOPLE else orders["size"])
-    same = orders["min"] == orders["max"]
-    steady = same.astype(float).where(orders["count"] > 1)
-    points = orders["min"].where(same, 0.5)
-    return pd.DataFrame({"points": points, "steady": steady})[whole].reset_index()
+_OUTCOMES = (1, 0.5, 0)
 
 
 def contest_of(
-    answers: pd.DataFrame,
-    verdicts: pd.DataFrame,
-    people: pd.DataFrame | None,
-    note: Note,
-    draws: int,
-    seed: int,
+    matches: Matches, people: Matches | None, note: Note, draws: int, seed: int
 ) -> Standings:
-    """`people` are the raters' verdicts on the same dimension."""
-    turn = verdicts.groupby(MATCH).cumcount()
-    grid = verdicts.assign(turn=turn).pivot(
-        index=["cluster", "input", "turn"], columns=PAIR, values="points"
-    )
-    names = [(pair[0], pair[1]) for pair in grid.columns]
-    points, cluster = grid.to_numpy(), grid.index.get_level_values("cluster").to_numpy()
-    counted = answers.dropna(subset="points").merge(verdicts[MATCH].drop_duplicates())
-    lopsided = _in_one_order(counted)
-    if lopsided:
-        note(
-            f"{count(len(lopsided), 'pair')} of systems met in one order only, such as "
-            f"{listing(min(lopsided))}. A win there may be position bias, so none counts as shown"
-        )
-    joint = simultaneous_means(points, cluster, balanced=True, draws=draws, seed=seed)
-    pairs = [
-        _head_to_head(pair, column, cluster, together, pair not in lopsided)
-        for pair, column, together in zip(names, points.T, joint, strict=True)
-    ]
-    standings = _standings(pairs, _strengths(names, points, cluster, note, draws, seed))
-    place = {standing.system: at for at, standing in enumerate(standings)}
+    """`people` are the raters' matches on the same dimension."""
+    played = np.isfinite(matches.points).any(axis=1)
+    if (size := len(np.unique(matches.cluster[played]))) < ROUGH_CLUSTERS:
+        intervals = "there are no intervals" if size < FEWEST_CLUSTERS else "intervals are rough"
+        note(f"With {count(size, 'independent input')}, {intervals}")
+    pairs = _head_to_heads(matches, note, draws, seed)
+    _remark_on(pairs, matches, note)
+    strengths = _strengths(matches, note, draws, seed)
+    systems = {system for pair in matches.pairs for system in pair}
     beaten = [pair.system for pair in pairs if pair.decided]
+    winner = next((name for name in systems if beaten.count(name) == len(systems) - 1), None)
+    standings = _standings(pairs, strengths, winner)
+    if winner and strengths[winner].value < max(each.value for each in strengths.values()):
+        note(f"{winner} beats every other system, though one that wins by more has more strength")
+    place = {standing.system: at for at, standing in enumerate(standings)}
+    answers, steady = matches.answers, matches.steady
     return Standings(
-        judge=answers["scorer"].iloc[0],
-        dimension=answers["dimension"].iloc[0],
-        inputs=verdicts["input"].nunique(),
-        winner=next((s for s in place if beaten.count(s) == len(place) - 1), None),
+        judge=matches.scorer,
+        dimension=matches.dimension,
+        inputs=len(set(np.asarray(matches.input)[played])),
+        winner=winner,
         pairs=tuple(sorted(pairs, key=lambda pair: (place[pair.system], place[pair.opponent]))),
         standings=standings,
-        position_bias=_position_bias(counted),
-        consistency=_rate(verdicts["steady"], verdicts["cluster"]),
-        agreement_with_people=None if people is None else _agreement(verdicts, people),
+        position_bias=None if answers is None else _position_bias(answers),
+        consistency=None if steady is None else _rate(steady["same"], steady["cluster"]),
+        agreement_with_people=None if people is None else _agreement(matches, people),
     )
 
 
@@ -83,33 +57,71 @@ def _rate(values: "pd.Series[float] | Floats", cluster: "pd.Series[int] | Ints")
     return rates(np.asarray(values, dtype=float)[:, None], np.asarray(cluster))[0]
 
 
-def _head_to_head(
-    pair: tuple[str, str], points: Floats, cluster: Ints, joint: Estimate | None, fair: bool
-) -> HeadToHead:
-    seen = np.isfinite(points)
-    points, cluster = points[seen], cluster[seen]
-    flip = bool(points.mean() < 0.5)
-    system, opponent = pair[::-1] if flip else pair
-    points = 1 - points if flip else points
-    table = np.column_stack([points == 1, points == 0.5, points == 0, points]).astype(float)
-    win, tie, loss, share = filter(None, rates(table, cluster))
-    if joint and joint.high is not None and share.low is not None and share.high is not None:
-        # Wilson's interval holds for a clean sweep, and the joint one for many pairs at once.
-        reach = joint.high - joint.value
-        low, high = min(share.low, share.value - reach), max(share.high, share.value + reach)
-        share = Estimate(share.value, max(low, 0.0), min(high, 1.0))
-    wins, ties, losses = map(int, table[:, :3].sum(axis=0))
-    decided = fair and share.above(0.5)
-    return HeadToHead(
-        system, opponent, len(points), wins, ties, losses, win, tie, loss, share, decided
-    )
+def _head_to_heads(matches: Matches, note: Note, draws: int, seed: int) -> list[HeadToHead]:
+    """Each pair, from the side of the system that has at least half the points."""
+    flip, cluster = column_means(matches.points) < 0.5, matches.cluster
+    points = np.where(flip, 1 - matches.points, matches.points)
+    forfeits = np.where(flip, matches.forfeits[1], matches.forfeits[0])
+    shares = worst = _shares(points, cluster, draws, seed)
+    if forfeits.any():
+        worst = _shares(np.where(forfeits, 0, points), cluster, draws, seed)
+    outcomes = (np.where(np.isnan(points), np.nan, points == each) for each in _OUTCOMES)
+    win, tie, loss = (list(filter(None, rates(each, cluster))) for each in outcomes)
+    wins, ties, losses = ((points == each).sum(axis=0).tolist() for each in _OUTCOMES)
+    missing, lopsided = forfeits.sum(axis=0).tolist(), _in_one_order(matches, note)
+    pairs = []
+    for at, names in enumerate(matches.pairs):
+        system, opponent = names[::-1] if flip[at] else names
+        worst_case = shares[at].covering(worst[at].low) if missing[at] else shares[at]
+        pairs.append(
+            HeadToHead(
+                system=system,
+                opponent=opponent,
+                n=wins[at] + ties[at] + losses[at],
+                wins=wins[at],
+                ties=ties[at],
+                losses=losses[at],
+                win_rate=win[at],
+                tie_rate=tie[at],
+                loss_rate=loss[at],
+                share=shares[at],
+                decided=worst_case.above(0.5) and names not in lopsided,
+                missing=missing[at],
+                worst_case=worst_case,
+            )
+        )
+    return pairs
 
 
-def _strengths(
-    names: list[tuple[str, str]], points: Floats, cluster: Ints, note: Note, draws: int, seed: int
-) -> dict[str, Estimate]:
-    systems = sorted({system for pair in names for system in pair})
-    pairs = np.array([[systems.index(system) for system in pair] for pair in names])
+def _shares(points: Floats, cluster: Ints, draws: int, seed: int) -> list[Estimate]:
+    """Wilson's interval holds for a clean sweep, and the joint one for many pairs at once."""
+    played = np.isfinite(points).any(axis=1)
+    leads, cluster = points[played] - 0.5, cluster[played]
+    reach = margin_reach(leads, 0.5)
+    joint = simultaneous_means(leads, cluster, reach=reach, balanced=True, draws=draws, seed=seed)
+    shares = []
+    for alone, lead in zip(rates(leads + 0.5, cluster), joint, strict=True):
+        if alone and lead:
+            together = lead.moved(0.5)
+            shares.append(alone.covering(together.low, together.high).within(0, 1))
+    return shares
+
+
+def _remark_on(pairs: list[HeadToHead], matches: Matches, note: Note) -> None:
+    if fragile := [pair for pair in pairs if pair.rests_on_missing]:
+        leads = listing((f"{pair.system} over {pair.opponent}" for pair in fragile), 4)
+        note(f"The lead of {leads} does not survive counting its missing matches as losses")
+    mean = matches.means
+    if turned := [p for p in pairs if p.decided and mean and mean[p.system] < mean[p.opponent]]:
+        leads = listing((f"{pair.system} against {pair.opponent}" for pair in turned), 4)
+        note(f"{leads} wins more often but has the worse mean score, which rank and audit go by")
+
+
+def _strengths(matches: Matches, note: Note, draws: int, seed: int) -> dict[str, Estimate]:
+    systems = sorted({system for pair in matches.pairs for system in pair})
+    pairs = np.array([[systems.index(system) for system in pair] for pair in matches.pairs])
+    played = np.isfinite(matches.points).any(axis=1)
+    points, cluster = matches.points[played], matches.cluster[played]
     try:
         fitted = bradley_terry(pairs, points, cluster, draws=draws, seed=seed)
     except CannotTell as why:
@@ -124,14 +136,17 @@ def _strengths(
 
 
 def _standings(
-    pairs: list[HeadToHead], strengths: dict[str, Estimate]
+    pairs: list[HeadToHead], strengths: dict[str, Estimate], winner: str | None
 ) -> tuple[PairwiseStanding, ...]:
+    """The winner first, and then by strength."""
     tallies: dict[str, Ints] = {}
     for pair in pairs:
         record = np.array([pair.wins, pair.ties, pair.losses])
         for system, outcomes in ((pair.system, record), (pair.opponent, record[::-1])):
             tallies[system] = tallies.get(system, 0) + outcomes
-    ranked = sorted(tallies, key=lambda s: (-strengths[s].value if strengths else 0, s))
+    ranked = sorted(
+        tallies, key=lambda s: (s != winner, -strengths[s].value if strengths else 0, s)
+    )
     return tuple(
         PairwiseStanding(system, wins, ties, losses, strengths.get(system))
         for system in ranked
@@ -139,9 +154,17 @@ def _standings(
     )
 
 
-def _in_one_order(answers: pd.DataFrame) -> set[tuple[str, str]]:
-    orders = answers.groupby(PAIR)["order"].agg(["nunique", "first"])
-    return set(orders.index[(orders["nunique"] == 1) & (orders["first"] != "")])
+def _in_one_order(matches: Matches, note: Note) -> set[tuple[str, str]]:
+    if matches.answers is None:
+        return set()
+    orders = matches.answers.groupby(PAIR)["order"].agg(["nunique", "first"])
+    lopsided = set(orders.index[(orders["nunique"] == 1) & (orders["first"] != "")])
+    if lopsided:
+        note(
+            f"{count(len(lopsided), 'pair')} of systems met in one order only, such as "
+            f"{listing(min(lopsided))}. A win there may be position bias, so none counts as shown"
+        )
+    return lopsided
 
 
 def _position_bias(answers: pd.DataFrame) -> Estimate | None:
@@ -158,6 +181,17 @@ def _position_bias(answers: pd.DataFrame) -> Estimate | None:
     return Estimate(2 * share.value - 1, *ends)
 
 
-def _agreement(verdicts: pd.DataFrame, people: pd.DataFrame) -> Estimate | None:
-    both = verdicts.merge(people[[*MATCH, "points"]], on=MATCH, suffixes=("", "_people"))
-    return _rate((both["points"] == both["points_people"]).astype(float), both["cluster"])
+def _agreement(judge: Matches, people: Matches) -> Estimate | None:
+    """How often the judge's outcome is that of a rater of the same match."""
+    inputs, row = np.unique(judge.input, return_inverse=True)
+    judged = np.isin(people.input, inputs)
+    place = {pair: at for at, pair in enumerate(judge.pairs)}
+    shared = [at for at, pair in enumerate(people.pairs) if pair in place]
+    ours = judge.points[:, [place[people.pairs[at]] for at in shared]]
+    theirs = people.points[judged][:, shared]
+    of_input = np.searchsorted(inputs, np.asarray(people.input)[judged])
+    votes = {each: (summing(row) @ (ours == each).astype(float))[of_input] for each in _OUTCOMES}
+    alike = sum(votes[each] * (theirs == each) for each in _OUTCOMES)
+    agreed = ratio(np.asarray(alike), sum(votes.values()) * np.isfinite(theirs))
+    cluster = np.broadcast_to(people.cluster[judged, None], agreed.shape)
+    return _rate(agreed[np.isfinite(agreed)], cluster[np.isfinite(agreed)])

@@ -71,6 +71,10 @@ def read_answers(table: SourceTable, notes: list[str], *, human: bool) -> pd.Dat
     for name in _TEXT:
         rows[name] = rows.get(name, "")
     rows["order"] = rows["order"].str.lower()
+    if not {"judge", "rater", "repeat"} & table.cells.keys():
+        # With nobody named, a second answer to the same question is another voter's.
+        again = rows.duplicated(["input", *PAIR, "dimension", "order", *VARIANT]).any()
+        rows["rater"] = [f"row {at}" if again and not human else "" for at in rows.index]
     rows["dimension"] = rows["dimension"].replace("", DEFAULT_DIMENSION)
     for column in ("input", *PAIR):
         table.refuse(rows[column] == "", column, "is empty. Fill it in, or delete the row")

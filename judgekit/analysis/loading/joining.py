@@ -186,6 +186,7 @@ def _under_judges_dimensions(
 def _for_compare(answers: pd.DataFrame) -> pd.DataFrame:
     kept = answers[["input", "system_a", "system_b", "rater", "dimension", "order", "status"]]
     named = kept.assign(points=answers["score"], scorer=answers[SCORER].fillna(PEOPLE))
+    named["missing"] = answers.get("missing", "")
     return named.reset_index(drop=True)
 
 

@@ -108,6 +108,23 @@ def test_no_shared_items_is_an_error_with_an_example_of_each_side():
         run(SHARP, None)
 
 
+def test_a_perfect_judge_is_only_as_sure_as_its_sample_allows():
+    perfect = SHARP.assign(score=STUDY.ratings.mean(axis=2).ravel())
+    few, many = (run(scores).agreement[0] for scores in (perfect[:15], perfect))
+    assert not few.srocc.above() and not few.pairwise_accuracy.above(0.5)
+    assert 0.9 < many.srocc.low < 0.99 and 0.9 < many.pairwise_accuracy.low < 0.99
+
+
+def test_many_judges_give_a_pair_nearly_the_intervals_that_it_has_alone():
+    study = simulate({"a": 0.5, "b": 0}, {f"j{at}": Judge() for at in range(10)}, inputs=120)
+    scores = study.score_table().drop(index=[3, 250, 251]).sort_values("judge")
+    crowd, alone = (run(rows, study.rating_table()) for rows in (scores, scores[:477]))
+    for table in ("judge_matrix", "differences"):
+        ours, exact = (getattr(result, table)[0].srocc for result in (crowd, alone))
+        assert ours.value == pytest.approx(exact.value)
+        assert (ours.low, ours.high) == pytest.approx((exact.low, exact.high), abs=0.01)
+
+
 def test_the_seed_fixes_the_intervals():
     assert run(SHARP, seed=1) == run(SHARP, seed=1) != run(SHARP, seed=2)
 

@@ -83,6 +83,46 @@ def test_unnamed_raters_each_count():
     assert (pair.wins, pair.ties, pair.losses) == (2, 0, 2)
 
 
+@pytest.mark.parametrize("named", [{}, {"judge": "crowd"}, {"rater": list("pqrst") * 30}])
+@pytest.mark.parametrize("orders", [[""] * 5, ["ab", "ba", "ab", "ba", "ab"]])
+def test_votes_are_counted_as_votes(named, orders):
+    rows = [(n, "x", "y", *vote) for n in range(30) for vote in zip(orders, "xxxyy", strict=True)]
+    standings = contest(answers(rows).drop(columns="judge").assign(**named))
+    [pair] = standings.pairs
+    assert (pair.wins, pair.losses, pair.share.value, standings.winner) == (90, 60, 0.6, None)
+
+
+def test_a_judges_repeats_in_both_orders_go_by_majority_and_say_so():
+    rows = [(n, "x", "y", order, w) for n in range(9) for order in ("ab", "ba") for w in "xxy"]
+    result = compare(answers(rows), draws=100)
+    assert result.contests[0].pairs[0].n == 9 and "Repeats disagreed on 9" in result.notes[0]
+
+
+def test_a_lead_must_survive_the_systems_missing_results(table):
+    def result(missing):
+        return compare(table(x=[5] * (100 - missing) + [None] * missing, y=[3, 4] * 50), draws=100)
+
+    assert result(10).contests[0].winner == "x" and result(90).contests[0].winner is None
+    assert "not with its 90 missing matches counted as losses" in result(90).conclusion
+
+
+@pytest.mark.parametrize(("missing", "winner"), [("x", None), ("", None), ("y", "x")])
+def test_a_match_with_no_outcome_counts_against_the_system_that_may_be_at_fault(missing, winner):
+    rows = answers([(n, "x", "y", "", "x" if n < 20 else "") for n in range(100)])
+    status = np.where(rows.winner == "", "no_result", "ok")
+    assert contest(rows.assign(status=status, missing=missing)).winner == winner
+
+
+def test_it_says_when_the_means_tell_another_story(table):
+    result = compare(table(x=[5, 5, 5, 5, 0] * 10, y=[4.9] * 50), draws=100)
+    assert result.contests[0].winner == "x" and "worse mean score" in result.notes[-1]
+
+
+def test_a_short_sweep_says_what_would_settle_it():
+    result = compare(answers([(n, "x", "y", "", "y") for n in range(6)]), draws=100)
+    assert "y won every comparison, but it takes at least 1 more input" in result.conclusion
+
+
 def test_equal_systems_are_rarely_told_apart():
     equal = dict.fromkeys("pqrs", 0)
     frames = (simulate(equal, inputs=30, seed=seed).query("rater != ''") for seed in range(12))
