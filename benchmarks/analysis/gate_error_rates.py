@@ -1,6 +1,6 @@
 """How often `audit --no-worse-than` passes a system that it should not, and one that it should.
 
-python -m benchmarks.analysis.gate_error_rates [--runs 1000]
+python -m benchmarks.analysis.gate_error_rates [--runs 400]
 
 Every study goes through the whole audit. In the first rows the new system is worse by exactly the
 tolerance, which is the hardest case for the gate.
@@ -49,7 +49,7 @@ SETTINGS = (
     Setting("1 to 5, worse in one slice of four, with `--by`", 800, EDGE, by=("category",)),
     Setting("1 to 5, equally good", 100, 0),
     Setting("1 to 5, equally good", 400, 0),
-    Setting("1 to 5, worse by 0.2 in all four slices", 400, (0.2,) * SLICES),
+    Setting("1 to 5, worse by 0.2 in each of four slices", 400, (0.2,) * SLICES),
     Setting("1 to 5, worse by 0.6 in one slice of four", 400, (0.6, -0.2, -0.2, -0.2)),
 )
 
@@ -91,7 +91,7 @@ def verdicts(setting, runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=400)
     runs = parser.parse_args().runs
     print("| Study | Inputs | Tolerance | `supported` | `not supported` |\n|---|--:|--:|--:|--:|")
     for each in SETTINGS:

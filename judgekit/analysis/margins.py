@@ -48,6 +48,11 @@ class ScoreGrid:
     predicted: Floats | None = None
     """The judges' guess at the same table, where they may sharpen a random sample of ratings."""
     alpha: float = ALPHA
+    to_show_a_tie: bool = False
+    """Whether margins must also allow for rare, large differences among results that mostly tie.
+
+    A sample that misses them makes a real loss look like none.
+    """
 
     @property
     def method(self) -> Literal["mean", "ppi++"]:
@@ -197,7 +202,12 @@ class ScoreGrid:
 
     def _paired(self, gaps: Floats, pairs: Pairs) -> list[Estimate | None]:
         guess = None if self.predicted is None else _differences(self.predicted, pairs)
-        return self._estimate(gaps, guess, means.margin_reach(gaps, self._step))
+        reach = means.margin_reach(gaps, self._step)
+        if self.to_show_a_tie and self.measure.varies:
+            tied = means.column_means(np.where(np.isnan(gaps), np.nan, gaps == 0))
+            seen = self.measure.oriented[self.measure.seen]
+            reach = np.fmax(reach, tied * np.ptp(np.append(seen, missing.scale_of(self.measure))))
+        return self._estimate(gaps, guess, reach)
 
     def _estimate(
         self, table: Floats, guess: Floats | None, reach: Floats, balanced: bool = False

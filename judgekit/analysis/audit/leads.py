@@ -41,6 +41,7 @@ class LeadTest:
     def overall(self, role: LeadSource, view: ScoreGrid) -> list[Lead]:
         pairs, measure = self.pairs, view.measure
         claimed, converted = self._claimed(measure), measure is not self.scale
+        view = replace(view, to_show_a_tie=claimed < 0)
         margins = view.margins(pairs)
         lacks = any(each.missing[0] for each in margins)
         with_failures = view.margins_with_failures(pairs) if lacks else [None] * len(pairs)

@@ -115,17 +115,6 @@ def _conclusion(contests: Sequence[Standings]) -> str:
     return " ".join(sentence for contest in leading for sentence in _sentences(contest))
 
 
-def _why_undecided(contest: Standings) -> str:
-    first = contest.standings[0]
-    if fragile := [pair for pair in contest.pairs if pair.rests_on_missing]:
-        missing = f"{fragile[0].missing:,} missing"
-        return f"{fragile[0].system} leads, but not with its {missing} matches counted as losses"
-    if not first.ties and not first.losses and contest.inputs < FEWEST_DECISIVE:
-        more = count(FEWEST_DECISIVE - contest.inputs, "more input")
-        return f"{first.system} won every comparison, but it takes at least {more} to settle it"
-    return "no system is shown to beat another"
-
-
 def _sentences(contest: Standings) -> list[str]:
     lead = f"On {contest.dimension}, by {contest.judge},"
     decided = [pair for pair in contest.pairs if pair.decided]
@@ -145,8 +134,13 @@ def _sentences(contest: Standings) -> list[str]:
             f"{lead} there is no winner: {len(decided)} of {count(len(contest.pairs), 'pair')} "
             "can be told apart, but no system is shown to beat all the others."
         )
+    elif fragile := next((pair for pair in contest.pairs if pair.rests_on_missing), None):
+        said = (
+            f"{lead} there is no winner: {fragile.system} leads, but not with its "
+            f"{fragile.missing:,} missing matches counted as losses."
+        )
     else:
-        said = f"{lead} there is no winner: {_why_undecided(contest)}."
+        said = f"{lead} there is no winner: no system is shown to beat another."
     bias = contest.position_bias
     if bias is None or not (bias.above(_PLAIN_BIAS) or bias.below(-_PLAIN_BIAS)):
         return [said]

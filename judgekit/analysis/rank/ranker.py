@@ -136,8 +136,8 @@ class Ranker:
         self, pairs: list[tuple[int, int]], within: float | None
     ) -> dict[tuple[int, int], Margin]:
         wins = means.rates((np.sign(self.view.differences(pairs)) + 1) / 2, self.view.cluster)
-        margins = {}
-        for (a, b), paired, rate in zip(pairs, self.view.margins(pairs), wins, strict=True):
+        view, margins = replace(self.view, to_show_a_tie=within is not None), {}
+        for (a, b), paired, rate in zip(pairs, view.margins(pairs), wins, strict=True):
             names = self.data.systems[a], self.data.systems[b]
             if margin := _margin(*names, paired, rate, within):
                 margins[a, b] = margin

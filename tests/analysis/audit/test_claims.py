@@ -124,6 +124,12 @@ def test_no_worse_than(two, gap, expected):
     assert run(flipped, no_worse_than=0.2).verdict == expected
 
 
+def test_a_few_identical_results_do_not_rule_out_rare_failures(table):
+    few, many = (table("gpt-5", new=[3, 4, 5] * n, old=[3, 4, 5] * n) for n in (10, 40))
+    results = (run(s.assign(scale_min=1, scale_max=5), no_worse_than=0.2) for s in (few, many))
+    assert [each.verdict for each in results] == ["inconclusive", "supported"]
+
+
 def test_a_slice_that_is_shown_worse_fails_the_gate(two):
     result = run(two(np.repeat([0.3, -0.5, 0.3], 100)), no_worse_than=0.2)
     assert result.margins[0].verdict == "supported" and result.verdict == "not supported"

@@ -118,11 +118,6 @@ def test_it_says_when_the_means_tell_another_story(table):
     assert result.contests[0].winner == "x" and "worse mean score" in result.notes[-1]
 
 
-def test_a_short_sweep_says_what_would_settle_it():
-    result = compare(answers([(n, "x", "y", "", "y") for n in range(6)]), draws=100)
-    assert "y won every comparison, but it takes at least 1 more input" in result.conclusion
-
-
 def test_equal_systems_are_rarely_told_apart():
     equal = dict.fromkeys("pqrs", 0)
     frames = (simulate(equal, inputs=30, seed=seed).query("rater != ''") for seed in range(12))
