@@ -87,7 +87,8 @@ class ScoreGrid:
     @cached_property
     def levels(self) -> Floats:
         """Each system's mean. The order, the means shown and every margin come from these."""
-        return self.levels_of(self.compared)
+        # An adjustment can overshoot, but no mean lies beyond the scale.
+        return np.clip(self.levels_of(self.compared), *self._range)
 
     def levels_of(self, table: Floats) -> Floats:
         if self.predicted is not None:
@@ -127,7 +128,7 @@ class ScoreGrid:
         if not pairs:
             return []
         gaps, (first, second) = self.differences(pairs), sides(pairs)
-        leads = self.levels[first] - self.levels[second]
+        leads = (self.levels[first] - self.levels[second]).round(12)
         leads[leads.round(TIE_DECIMALS) == 0] = 0
         estimates = list(map(_centred_on, self._paired(gaps, pairs), leads))
         lacks, lowest = self._worst_leads(pairs)
@@ -180,6 +181,12 @@ class ScoreGrid:
         return lacks.tolist(), np.where(lacks > 0, low, np.nan)
 
     @cached_property
+    def _range(self) -> tuple[float, float]:
+        """The ends of the scale, or of the scores where it is not stated."""
+        known = np.append(self.measure.oriented[self.measure.seen], missing.scale_of(self.measure))
+        return (known.min(), known.max()) if len(known) else (0, 0)
+
+    @cached_property
     def _step(self) -> float:
         return means.typical_step(self.measure.values)
 
@@ -205,8 +212,7 @@ class ScoreGrid:
         reach = means.margin_reach(gaps, self._step)
         if self.to_show_a_tie and self.measure.varies:
             tied = means.column_means(np.where(np.isnan(gaps), np.nan, gaps == 0))
-            seen = self.measure.oriented[self.measure.seen]
-            reach = np.fmax(reach, tied * np.ptp(np.append(seen, missing.scale_of(self.measure))))
+            reach = np.fmax(reach, tied * np.ptp(self._range))
         return self._estimate(gaps, guess, reach)
 
     def _estimate(

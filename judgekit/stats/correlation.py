@@ -100,7 +100,7 @@ def linear_spearman(x: Floats, y: Floats, resamples: Bootstrap) -> Floats:
     if abs(value) > _LARGEST_R:
         return np.full(len(rows), value)
     # On Fisher's scale the resamples are close to symmetric.
-    return np.tanh(np.arctanh(value) + ratio(total, rows) / (1 - value**2))
+    return np.asarray(np.tanh(np.arctanh(value) + ratio(total, rows) / (1 - value**2)))
 
 
 def _share_below(level: Ints, weight: Floats) -> Floats:

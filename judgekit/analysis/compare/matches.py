@@ -96,7 +96,7 @@ def matches_of_answers(answers: pd.DataFrame, scorer: str, dimension: str) -> Ma
         first=(failed & (matches["missing"] != matches["system_b"])).astype(float),
         second=(failed & (matches["missing"] != matches["system_a"])).astype(float),
     ).pivot(index=["cluster", "input", "turn"], columns=PAIR, values=["points", "first", "second"])
-    met = table["points"].notna().to_numpy().any(axis=0)
+    met = np.flatnonzero(table["points"].notna().any())
     points, first, second = (
         table[name].to_numpy()[:, met] for name in ("points", "first", "second")
     )

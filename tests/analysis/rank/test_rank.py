@@ -85,6 +85,12 @@ def test_a_sparse_third_system_does_not_turn_the_order_of_two_complete_ones(tabl
     assert [row[0] for row in result.tables()[-1].rows if row[1].strong] == ["b"]
 
 
+def test_an_adjusted_mean_stays_on_the_scale(table):
+    scores = table(a=[None] * 10 + [5] * 10, b=[5] * 10 + [1] * 10, c=[4] * 10 + [2] * 10)
+    ranking = run(scores).rankings[0]
+    assert ranking.standing("a").mean.value == 5 and ranking.lead("a", "b").estimate.value == 2
+
+
 def test_a_third_system_cannot_decide_what_a_pairs_own_inputs_leave_open(table):
     a, b = 4 + NOISE, [*(4 - NOISE[:20])] + [None] * 20
     pair = run(table(a=a, b=b, c=[4] * 20 + [0] * 20)).rankings[0].pair("a", "b")
