@@ -5,7 +5,7 @@ import os
 import re
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -58,7 +58,8 @@ class TransformersBackend(Backend):
         self.concurrency = 1 if settings.protocol == "checklist" else BATCH
         self._batch = settings.concurrency or BATCH
         self._queue: deque[_Waiting] = deque()
-        self._lock = threading.Lock()
+        self._busy = False
+        self._freed = threading.Condition()
         self._notify: Notify = lambda message: None
 
     @property
@@ -99,14 +100,16 @@ class TransformersBackend(Backend):
         """Whichever thread gets the model writes the replies that all are waiting for."""
         waiting = _Waiting(request)
         self._queue.append(waiting)
-        with self._using_model() as reader:
-            try:
+        try:
+            # A thread that has its reply must go on at once, to be in time for the next batch.
+            with self._turn(unless=lambda: waiting.result is not None):
                 while waiting.result is None:
-                    self._write_batch(reader)
-            except BaseException:
-                with suppress(ValueError):  # or the next call would write a reply for nobody
-                    self._queue.remove(waiting)
-                raise
+                    with self._using_model() as reader:
+                        self._write_batch(reader)
+        except BaseException:
+            with suppress(ValueError):  # or the next call would write a reply for nobody
+                self._queue.remove(waiting)
+            raise
         if isinstance(waiting.result, Exception):
             raise waiting.result
         return waiting.result
@@ -114,13 +117,13 @@ class TransformersBackend(Backend):
     def choose(self, choice: Choice) -> Reply:
         from judgekit.judges.hf.decoding import weigh_options
 
-        with self._using_model() as reader:
+        with self._turn(), self._using_model() as reader:
             return weigh_options(reader, choice)
 
     def close(self) -> None:
         on_gpu = self.reader is not None and self.reader.model.device.type == "cuda"
         self.reader = None
-        with self._lock:  # waits for a thread that Ctrl-C left writing to stop at its next token
+        with self._turn():  # a thread that Ctrl-C left writing stops at its next token
             self._queue.clear()
         if on_gpu:
             import torch
@@ -165,10 +168,24 @@ class TransformersBackend(Backend):
             waiting.result = draft.result()
 
     @contextmanager
+    def _turn(self, unless: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        """Have the model to oneself, or stop waiting for it once there is no more need."""
+        with self._freed:
+            self._freed.wait_for(lambda: unless() or not self._busy)
+            taken, self._busy = not self._busy, True
+        try:
+            yield
+        finally:
+            with self._freed:
+                if taken:
+                    self._busy = False
+                self._freed.notify_all()
+
+    @contextmanager
     def _using_model(self) -> Iterator["Reader"]:
         import torch
 
-        with self._lock, torch.inference_mode():
+        with torch.inference_mode():
             if self.reader is None:
                 raise Stopped(f"{self.model} is not loaded.")
             try:

@@ -27,7 +27,7 @@ REQUESTS = [
 
 def together(backend, requests):
     """Futures of the replies, with every request queued before the first is read."""
-    with ThreadPoolExecutor(len(requests)) as pool, backend._lock:
+    with ThreadPoolExecutor(len(requests)) as pool, backend._turn():
         futures = []
         for request in requests:
             futures.append(pool.submit(backend.generate, request))
