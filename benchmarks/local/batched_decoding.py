@@ -1,6 +1,6 @@
 """The `hf` backend's decoding under `direct`, at a batch of 8 against a batch of 1.
 
-python -m benchmarks.batched_decoding [MODEL] [PROMPTS] [TOKENS]
+python -m benchmarks.local.batched_decoding [MODEL] [PROMPTS] [TOKENS]
 
 Prompts are read outside the clock, since that takes as long in either case. With fewer than 8
 of them, the batch holds each several times.
@@ -20,7 +20,7 @@ from judgekit.judges.hf.writing import begin, write
 from judgekit.rubric import load_rubric
 from judgekit.scoring.graders.rubric import rubric_grader
 
-EXAMPLES = Path(__file__).parents[1] / "examples/tryon"
+EXAMPLES = Path(__file__).parents[2] / "examples/tryon"
 BATCH = 8
 
 

@@ -1,6 +1,6 @@
 """The CPU that vLLM's grammar takes for one reply, with a schema's string bounds and as it is sent.
 
-python -m benchmarks.grammar_masks TOKENIZER [RUBRIC...]
+python -m benchmarks.local.grammar_masks TOKENIZER [RUBRIC...]
 
 It needs `xgrammar`, which comes with vLLM, and compiles each schema as vLLM does.
 """

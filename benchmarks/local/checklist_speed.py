@@ -1,6 +1,6 @@
 """The `hf` checklist against one plain `generate` call per question, on the same loaded model.
 
-python -m benchmarks.checklist_speed [ITEMS]
+python -m benchmarks.local.checklist_speed [ITEMS]
 """
 
 import sys
@@ -19,7 +19,7 @@ from judgekit.judges.hf.decoding import first_tokens
 from judgekit.rubric import load_rubric
 from judgekit.scoring.graders.rubric import rubric_grader
 
-EXAMPLES = Path(__file__).parents[1] / "examples/tryon"
+EXAMPLES = Path(__file__).parents[2] / "examples/tryon"
 
 
 class Ours:
