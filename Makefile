@@ -19,5 +19,5 @@ lint: .venv/installed
 	$(PYTHON) -c 'import sys; sys.exit("judgekit needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/python -m pip install --quiet --editable ".[local,study,ray,dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[local,paper,study,ray,dev]"
 	touch $@

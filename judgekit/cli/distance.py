@@ -30,8 +30,18 @@ def distance(
         ),
     ] = None,
     extractor: Annotated[
-        str, typer.Option(metavar="NAME", help="dinov2-small, dinov2-base or dinov2-large.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="dinov2-small, dinov2-base or dinov2-large; or inception-clean, for FID and KID.",
+        ),
     ] = "dinov2-small",
+    height: Annotated[
+        int | None, typer.Option(metavar="N", help="For FID: first resize images to this height.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For FID: a copy of the Inception file.")
+    ] = None,
     columns: Columns = None,
     pairs: PairsFlag = None,
     results: ResultsFlag = None,
@@ -48,6 +58,8 @@ def distance(
             data or ".",
             real=real,
             extractor=extractor,
+            height=height,
+            weights=weights,
             columns=name_pairs(columns, "--columns"),
             pairs=pairs,
             results=results or (),

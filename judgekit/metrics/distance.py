@@ -15,7 +15,14 @@ from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.datasets.results import index_images
 from judgekit.errors import InputError
 from judgekit.media.images import ImageSource
-from judgekit.metrics.distance_result import ENOUGH_IMAGES, Distance, DistanceResult, conclude
+from judgekit.metrics import inception
+from judgekit.metrics.distance_result import (
+    ENOUGH_IMAGES,
+    INCEPTION,
+    Distance,
+    DistanceResult,
+    conclude,
+)
 from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, EXTRACTORS, Encoder
 from judgekit.metrics.features import encode_all, open_all
 from judgekit.stats import distances
@@ -25,6 +32,7 @@ from judgekit.text import count, listing
 
 FEWEST_IMAGES = 2
 PARTS = 20
+_WIDTHS = {**EXTRACTORS, INCEPTION: inception.WIDTH}
 
 FeaturesBySystem = Mapping[str, Mapping[str, Floats]]
 """Features by system and input."""
@@ -38,6 +46,8 @@ def distance(
     columns: Mapping[str, str] | None = None,
     pairs: str | None = None,
     results: Sequence[StrPath] = (),
+    height: int | None = None,
+    weights: StrPath | None = None,
     seed: int = 0,
     progress: Progress = lambda stage, done, total: None,
 ) -> DistanceResult:
@@ -47,12 +57,15 @@ def distance(
         data: A manifest, a data folder, a DataFrame or rows.
         real: A folder of photographs. By default, the data's reference images, or else its person
             images.
-        extractor: `dinov2-small`, `dinov2-base` or `dinov2-large`.
+        extractor: `dinov2-small`, `dinov2-base` or `dinov2-large`; or `inception-clean`, which
+            gives FID and KID.
         columns, pairs, results: How the data is read, as for `score`.
+        height: For FID and KID: every image is first resized to this many pixels.
+        weights: For FID and KID: a local copy of the published Inception file.
         seed: Of the parts that the intervals are made from.
         progress: Called with the stage, how much of it is done, and its size.
     """
-    encoder = Encoder(extractor, cache_folder())
+    encoder = _encoder(extractor, height, weights)
     dataset = load_dataset(
         data, Needs(), columns=columns, pairs=pairs, results=[Path(p) for p in results]
     )
@@ -68,7 +81,7 @@ def distance(
         vectors = encode_all(encoder, made, problems, progress)
     if problems:
         notes.append(f"Left out {count(len(problems), 'image')}, first {problems[0]}.")
-    width = EXTRACTORS[extractor]
+    width = _WIDTHS[extractor]
     by_system: dict[str, dict[str, Floats]] = {item.system: {} for item in dataset.items}
     for (system, input_id), vector in vectors.items():
         by_system[system][input_id] = vector[:width]
@@ -79,7 +92,9 @@ def distance(
             f"{len(vectors):,} results in all and {len(truth):,} in {name}. {' '.join(notes)}"
         )
     photographs = np.array([truth[digest][:width] for digest in sorted(truth)])
-    rows = _measure(compared, photographs, _own_photographs(dataset.items, sorted(truth)), seed)
+    # KID as published keeps the pair of a result and its own photograph, so it is kept here too.
+    related = {} if extractor == INCEPTION else _own_photographs(dataset.items, sorted(truth))
+    rows = _measure(compared, photographs, related, seed)
     notes += _warnings(rows, len(truth), width)
     if copies := sum(picture.sha256 in truth for picture in made.values()):
         notes.append(f"The real set holds {count(copies, 'result')}, which flatters the distance.")
@@ -87,13 +102,25 @@ def distance(
         conclusion="",
         notes=tuple(notes),
         distances=tuple(rows),
-        extractor=extractor,
+        extractor=encoder.name,
         real=name,
         real_images=len(truth),
         seed=seed,
         paired=all(item.images.get(REFERENCE) for item in dataset.items),
     )
     return replace(result, conclusion=conclude(result))
+
+
+def _encoder(
+    extractor: str, height: int | None, weights: StrPath | None
+) -> Encoder | inception.Inception:
+    if extractor not in _WIDTHS:
+        raise InputError(f"There is no extractor {extractor!r}. Use {' or '.join(_WIDTHS)}.")
+    if extractor == INCEPTION:
+        return inception.Inception(height, Path(weights) if weights else None)
+    if height is not None or weights:
+        raise InputError(f"--height and --weights go with --extractor {INCEPTION}.")
+    return Encoder(extractor, cache_folder())
 
 
 def _real_set(items: Sequence[Item], folder: StrPath | None) -> tuple[str, list[ImageSource]]:

@@ -16,6 +16,7 @@ from judgekit.errors import InputError
 from judgekit.media.images import BadImage, CheckedImage, ImageSource, open_image, source_at
 from judgekit.media.sources import describe
 from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, Encoder
+from judgekit.metrics.inception import Inception
 from judgekit.schema import ItemKey
 from judgekit.stats.arrays import Floats
 
@@ -83,7 +84,10 @@ def open_all(
 
 
 def encode_all(
-    encoder: Encoder, images: Mapping[KeyT, CheckedImage], problems: list[str], progress: Progress
+    encoder: Encoder | Inception,
+    images: Mapping[KeyT, CheckedImage],
+    problems: list[str],
+    progress: Progress,
 ) -> dict[KeyT, Floats]:
     vectors = {}
     for done, (key, picture) in enumerate(images.items(), 1):

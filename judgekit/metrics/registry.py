@@ -28,7 +28,7 @@ def metric_class(name: str) -> type[Metric]:
     if name not in metric_names():
         raise InputError(
             f"There is no metric {name!r}. Use one of {', '.join(metric_names())}. Scores from "
-            "another tool, such as LPIPS, can be given to any analysis as a table."
+            "another tool can be given to any analysis as a table."
         )
     kind: type[Metric] = load_plugin(ENTRY_POINTS, name)
     return kind

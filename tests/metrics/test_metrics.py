@@ -157,7 +157,7 @@ def test_the_closing_table_gives_each_metric_its_direction(cli):
 
 
 def test_mistakes_are_explained(cli):
-    unknown = cli("score", EXAMPLES / "paired", "--judge", "metric:lpips")
+    unknown = cli("score", EXAMPLES / "paired", "--judge", "metric:dists")
     assert unknown.exit_code == 2 and "as a table" in unknown.stderr
     unpaired = cli("score", EXAMPLES / "tryon", "--judge", "metric:ssim")
     assert unpaired.exit_code == 2 and "reference" in unpaired.stderr

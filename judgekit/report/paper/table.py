@@ -70,11 +70,10 @@ class PaperTable(Result):
         return {"Methods": [self.methods]}
 
     def tables(self) -> list[Table]:
-        footnote = "Arrows point to better. Brackets hold 95% intervals. "
-        if any(each.leader for each in self.columns):
-            footnote += "Bold marks a system that is clearly ahead of all others in its column."
-        else:
-            footnote += "No figure is bold, since no column shows a clear lead."
+        footnote = (
+            "Arrows point to better. Brackets hold 95% intervals. Bold marks the system that is "
+            "clearly ahead of all others in a column, if there is one."
+        )
         if any(each.circular for each in self.columns):
             footnote += (
                 f" {CIRCULAR} Circular, and never bold: the system was tuned against this scorer "
