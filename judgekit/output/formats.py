@@ -148,7 +148,7 @@ def latex_table(table: Table) -> str:
     caption = latex_text(f"{table.title}. {table.footnote}".strip())
     if table.groups:
         # Intervals go under their values, and the table shrinks only if it is still too wide.
-        start = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{"
+        start = r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{"
         start += f"\\begin{{tabular}}{{l{'c' * (len(table.header) - 1)}}}"
         header, end = _latex_grouped_header(table), r"\end{tabular}}"
         rows = [line for row in table.rows for line in _latex_stacked_row(row)]

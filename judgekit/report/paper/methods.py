@@ -53,9 +53,9 @@ def of_scores(
     where = f" in the {setting.lower()} setting" if setting else ""
     for scorer, rankings in by_scorer.items():
         sizes = sorted({each.inputs for each in rankings})
-        inputs = count(sizes[-1], "input")
-        if len(sizes) > 1:
-            inputs = f"{sizes[0]:,} to {inputs}"
+        inputs = count(len(data.inputs), "input")
+        if sizes != [len(data.inputs)]:
+            inputs = f"{listing((f'{size:,}' for size in sizes), joint='or')} of {inputs}"
         if scorer in data.scorers:
             name = printed_name(scorer, data)
             yield f"Scores by {name} ({_judge(scorer, data)}) cover {inputs}{where}."
@@ -84,6 +84,8 @@ def _judge(scorer: str, data: ScoreSet) -> str:
     stated = {title: _stated(scorer, data, column) for column, title in titles.items()}
     if not is_metric and not stated["version"]:
         stated["version"] = ["not recorded"]
+    elif stated["version"] == stated.get("model"):
+        del stated["version"]
     facts = [f"{title} {listing(values)}" for title, values in stated.items() if values]
     if sizes := sorted({j.identity["image_size"] for j in judges if "image_size" in j.identity}):
         facts.append(f"images of at most {listing(sizes, joint='or')} pixels a side")

@@ -174,7 +174,8 @@ def _load_paired(paired: Sources | None, reading: Reading) -> ScoreSet:
     data = load(paired, **shared)
     known = {*data.scorers, *data.dimensions()}
     if lower := [name for name in names(reading.get("lower_is_better", ())) if name in known]:
-        return load(paired, **{**shared, "lower_is_better": lower})
+        shared["lower_is_better"] = lower
+        return load(paired, **shared)
     return data
 
 

@@ -114,7 +114,7 @@ def test_the_methods_name_the_model_the_rubric_and_the_sample(score, tryon):
     score()
     (judge,) = judgekit.open_run("run").judges.values()
     methods = judgekit.paper_table("run", draws=200).methods
-    assert f"model {judge.model}, version " in methods and f"rubric {judge.rubric}" in methods
+    assert f"model {judge.model}, " in methods and f"rubric {judge.rubric}" in methods
     assert f"cover {judgekit.open_run('run').scores()['input'].nunique()} input" in methods
 
 
