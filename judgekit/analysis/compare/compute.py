@@ -24,12 +24,15 @@ class NoVerdicts(InputError):
     """Every match lacks an answer, in one order or both."""
 
 
-def compare(
+def compare(  # type: ignore[misc]  # three released names are in `Reading` too
     comparisons: Sources | ScoreSet | None = None,
     human: Sources | None = None,
     *,
     systems: Collection[str] = (),
     dimensions: Collection[str] = (),
+    judges: Collection[str] = (),
+    cluster: str = "input",
+    columns: Mapping[str, str] | None = None,
     draws: int = DRAWS,
     seed: int = 0,
     **reading: Unpack[Reading],
@@ -42,10 +45,15 @@ def compare(
         human: People's comparisons or ratings. All raters are pooled as `people`.
         systems: Only these systems.
         dimensions: Only these dimensions.
+        judges: Only these judges.
+        cluster: The column whose values are independent of each other.
+        columns: Our column names to the tables'.
         draws: Bootstrap resamples.
         seed: Their seed.
-        **reading: How to read the tables, as for `analysis.loading.load`.
+        **reading: How else to read the tables, as for `analysis.loading.load`.
     """
+    if judges or columns or cluster != "input":
+        reading.update({"judges": judges, "cluster": cluster, "columns": columns or {}})
     data = load_comparisons(comparisons, human, **reading)
     every = list(_matches(data, names(systems), names(dimensions)))
     if not any(each.pairs or each.remarks for each in every):
