@@ -142,8 +142,9 @@ def plan(
         notes.append(
             "These SDs are assumed, for a scale of 1 to 5. Give --sd, or a pilot with --human."
         )
-    options = tuple(option(*each) for each in sds)
-    if inputs and inputs < ROUGH_CLUSTERS:
+    too_few = inputs is not None and inputs < FEWEST_CLUSTERS
+    options = () if too_few else tuple(option(*each) for each in sds)
+    if inputs and FEWEST_CLUSTERS <= inputs < ROUGH_CLUSTERS:
         notes.append(
             f"With under {ROUGH_CLUSTERS} inputs the margin is rough, and under {FEWEST_DECISIVE} "
             "not even a clean sweep shows a lead."
@@ -185,11 +186,6 @@ def _check(
     for flag, value in {"margin": margin, "inputs": inputs, "sd": sd, "raters": raters}.items():
         if value is not None and not 1e-9 <= value <= 1e9:
             raise InputError(f"--{flag} takes a positive number of a usual size, not {value:g}.")
-    if inputs is not None and inputs < FEWEST_CLUSTERS:
-        raise InputError(
-            f"No margin can be shown with {count(inputs, 'input')}, since an interval takes "
-            f"{FEWEST_CLUSTERS}. Give --inputs {ROUGH_CLUSTERS} or more, or a --margin alone."
-        )
     if not 0.5 <= power < 1:
         raise InputError("--power is a share from 0.5 up to, but not including, 1.")
 
@@ -262,8 +258,9 @@ def _rater_noise(
 def _conclude(
     options: Sequence[StudySize], chosen: StudySize | None, margin: float | None, drawn: Plan | None
 ) -> str:
-    first, last = options[0], options[-1]
-    if chosen:
+    if not options:
+        text = f"No margin can be shown with fewer than {FEWEST_CLUSTERS} inputs"
+    elif chosen:
         effort = f"{count(chosen.inputs, 'input')} and {count(chosen.ratings, 'rating')}"
         effort += f" ({count(chosen.raters, 'rater')} an item)"
         text = (
@@ -272,9 +269,10 @@ def _conclude(
             else f"{effort} can show a margin of {chosen.detectable_margin:.3g}"
         )
     elif margin:
-        ends = f"{first.inputs:,} to {last.inputs:,}"
+        ends = f"{options[0].inputs:,} to {options[-1].inputs:,}"
         text = f"A margin of {margin:g} needs {ends} inputs, depending on the SD"
     else:
+        first, last = options[0], options[-1]
         ends = f"{first.detectable_margin:.3g} to {last.detectable_margin:.3g}"
         text = f"{count(first.inputs, 'input')} can show a margin of {ends}, depending on the SD"
     if drawn:

@@ -92,7 +92,6 @@ def test_ratings_that_follow_a_plan_are_known_to_be_random():
     [
         {},
         {"margin": 0},
-        {"inputs": 4, "sd": 0.7},
         {"margin": 0.1, "sd": -1},
         {"margin": 0.1, "power": 80},
         {"margin": 1, "pilot": RATINGS[:4]},
@@ -101,3 +100,9 @@ def test_ratings_that_follow_a_plan_are_known_to_be_random():
 def test_bad_options(options):
     with pytest.raises(InputError):
         plan(**options)
+
+
+def test_no_margin_is_promised_for_too_few_inputs():
+    result = plan(inputs=4, sd=0.7)
+    assert (result.options, result.chosen) == ((), None)
+    assert result.conclusion == "No margin can be shown with fewer than 5 inputs."
