@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from judgekit import load_rubric
+from judgekit import bundled_rubrics, load_rubric
 from tests.tryon import ROOT
 
 RELEASED = json.loads(Path(__file__).with_name("fingerprints.json").read_text())
 
 
 def test_bundled_rubrics_keep_their_fingerprints():
-    assert {name: load_rubric(name).fingerprint for name in RELEASED} == RELEASED
+    assert {name: load_rubric(name).fingerprint for name in bundled_rubrics()} == RELEASED
 
 
 def test_a_rubric_with_example_images_keeps_its_fingerprint():
