@@ -1,10 +1,13 @@
 PYTHON ?= python3
+# What pip is given to install torch for the demo. A build for the CPU alone saves about 4 GB on Linux.
+TORCH ?= torch
 BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/installed
-	$(BIN)/judgekit score examples/tryon --judge smolvlm --rubric vton_v1
+demo: .venv/demo
+	$(BIN)/judgekit score examples/tryon --judge inspector --rubric vton_v2 --out runs/tryon
+	$(BIN)/judgekit report runs/tryon --to runs/tryon.html --title "Try-on examples"
 
 test: .venv/installed
 	$(BIN)/pytest -n 2
@@ -15,9 +18,16 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml
+.venv/bin/python:
 	$(PYTHON) -c 'import sys; sys.exit("judgekit needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
+
+.venv/demo: pyproject.toml | .venv/bin/python
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet --editable ".[inspector]"
+	touch $@
+
+.venv/installed: pyproject.toml | .venv/bin/python
 	$(BIN)/python -m pip install --quiet --editable ".[local,paper,study,ray,dev]"
 	touch $@

@@ -26,7 +26,6 @@ TWINS = {
     "swapped_garment": ["likeness"],
     "changed_neckline": ["cut"],
     "garbled_lettering": ["design"],
-    "smeared_print": ["contrast", "pattern", "smears"],
 }
 """For each spoiler, the gauges that it sets."""
 

@@ -33,7 +33,7 @@ _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def missing() -> str | None:
     absent = [name for name in ("torch", "transformers") if find_spec(name) is None]
-    return str(missing_extra("DINOv2", "local", " ".join(absent))) if absent else None
+    return str(missing_extra("DINOv2", "inspector", " ".join(absent))) if absent else None
 
 
 class Encoder:

@@ -22,6 +22,9 @@ class Overlay:
     def __call__(self, places: Map) -> Map:
         return np.asarray((places - 0.5) * self.stretch + 0.5 + self.shift)
 
+    def inverse(self, places: Map) -> Map:
+        return np.asarray((places - 0.5 - self.shift) / self.stretch + 0.5)
+
 
 def by_patches(patches: Map, others: Map, among: Map | None = None) -> Overlay:
     """Fitted to the patches that are each other's best match. `among` masks the first map."""

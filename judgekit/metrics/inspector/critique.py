@@ -14,6 +14,8 @@ _HEAT = "How unlike both the person's photo and the garments' each changed part 
 _SEVERITY_FROM = ((2, "severe"), (1, "moderate"), (0, "minor"))
 _WORTH_A_WORD = 0.4
 """The harm from which a reading that is no defect is given as the reason for a lower score."""
+_MAIN = ("likeness", "colour", "head", "skin", "background", "blur")
+"""The figures that are given for a sound result."""
 _WHOLE_ASPECT = {
     "body_compatibility": "No person could be made out in the person's photo.",
     "realism": "Nothing in the result could be compared with the person's photo.",
@@ -76,16 +78,19 @@ def _summary(readings: Sequence[Reading], inspection: Inspection) -> str:
     worded = [reading for reading in readings if reading.sound]
     if doubts := [reading for reading in worded if reading.harm >= _WORTH_A_WORD]:
         return f"No one fault could be named. Furthest from sound: {_figures(doubts, inspection)}."
-    return f"No fault was measured: {_figures(worded, inspection)}."
+    main = sorted(worded, key=lambda reading: list(GAUGES).index(reading.gauge))
+    main = [reading for reading in main if reading.gauge in _MAIN] or main
+    return f"No fault was measured: {_figures(main, inspection)}."
 
 
 def _figures(readings: Sequence[Reading], inspection: Inspection) -> str:
-    def phrase(reading: Reading) -> str:
-        if reading.garment is None:
-            return reading.sound
-        return f"for the {inspection.garments[reading.garment]}, {reading.sound}"
-
-    return "; ".join(map(phrase, readings[:3]))
+    groups: dict[int | None, list[str]] = {}
+    for reading in readings[:4]:
+        groups.setdefault(reading.garment, []).append(reading.sound)
+    return "; ".join(
+        (f"for the {inspection.garments[number]}, " if number else "") + listing(phrases, 4)
+        for number, phrases in groups.items()
+    )
 
 
 def _strengths(readings: Sequence[Reading], inspection: Inspection) -> list[str]:

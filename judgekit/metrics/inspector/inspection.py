@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from PIL.Image import Image
@@ -48,17 +48,20 @@ class Inspection:
 class Bench:
     """Holds the models, and the inputs that were last read."""
 
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, side: int = _LARGEST_SIDE) -> None:
         self._models = models
-        self._person = lru_cache(_INPUTS_KEPT)(lambda i: photos.read_person(_open(i), models))
-        self._garment = lru_cache(_INPUTS_KEPT)(lambda i: photos.read_garment(_open(i), models))
+        self._open = partial(_open, side=min(max(side, photos.SIDE), _LARGEST_SIDE))
+        self._person = lru_cache(_INPUTS_KEPT)(lambda i: photos.read_person(self._open(i), models))
+        self._garment = lru_cache(_INPUTS_KEPT)(
+            lambda i: photos.read_garment(self._open(i), models)
+        )
         self._given = lru_cache(_INPUTS_KEPT)(lambda g, parts: locating.cut_out(g, parts, models))
 
     def inspect(
         self, before: CheckedImage, garments: Sequence[CheckedImage], result: CheckedImage
     ) -> Inspection:
         shown = self._person(before)
-        changes = locating.compare(shown, photos.read_photo(_open(result), self._models))
+        changes = locating.compare(shown, photos.read_photo(self._open(result), self._models))
         given = {}
         for number, image in enumerate(garments, 1):
             photo = self._garment(image)
@@ -96,17 +99,19 @@ class Bench:
             return
         view = photos.close_up(scene.changes.result, mask, self._models)
         worn = WornGarment(number, name, given, mask, view, scene.changes)
-        for read in (*_OF_ANY_ITEM, *_OF_CLOTHES) if given.kind.covers else _OF_ANY_ITEM:
-            yield from read(worn)
+        reads = (*_OF_ANY_ITEM, *_OF_CLOTHES) if given.kind.covers else _OF_ANY_ITEM
+        readings = [reading for read in reads for reading in read(worn)]
+        yield from readings
+        yield from garment.substitution(worn, readings)
 
 
-def _open(image: CheckedImage) -> Image:
+def _open(image: CheckedImage, side: int) -> Image:
     if min(image.size) < _SMALLEST_SIDE or max(image.size) > 8 * min(image.size):
         raise BadImage(
             f"an image of {image.size[0]}x{image.size[1]} is too small or too narrow to inspect; "
             f"give one with at least {_SMALLEST_SIDE} pixels on each side"
         )
-    return image.view(_LARGEST_SIDE).pil()
+    return image.view(side).pil()
 
 
 def _obstacle(given: GivenGarment, mask: Map, scene: Scene) -> str:
@@ -125,12 +130,12 @@ def _obstacle(given: GivenGarment, mask: Map, scene: Scene) -> str:
 def _plainest(readings: Sequence[Reading]) -> list[Reading]:
     """One cause trips many gauges, and only the cause is named. All still count in the scores."""
     defects = [reading for reading in readings if reading.is_defect]
-    wrong = {r.garment for r in defects if r.gauge in ("likeness", "presence")}
+    wrong = {r.garment for r in defects if r.gauge in garment.WHOLLY_WRONG}
     blurred = any(r.gauge == "blur" and r.harm > 1 for r in defects)
 
     def follows(reading: Reading) -> bool:
         if blurred:
             return reading.gauge not in ("blur", "colour", "presence")
-        return reading.garment in wrong and reading.gauge not in ("likeness", "presence", "colour")
+        return reading.garment in wrong and reading.gauge not in (*garment.WHOLLY_WRONG, "colour")
 
     return [replace(reading, fault="") if follows(reading) else reading for reading in readings]

@@ -40,7 +40,7 @@ class Inspector(Metric):
         return dict.fromkeys(self.rubric.spec.dimensions, ScaleInfo(min=scale.min, max=scale.max))
 
     def identity(self) -> Mapping[str, Any]:
-        return {"method": METHOD_VERSION}
+        return {"method": METHOD_VERSION, "image_size": self.settings.image_size}
 
     def missing(self) -> str | None:
         return encoder.missing()
@@ -49,7 +49,7 @@ class Inspector(Metric):
         from judgekit.metrics.inspector.inspection import Bench
         from judgekit.metrics.inspector.models import Models
 
-        self._bench = Bench(Models())
+        self._bench = Bench(Models(), self.settings.image_size)
 
     def measure(self, images: ImagesByRole) -> Judgement:
         from judgekit.metrics.inspector.critique import judgement

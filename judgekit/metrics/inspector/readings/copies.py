@@ -9,7 +9,8 @@ from skimage.feature import match_template
 
 from judgekit.metrics.inspector import alignment, maps
 from judgekit.metrics.inspector.alignment import Overlay
-from judgekit.metrics.inspector.gauges import Reading
+from judgekit.metrics.inspector.gauges import GAUGES, Reading
+from judgekit.metrics.inspector.locating import VISIBLE
 from judgekit.metrics.inspector.maps import Map
 from judgekit.metrics.inspector.photos import CloseUp
 from judgekit.metrics.inspector.phrases import TOP
@@ -68,7 +69,19 @@ def pasted(worn: WornGarment) -> Iterator[Reading]:
         f"The {worn.name} is its photo pasted flat: every fold and shadow is where it was "
         f"(correlation {match:.2f})."
     )
-    yield worn.reading("pasted", match, fault, "")
+    # A drawing, or a flat cloth, may be repeated exactly and still be fitted to the body around it.
+    fitted_in = match > GAUGES["pasted"].sound and _redrawn_around(worn, guesses[0]) > 0.03
+    yield worn.reading("pasted", 0 if fitted_in else match, fault, "")
+
+
+def _redrawn_around(worn: WornGarment, overlay: Overlay) -> float:
+    """The area that changed and is no part of the garment's photo, as a share of the garment's."""
+    changes, given = worn.changes, worn.given
+    places = overlay.inverse(maps.centres(changes.difference))
+    covered = maps.grown(maps.sampled(given.mask * 1.0, places) > 0.5, 3)
+    apart = maps.sampled(given.photo.colours, places) - changes.result.colours
+    ground = maps.grown(np.linalg.norm(apart, axis=2) < VISIBLE / 2, 3)
+    return float(np.sum((changes.difference > VISIBLE) & ~covered & ~ground) / worn.mask.sum())
 
 
 def _mark(view: CloseUp) -> Map | None:

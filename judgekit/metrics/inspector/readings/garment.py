@@ -1,6 +1,6 @@
 """One garment in the result against its own photograph: likeness, colour, cut and print."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -15,6 +15,9 @@ from judgekit.metrics.inspector.photos import CloseUp, Photo
 
 _ANOTHER_GARMENT = 2.25
 """The harm from which low likeness means another garment, and not a poor copy of this one."""
+_ANOTHER_COLOUR = 15
+WHOLLY_WRONG = ("likeness", "presence")
+"""The gauges whose defect is a wrong garment."""
 _SHADE = 0.85
 """Cloth on a body is in its own shade, and returns down to this share of a flat shot's light."""
 _PLACES: dict[str, Box] = {"neckline": (0.2, 0, 0.8, 0.3), "hem": (0, 0.7, 1, 1)}
@@ -42,7 +45,7 @@ class WornGarment:
 def likeness(worn: WornGarment) -> Iterator[Reading]:
     cosine = float(worn.view.embedding.whole @ worn.given.view.embedding.whole)
     gauge = GAUGES["likeness"]
-    figures = f"likeness {cosine:.2f}, where real photographs give about {gauge.sound:.2f}"
+    figures = f"likeness {cosine:.2f} against {gauge.sound:.2f} for real photographs"
     repainted = np.average(
         worn.changes.repainted, weights=maps.resized(worn.mask, worn.changes.parts)
     )
@@ -55,6 +58,15 @@ def likeness(worn: WornGarment) -> Iterator[Reading]:
     fault = f"What is worn does not look like the given {worn.name} ({figures})."
     other = gauge.harm(cosine) >= _ANOTHER_GARMENT
     yield worn.reading("likeness", cosine, fault if other else "", figures)
+
+
+def substitution(worn: WornGarment, readings: Sequence[Reading]) -> Iterator[Reading]:
+    """Quite another colour, with another pattern or cut, is another garment of the same kind."""
+    faults = {reading.gauge: reading.value for reading in readings if reading.is_defect}
+    other = [gauge for gauge in ("pattern", "cut") if gauge in faults]
+    if other and faults.get("colour", 0) > _ANOTHER_COLOUR and not faults.keys() & WHOLLY_WRONG:
+        fault = f"What is worn is not the given {worn.name}: its colour and its {other[0]} differ."
+        yield worn.reading("presence", 1, fault, "")
 
 
 def colour(worn: WornGarment) -> Iterator[Reading]:

@@ -74,7 +74,7 @@ def leftovers(scene: Scene) -> Iterator[Reading]:
     typical = maps.smoothed(maps.colour_odds(before, covered, ~old), 1) > 0.5
     same = np.linalg.norm(maps.smoothed(before - changes.result.colours, 1), axis=2) < 2 * VISIBLE
     left = old & typical & same & ~maps.like_skin(before) & ~maps.grown(dressed, 2)
-    candidates = maps.pieces(maps.grown(maps.shrunk(left, 1), 1))[:8]
+    candidates = maps.pieces(maps.grown(maps.shrunk(left, 1), 1))[:32]
     scrap = next((piece for piece in candidates if _torn_off(piece, changes)), None)
     if scrap is None:
         yield Reading("leftover", 0, "", "no scrap of the old clothing found", "whole_body")
