@@ -161,7 +161,7 @@ def _rater_status(
     seconds = median(times) if times else None
     checks = [each for each in done if each.screen.kind == "check"]
     failed = sum(map(failed_check, checks))
-    with_others = _estimate(spearman, answers, "others")
+    with_others = _estimate(spearman, answers, "others", ends=(-1, 1))
     settled = len(done) >= _ENOUGH
     hurried = seconds is not None and seconds < HURRIED_SECONDS * answers["dimension"].nunique()
     concerns = []
@@ -192,14 +192,17 @@ def _rater_status(
 
 
 def _estimate(
-    statistic: Callable[[Floats, Floats, Bootstrap], Floats], answers: pd.DataFrame, against: str
+    statistic: Callable[[Floats, Floats, Bootstrap], Floats],
+    answers: pd.DataFrame,
+    against: str,
+    ends: tuple[float, float] | None = None,
 ) -> Estimate | None:
     both = answers.dropna(subset=[against])
     if both.empty:
         return None
     resamples = Bootstrap.draw(both["input"].to_numpy())
     rater, other = (both[name].to_numpy(dtype=np.float64) for name in ("value", against))
-    return resamples.estimate(statistic(rater, other, resamples))
+    return resamples.estimate(statistic(rater, other, resamples), ends)
 
 
 def _mean_gap(first: Floats, second: Floats, resamples: Bootstrap) -> Floats:
