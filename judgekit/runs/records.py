@@ -5,6 +5,7 @@ Within a format version, fields may be added with a default but never changed or
 
 import hashlib
 import json
+import math
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -30,6 +31,14 @@ class ScaleInfo(Stored):
     min: float | None = None
     max: float | None = None
     higher_is_better: bool = True
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Infinite where the scale has none."""
+        return (
+            -math.inf if self.min is None else self.min,
+            math.inf if self.max is None else self.max,
+        )
 
 
 class JudgeInfo(Stored):

@@ -1,6 +1,5 @@
 """A metric in a judge's place: `--judge metric:NAME`."""
 
-import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,8 +81,7 @@ class MetricGrader:
         if judgement.status == "ok" and sorted(answered) != sorted(scales):
             return f"answered for {answered}, and its dimensions are {list(scales)}"
         for name, score in judgement.scores.items():
-            low, high = scales[name].min, scales[name].max
-            low, high = -math.inf if low is None else low, math.inf if high is None else high
+            low, high = scales[name].ends
             if not low <= score.score <= high:
                 return f"gave {score.score:g} for {name}, outside its scale of {low:g} to {high:g}"
         return None

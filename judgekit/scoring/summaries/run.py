@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from judgekit.output.headline import DimensionMeans, across_dimensions
 from judgekit.runs import Run, open_run
-from judgekit.runs.records import RecordKey
+from judgekit.runs.records import RecordKey, ScaleInfo
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
 from judgekit.schema import ItemKey, Standing
@@ -133,7 +133,7 @@ def _judge(
         info.protocol,
         info.rubric,
         info.dimensions,
-        tuple(_system(name, by_system[name], dimensions) for name in sorted(by_system)),
+        tuple(_system(name, by_system[name], info.dimensions) for name in sorted(by_system)),
         _spread(repeats, dimensions),
         tuple(sorted({model for outcome in every for model in outcome.served})),
         Counter(readout for outcome in every for readout in outcome.readouts),
@@ -144,10 +144,12 @@ def _judge(
     )
 
 
-def _system(system: str, items: list[list[_Outcome]], dimensions: tuple[str, ...]) -> SystemSummary:
+def _system(
+    system: str, items: list[list[_Outcome]], scales: Mapping[str, ScaleInfo]
+) -> SystemSummary:
     means = {
-        name: mean_estimate([statistics.fmean(repeats) for repeats in scores])
-        for name in dimensions
+        name: mean_estimate([statistics.fmean(repeats) for repeats in scores]).within(*scale.ends)
+        for name, scale in scales.items()
         if (scores := _scores(items, name))
     }
     scored = sum(any(outcome.scores for outcome in item) for item in items)
