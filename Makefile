@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/demo
 	$(BIN)/judgekit score examples/tryon --judge inspector --rubric vton_v2 --out runs/tryon
@@ -17,6 +17,11 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	mkdir -p build/manual
+	ln -sf ../../README.md ../../CHANGELOG.md ../../docs ../../examples ../../results build/manual
+	$(BIN)/mkdocs build
 
 .venv/bin/python:
 	$(PYTHON) -c 'import sys; sys.exit("judgekit needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

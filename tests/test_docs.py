@@ -16,11 +16,16 @@ import pytest
 
 from judgekit.judges import registry
 from judgekit.judges.base import Backend, Reply, Usage
+from judgekit.presets import PRESETS
 from tests.encoders import use_thumbnails
 from tests.standins import fill
 from tests.tryon import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("examples/*/*.md")),
+]
 # One waits for a rater, one needs public data, and one only remakes the simulated tables.
 NOT_RUN = {"rate_it_yourself.py", "viescore_table.py", "simulated.py"}
 FENCE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -46,6 +51,7 @@ def clone(monkeypatch, tmp_path):
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
     shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("runs"))
     use_thumbnails(monkeypatch)
+    monkeypatch.setitem(PRESETS, "inspector", PRESETS["smolvlm"])
     real = registry.backend_class
     monkeypatch.setattr(registry, "backend_class", lambda n: Embedded if n == "hf" else real(n))
 
@@ -89,3 +95,9 @@ def test_links_lead_to_files_and_headings():
                 headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in anchors, f"{name(page)}: {target}"
+
+
+def test_the_references_are_up_to_date():
+    """`python docs/make_reference.py` writes them anew."""
+    pages = runpy.run_path(str(ROOT / "docs/make_reference.py"))["pages"]()
+    assert {path: path.read_text("utf-8") for path in pages} == pages

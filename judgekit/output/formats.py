@@ -45,7 +45,13 @@ def choose_tables(result: Result, names: Sequence[str] = ()) -> list[Table]:
 
 
 def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str:
-    """The result as text. With `tables`, just those; CSV holds one kind, by default the first."""
+    """Any analysis's result as text.
+
+    Args:
+        result: What an analysis returned.
+        format: `json`, `csv`, `markdown` or `latex`.
+        tables: The names of the only tables to write. CSV holds one kind, by default the first.
+    """
     if format == "json":
         return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
     chosen = choose_tables(result, tables)
@@ -76,7 +82,13 @@ def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str
 
 
 def save(result: Result, path: str | os.PathLike[str], *, tables: Sequence[str] = ()) -> None:
-    """Write the result in the format that the file's suffix names."""
+    """Write any analysis's result to a file.
+
+    Args:
+        result: What an analysis returned.
+        path: A name that ends in .json, .csv, .md or .tex.
+        tables: The names of the only tables to write. CSV holds one kind, by default the first.
+    """
     write_atomic(Path(path), render(result, format_of(path), tables=tables))
 
 

@@ -51,5 +51,9 @@ def is_run(path: StrPath) -> bool:
 
 
 def open_run(path: StrPath) -> Run:
-    """The run in a folder that `score` wrote."""
+    """Open a run, finished or not.
+
+    Args:
+        path: A folder that `score` wrote, or one that holds its shards.
+    """
     return Run.open(path)

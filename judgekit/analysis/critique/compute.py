@@ -30,10 +30,14 @@ def critique(
     inputs: str | Iterable[str] = (),
     top: int = 3,
 ) -> Critiques:
-    """Critiques of a run's images, and the commonest defects of each system and slice.
+    """Say what is wrong with each image and each system of a run. No model is called.
 
-    `by` names the slices; by default, those with a few values. `systems` and `inputs` narrow the
-    items. `top` is how many defects a group shows in the tables and the summary.
+    Args:
+        run: A run, or its folder.
+        judge: Whose findings to use, if the run has several judges.
+        by: The slices to give defect rates for. By default, those with few values.
+        systems, inputs: Only these.
+        top: How many of each group's commonest defects to show.
     """
     if top < 1:
         raise InputError("--top must be at least 1.")

@@ -44,11 +44,15 @@ def filter_manifest(
     *,
     threshold: float | Mapping[str, float] | Calibration | StrPath,
 ) -> Filtered:
-    """Write `kept.csv`, `rejected.csv` and `unscored.csv` into the folder `to`.
+    """Part a run's items into `kept.csv`, `rejected.csv` and `unscored.csv`.
 
-    An item is kept if it scores at least `threshold` on every dimension, or on each one named.
-    An item that lacks one of those scores, and fails no other, is neither kept nor rejected.
-    `threshold` may also be a calibration that has one, or its file.
+    An item that lacks one of the scores, and fails no other, is neither kept nor rejected.
+
+    Args:
+        critiques: What `critique` returned.
+        to: The folder to write.
+        threshold: The least score on every dimension, or on each one named; or a calibration that
+            has a threshold, or its file.
     """
     folder = Path(to)
     if isinstance(threshold, Calibration | str | os.PathLike):

@@ -1,0 +1,78 @@
+"""Writes docs/reference from the commands' help and the public API's docstrings.
+
+python docs/make_reference.py
+"""
+
+import ast
+import inspect
+import textwrap
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+import judgekit
+from judgekit.cli import COMMANDS, app
+
+FOLDER = Path(__file__).with_name("reference")
+SUBCOMMANDS = "\nCommands:\n"
+
+
+def command_sections(*words):
+    text = CliRunner().invoke(app, [*words, "--help"], prog_name="judgekit").stdout
+    yield f"### `{' '.join(words)}`\n\n```text\n{text.rstrip()}\n```"
+    for line in text.partition(SUBCOMMANDS)[2].splitlines():
+        if not line.startswith("   "):
+            yield from command_sections(*words, line.split()[0])
+
+
+def commands_page():
+    parts = ["# Commands", "This page is made from `judgekit COMMAND --help`."]
+    for job, names in COMMANDS.items():
+        parts += [f"## {job}", *(part for name in names for part in command_sections(name))]
+    return parts
+
+
+def described(name, thing, heading):
+    """Its signature as the source writes it, then its docstring."""
+    function = inspect.unwrap(vars(thing).get("__init__", thing))
+    lines = []
+    if inspect.isfunction(function) and function.__code__.co_filename.endswith(".py"):
+        node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+        returns = f" -> {ast.unparse(node.returns)}" if inspect.isfunction(thing) else ""
+        signature = f"{name}({ast.unparse(node.args).removeprefix('self').lstrip(', ')}){returns}"
+        lines += [textwrap.fill(signature, 100, subsequent_indent="    "), ""]
+    text = "\n".join([*lines, inspect.getdoc(thing) or ""]).rstrip()
+    return f"{heading} `{name}`\n\n```text\n{text}\n```"
+
+
+def api_page():
+    parts = ["# Python API", "This page is made from the docstrings of the names in `judgekit`."]
+    for name in sorted(set(judgekit.__all__) - {"__version__"}, key=str.lower):
+        thing = getattr(judgekit, name)
+        parts.append(described(name, thing, "##"))
+        for method, value in vars(thing).items() if inspect.isclass(thing) else ():
+            public = method == "__call__" or not method.startswith("_")
+            if public and inspect.isfunction(value) and value.__name__ == method:
+                parts.append(described(f"{name}.{method}", value, "###"))
+    for options in option_types():
+        source = inspect.getsource(options).rstrip()
+        parts.append(f"## The keywords `{options.__name__}`\n\n```py\n{source}\n```")
+    return parts
+
+
+def option_types():
+    from judgekit.analysis.loading.options import Reading
+    from judgekit.scoring import options
+
+    keywords = [kind for kind in vars(options).values() if hasattr(kind, "__total__")]
+    return [*keywords, Reading]
+
+
+def pages():
+    made = {"commands.md": commands_page(), "api.md": api_page()}
+    return {FOLDER / name: "\n\n".join(parts) + "\n" for name, parts in made.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")
