@@ -97,7 +97,8 @@ def test_links_lead_to_files_and_headings():
                 assert anchor in anchors, f"{name(page)}: {target}"
 
 
-def test_the_references_are_up_to_date():
-    """`python docs/make_reference.py` writes them anew."""
-    pages = runpy.run_path(str(ROOT / "docs/make_reference.py"))["pages"]()
-    assert {path: path.read_text("utf-8") for path in pages} == pages
+def test_the_references_have_every_command_flag_and_argument():
+    """`python docs/make_reference.py` writes them anew. Their layout is Typer's, and may vary."""
+    names = re.compile(r"^#+ .*|^  --[\w-]+|^    \w+:", re.MULTILINE)
+    for path, text in runpy.run_path(str(ROOT / "docs/make_reference.py"))["pages"]().items():
+        assert names.findall(path.read_text("utf-8")) == names.findall(text)
