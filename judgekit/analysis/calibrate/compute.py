@@ -39,7 +39,7 @@ from judgekit.analysis.loading.sources import gather_scores
 from judgekit.errors import InputError
 from judgekit.schema import ITEM
 from judgekit.stats.base import DRAWS
-from judgekit.stats.validation import Bands
+from judgekit.stats.fitting.validation import Bands
 from judgekit.text import require_known
 from judgekit.version import __version__
 

@@ -12,8 +12,8 @@ from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.errors import InputError
 from judgekit.schema import ITEM
 from judgekit.stats.arrays import Floats, Ints
-from judgekit.stats.ridge import Ridge, fit_ridge
-from judgekit.stats.validation import FEWEST_ERRORS
+from judgekit.stats.fitting.ridge import Ridge, fit_ridge
+from judgekit.stats.fitting.validation import FEWEST_ERRORS
 from judgekit.text import count, listing
 
 FEWEST_INPUTS = 8

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from judgekit.metrics.base import Defect, HeatMap, Judgement, Score, computed
-from judgekit.metrics.inspector.gauges import GAUGES, Reading, standing
+from judgekit.metrics.inspector.gauges import GAUGES, GaugeReading, standing
 from judgekit.metrics.inspector.inspection import Inspection
 from judgekit.rubric.spec import Spec
 from judgekit.text import listing
@@ -47,7 +47,7 @@ def judgement(
     )
 
 
-def _about(readings: Sequence[Reading], aspects: Sequence[str]) -> list[Reading]:
+def _about(readings: Sequence[GaugeReading], aspects: Sequence[str]) -> list[GaugeReading]:
     """Of several garments only the worst counts, so that an outfit loses nothing by its size."""
     chosen = [r for r in readings if set(GAUGES[r.gauge].aspects) & set(aspects)]
     numbers = sorted({reading.garment for reading in chosen if reading.garment})
@@ -65,13 +65,13 @@ def _why_not(inspection: Inspection, aspects: Sequence[str]) -> str:
     return ""
 
 
-def _score(readings: Sequence[Reading], inspection: Inspection, spec: Spec) -> Score:
+def _score(readings: Sequence[GaugeReading], inspection: Inspection, spec: Spec) -> Score:
     value = spec.scale.min + (spec.scale.max - spec.scale.min) * standing(readings)
     measured = {reading.gauge: round(reading.value, 4) for reading in reversed(readings)}
     return computed(round(value, 3), _summary(readings, inspection), measured=measured)
 
 
-def _summary(readings: Sequence[Reading], inspection: Inspection) -> str:
+def _summary(readings: Sequence[GaugeReading], inspection: Inspection) -> str:
     """The faults, worst first. With none, what lowered the score most, or what was measured."""
     if faults := [reading.fault for reading in readings if reading.is_defect]:
         return " ".join(faults[:4])
@@ -83,7 +83,7 @@ def _summary(readings: Sequence[Reading], inspection: Inspection) -> str:
     return f"No fault was measured: {_figures(main, inspection)}."
 
 
-def _figures(readings: Sequence[Reading], inspection: Inspection) -> str:
+def _figures(readings: Sequence[GaugeReading], inspection: Inspection) -> str:
     groups: dict[int | None, list[str]] = {}
     for reading in readings[:4]:
         groups.setdefault(reading.garment, []).append(reading.sound)
@@ -93,7 +93,7 @@ def _figures(readings: Sequence[Reading], inspection: Inspection) -> str:
     )
 
 
-def _strengths(readings: Sequence[Reading], inspection: Inspection) -> list[str]:
+def _strengths(readings: Sequence[GaugeReading], inspection: Inspection) -> list[str]:
     good = {(r.gauge, r.garment) for r in readings if r.harm < _WORTH_A_WORD}
     strengths = [
         f"The {name} has the given one's look and colour"
@@ -107,11 +107,11 @@ def _strengths(readings: Sequence[Reading], inspection: Inspection) -> list[str]
     return strengths
 
 
-def _tag(reading: Reading) -> str:
+def _tag(reading: GaugeReading) -> str:
     return reading.tag or GAUGES[reading.gauge].tag
 
 
-def _defect(reading: Reading) -> Defect:
+def _defect(reading: GaugeReading) -> Defect:
     left, top, right, bottom = (round(edge, 3) for edge in reading.box or (0, 0, 1, 1))
     return Defect(
         tag=_tag(reading),

@@ -35,7 +35,7 @@ class Gauge:
 
 
 @dataclass(frozen=True)
-class Reading:
+class GaugeReading:
     gauge: str
     value: float
     fault: str
@@ -85,6 +85,6 @@ GAUGES = {
 }
 
 
-def standing(readings: Iterable[Reading]) -> float:
+def standing(readings: Iterable[GaugeReading]) -> float:
     """From 1, for no harm at all, down towards 0."""
     return float(2 ** -math.hypot(*(reading.harm for reading in readings)))

@@ -9,7 +9,7 @@ from PIL.Image import Image
 
 from judgekit.media.images import BadImage, CheckedImage
 from judgekit.metrics.inspector import locating, maps, photos, phrases
-from judgekit.metrics.inspector.gauges import Reading
+from judgekit.metrics.inspector.gauges import GaugeReading
 from judgekit.metrics.inspector.locating import GivenGarment, Scene
 from judgekit.metrics.inspector.maps import Map
 from judgekit.metrics.inspector.models import Models
@@ -35,7 +35,7 @@ _OF_THE_REST = (
 
 @dataclass(frozen=True)
 class Inspection:
-    readings: Sequence[Reading]
+    readings: Sequence[GaugeReading]
     garments: dict[int, str]
     """What each garment that was assessed is called, by its number."""
     passed_over: Sequence[str]
@@ -92,10 +92,10 @@ class Bench:
 
     def _read_garment(
         self, number: int, name: str, given: GivenGarment, mask: Map, scene: Scene
-    ) -> Iterator[Reading]:
+    ) -> Iterator[GaugeReading]:
         if mask.mean() < _SMALLEST_GARMENT:
             fault = f"Nothing like the {name} was found in the result."
-            yield Reading("presence", 1, fault, "", given.kind.region, maps.WHOLE, number)
+            yield GaugeReading("presence", 1, fault, "", given.kind.region, maps.WHOLE, number)
             return
         view = photos.close_up(scene.changes.result, mask, self._models)
         worn = WornGarment(number, name, given, mask, view, scene.changes)
@@ -127,13 +127,13 @@ def _obstacle(given: GivenGarment, mask: Map, scene: Scene) -> str:
     return ""
 
 
-def _plainest(readings: Sequence[Reading]) -> list[Reading]:
+def _plainest(readings: Sequence[GaugeReading]) -> list[GaugeReading]:
     """One cause trips many gauges, and only the cause is named. All still count in the scores."""
     defects = [reading for reading in readings if reading.is_defect]
     wrong = {r.garment for r in defects if r.gauge in garment.WHOLLY_WRONG}
     blurred = any(r.gauge == "blur" and r.harm > 1 for r in defects)
 
-    def follows(reading: Reading) -> bool:
+    def follows(reading: GaugeReading) -> bool:
         if blurred:
             return reading.gauge not in ("blur", "colour", "presence")
         return reading.garment in wrong and reading.gauge not in (*garment.WHOLLY_WRONG, "colour")

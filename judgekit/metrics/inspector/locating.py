@@ -12,7 +12,7 @@ from judgekit.metrics.inspector.alignment import Overlay
 from judgekit.metrics.inspector.maps import Map
 from judgekit.metrics.inspector.models import Models
 from judgekit.metrics.inspector.photos import (
-    CloseUp,
+    GarmentCrop,
     GarmentPhoto,
     ParsedPhoto,
     Photo,
@@ -84,7 +84,7 @@ class Changes:
 class GivenGarment:
     photo: GarmentPhoto
     mask: Map
-    view: CloseUp
+    view: GarmentCrop
     kind: GarmentKind
 
 

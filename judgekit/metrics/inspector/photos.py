@@ -39,7 +39,7 @@ class ParsedPhoto(Photo):
 
 
 @dataclass(frozen=True, eq=False)
-class CloseUp:
+class GarmentCrop:
     """A garment cut from its photograph."""
 
     box: Box
@@ -54,7 +54,7 @@ class CloseUp:
 
 @dataclass(frozen=True, eq=False)
 class GarmentPhoto(ParsedPhoto):
-    product: tuple[Map, CloseUp] | None
+    product: tuple[Map, GarmentCrop] | None
     """The garment's mask and close-up, if it is shown alone on a plain ground."""
 
 
@@ -82,7 +82,7 @@ def read_garment(image: Image.Image, models: Models) -> GarmentPhoto:
     return GarmentPhoto(**vars(photo), parts=parts, product=None if worn else (mask, view))
 
 
-def close_up(photo: Photo, mask: Map, models: Models) -> CloseUp:
+def close_up(photo: Photo, mask: Map, models: Models) -> GarmentCrop:
     box = maps.box_of(mask, 0.06)
     left, top, right, bottom = np.multiply(box, photo.image.size * 2).round().astype(int).tolist()
     crop = photo.image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
@@ -101,7 +101,7 @@ def close_up(photo: Photo, mask: Map, models: Models) -> CloseUp:
     scale = min(float(np.sqrt(_CLOSE_UP_AREA / max(cover.sum(), 1))), 2 * SIDE / side)
     colours, zoom = maps.to_lab(crop, scale), scale * side / native
     inner = maps.resized(cover, colours)
-    return CloseUp(box, colours, inner >= inner.max() / 2, zoom, models.embedding(square), seen)
+    return GarmentCrop(box, colours, inner >= inner.max() / 2, zoom, models.embedding(square), seen)
 
 
 def shared_among_alike(values: Map, patches: Map) -> Map:

@@ -8,7 +8,7 @@ from judgekit.errors import InputError
 from judgekit.lineage import lineage_of, relation
 from judgekit.metrics.inspector import phrases
 from judgekit.metrics.inspector.critique import judgement
-from judgekit.metrics.inspector.gauges import GAUGES, Reading
+from judgekit.metrics.inspector.gauges import GAUGES, GaugeReading
 from judgekit.metrics.inspector.inspection import Inspection
 from judgekit.metrics.inspector.judge import ASPECTS, aspects_of
 
@@ -16,7 +16,9 @@ from judgekit.metrics.inspector.judge import ASPECTS, aspects_of
 def reading(gauge, harm, garment=None):
     value = GAUGES[gauge].sound + harm * (GAUGES[gauge].faulty - GAUGES[gauge].sound)
     box = (0.1, 0.2, 0.3, 0.4)
-    return Reading(gauge, value, f"The {gauge} is off.", f"{gauge} as given", "torso", box, garment)
+    return GaugeReading(
+        gauge, value, f"The {gauge} is off.", f"{gauge} as given", "torso", box, garment
+    )
 
 
 def judged(*readings, rubric="vton_v2", passed_over=()):

@@ -17,8 +17,8 @@ from judgekit.lineage import Lineage
 from judgekit.runs.records import Stored
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
-from judgekit.stats.ridge import Ridge
-from judgekit.stats.validation import Bands
+from judgekit.stats.fitting.ridge import Ridge
+from judgekit.stats.fitting.validation import Bands
 
 FORMAT = "judgekit-calibration"
 VERSION = 1

@@ -9,10 +9,10 @@ from skimage.feature import match_template
 
 from judgekit.metrics.inspector import alignment, maps
 from judgekit.metrics.inspector.alignment import Overlay
-from judgekit.metrics.inspector.gauges import GAUGES, Reading
+from judgekit.metrics.inspector.gauges import GAUGES, GaugeReading
 from judgekit.metrics.inspector.locating import VISIBLE
 from judgekit.metrics.inspector.maps import Map
-from judgekit.metrics.inspector.photos import CloseUp
+from judgekit.metrics.inspector.photos import GarmentCrop
 from judgekit.metrics.inspector.phrases import TOP
 from judgekit.metrics.inspector.readings.garment import WornGarment
 
@@ -20,7 +20,7 @@ _LEGIBLE = 24
 """The fewest pixels, in the result as given, across a design that can be compared."""
 
 
-def design(worn: WornGarment) -> Iterator[Reading]:
+def design(worn: WornGarment) -> Iterator[GaugeReading]:
     """A logo, lettering or picture on the chest, looked for in the result stroke by stroke."""
     given = worn.given.view
     mark = _mark(given) if worn.given.kind == TOP else None
@@ -43,7 +43,7 @@ def design(worn: WornGarment) -> Iterator[Reading]:
     yield worn.reading("design", match, fault, figure, maps.box_of(mark, 0.2))
 
 
-def pasted(worn: WornGarment) -> Iterator[Reading]:
+def pasted(worn: WornGarment) -> Iterator[GaugeReading]:
     """Cloth that is worn bends and takes new shadows. A pasted photo keeps every one it had."""
     given, result = worn.given, worn.changes.result
     among = maps.resized(given.mask, given.photo.patches) > 0.5
@@ -84,7 +84,7 @@ def _redrawn_around(worn: WornGarment, overlay: Overlay) -> float:
     return float(np.sum((changes.difference > VISIBLE) & ~covered & ~ground) / worn.mask.sum())
 
 
-def _mark(view: CloseUp) -> Map | None:
+def _mark(view: GarmentCrop) -> Map | None:
     """The one place inside a garment that stands out in colour, if there is just one."""
     inner = maps.shrunk(maps.filled(view.mask), 14)
     ys = np.nonzero(view.mask)[0]

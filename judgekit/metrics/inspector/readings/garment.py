@@ -8,10 +8,10 @@ import numpy as np
 from skimage.color import deltaE_ciede2000, lab2xyz, xyz2lab
 
 from judgekit.metrics.inspector import maps, phrases
-from judgekit.metrics.inspector.gauges import GAUGES, Reading
+from judgekit.metrics.inspector.gauges import GAUGES, GaugeReading
 from judgekit.metrics.inspector.locating import Changes, GivenGarment
 from judgekit.metrics.inspector.maps import Box, Map
-from judgekit.metrics.inspector.photos import CloseUp, Photo
+from judgekit.metrics.inspector.photos import GarmentCrop, Photo
 
 _ANOTHER_GARMENT = 2.25
 """The harm from which low likeness means another garment, and not a poor copy of this one."""
@@ -31,18 +31,20 @@ class WornGarment:
     name: str
     given: GivenGarment
     mask: Map
-    view: CloseUp
+    view: GarmentCrop
     changes: Changes
 
     def reading(
         self, gauge: str, value: float, fault: str, sound: str, part: Box = maps.WHOLE
-    ) -> Reading:
+    ) -> GaugeReading:
         """`part` is in shares of the garment's own box."""
         box = maps.part_of(maps.box_of(self.mask), part)
-        return Reading(gauge, float(value), fault, sound, self.given.kind.region, box, self.number)
+        return GaugeReading(
+            gauge, float(value), fault, sound, self.given.kind.region, box, self.number
+        )
 
 
-def likeness(worn: WornGarment) -> Iterator[Reading]:
+def likeness(worn: WornGarment) -> Iterator[GaugeReading]:
     cosine = float(worn.view.embedding.whole @ worn.given.view.embedding.whole)
     gauge = GAUGES["likeness"]
     figures = f"likeness {cosine:.2f} against {gauge.sound:.2f} for real photographs"
@@ -60,7 +62,7 @@ def likeness(worn: WornGarment) -> Iterator[Reading]:
     yield worn.reading("likeness", cosine, fault if other else "", figures)
 
 
-def substitution(worn: WornGarment, readings: Sequence[Reading]) -> Iterator[Reading]:
+def substitution(worn: WornGarment, readings: Sequence[GaugeReading]) -> Iterator[GaugeReading]:
     """Quite another colour, with another pattern or cut, is another garment of the same kind."""
     faults = {reading.gauge: reading.value for reading in readings if reading.is_defect}
     other = [gauge for gauge in ("pattern", "cut") if gauge in faults]
@@ -69,7 +71,7 @@ def substitution(worn: WornGarment, readings: Sequence[Reading]) -> Iterator[Rea
         yield worn.reading("presence", 1, fault, "")
 
 
-def colour(worn: WornGarment) -> Iterator[Reading]:
+def colour(worn: WornGarment) -> Iterator[GaugeReading]:
     """The difference of the mean colours that the scene's light cannot account for."""
     given, shown = (
         maps.some(v.colours[maps.core(v.mask, 4)], 1000) for v in (worn.given.view, worn.view)
@@ -87,7 +89,7 @@ def colour(worn: WornGarment) -> Iterator[Reading]:
     yield worn.reading("colour", differences.min(), fault, figure)
 
 
-def traits(worn: WornGarment) -> Iterator[Reading]:
+def traits(worn: WornGarment) -> Iterator[GaugeReading]:
     """Sleeves, neckline and so on, wherever the garment's own photograph shows them clearly."""
     kind = worn.given.kind
     for trait in (trait for trait in phrases.TRAITS if kind in trait.nouns):
@@ -110,7 +112,7 @@ def traits(worn: WornGarment) -> Iterator[Reading]:
         )
 
 
-def length(worn: WornGarment) -> Iterator[Reading]:
+def length(worn: WornGarment) -> Iterator[GaugeReading]:
     """Only for what hangs free: a top may be tucked in, and the frame may cut off a hem."""
     cut_off = worn.mask[-3:].any() or worn.given.mask[-1].any()
     if worn.given.kind not in (phrases.DRESS, phrases.SKIRT) or cut_off:
@@ -121,7 +123,7 @@ def length(worn: WornGarment) -> Iterator[Reading]:
     yield worn.reading("length", abs(np.log(ratio)), fault, figure, _PLACES["hem"])
 
 
-def contrast(worn: WornGarment) -> Iterator[Reading]:
+def contrast(worn: WornGarment) -> Iterator[GaugeReading]:
     """Only a loss counts, since folds add contrast to any cloth."""
     ratio = _texture(worn.view) / _texture(worn.given.view)
     figure = f"{ratio:.0%} of the given one's contrast"
@@ -129,7 +131,7 @@ def contrast(worn: WornGarment) -> Iterator[Reading]:
     yield worn.reading("contrast", -np.log(ratio), fault, figure)
 
 
-def smears(worn: WornGarment) -> Iterator[Reading]:
+def smears(worn: WornGarment) -> Iterator[GaugeReading]:
     rise = phrases.damage(worn.view.embedding.whole) - phrases.damage(
         worn.given.view.embedding.whole
     )
@@ -170,7 +172,7 @@ def _slenderness(mask: Map) -> float:
     return len(widths) / float(np.median(widths[: len(widths) // 2 + 1]))
 
 
-def _texture(view: CloseUp) -> float:
+def _texture(view: GarmentCrop) -> float:
     """The contrast of details between a hundredth and a twentieth of the garment's size."""
     detail = maps.smoothed(view.colours, 1) - maps.smoothed(view.colours, 5)
     around = maps.smoothed(np.sum(detail**2, axis=2), 6)

@@ -6,7 +6,7 @@ import numpy as np
 from skimage.color import deltaE_ciede2000
 
 from judgekit.metrics.inspector import maps
-from judgekit.metrics.inspector.gauges import Reading
+from judgekit.metrics.inspector.gauges import GaugeReading
 from judgekit.metrics.inspector.locating import Scene
 from judgekit.metrics.inspector.maps import Map
 from judgekit.metrics.inspector.phrases import BodyPart
@@ -14,16 +14,18 @@ from judgekit.metrics.inspector.phrases import BodyPart
 FEWEST_PATCHES = 3
 
 
-def head(scene: Scene) -> Iterator[Reading]:
+def head(scene: Scene) -> Iterator[GaugeReading]:
     place = scene.still_visible(BodyPart.HEAD)
     if place.sum() >= FEWEST_PATCHES:
         change = float(scene.changes.loss[place].mean())
         figure = f"changed by {change:.2f}"
         fault = f"The face or hair differs from the person's photo ({figure})."
-        yield Reading("head", change, fault, f"face and hair {figure}", "head", maps.box_of(place))
+        yield GaugeReading(
+            "head", change, fault, f"face and hair {figure}", "head", maps.box_of(place)
+        )
 
 
-def skin(scene: Scene) -> Iterator[Reading]:
+def skin(scene: Scene) -> Iterator[GaugeReading]:
     """Of what is bare in both photographs, at the same place."""
     changes = scene.changes
     bare = scene.still_visible(BodyPart.SKIN, BodyPart.HEAD) & (changes.kept > 0.6)
@@ -36,10 +38,12 @@ def skin(scene: Scene) -> Iterator[Reading]:
         change = float(deltaE_ciede2000(old, new))
         figure = f"colour difference {change:.0f}"
         fault = f"The skin or hair has another colour than in the person's photo ({figure})."
-        yield Reading("skin", change, fault, f"skin {figure}", "whole_body", maps.box_of(pixels))
+        yield GaugeReading(
+            "skin", change, fault, f"skin {figure}", "whole_body", maps.box_of(pixels)
+        )
 
 
-def limbs(scene: Scene) -> Iterator[Reading]:
+def limbs(scene: Scene) -> Iterator[GaugeReading]:
     """The worse half of the arms, hands and legs that no garment has covered."""
     changes, place = scene.changes, scene.still_visible(BodyPart.SKIN)
     if place.sum() < FEWEST_PATCHES:
@@ -49,7 +53,7 @@ def limbs(scene: Scene) -> Iterator[Reading]:
     figure = f"changed by {change:.2f}"
     moved = changes.lost_anywhere[worst].mean() < change / 2
     fault = "has moved" if moved else "is redrawn, moved or missing"
-    yield Reading(
+    yield GaugeReading(
         "limbs",
         change,
         f"An arm, hand or leg of the person's photo {fault} ({figure}).",
@@ -60,7 +64,7 @@ def limbs(scene: Scene) -> Iterator[Reading]:
     )
 
 
-def width(scene: Scene) -> Iterator[Reading]:
+def width(scene: Scene) -> Iterator[GaugeReading]:
     """Of the parts that stayed, since a new garment rightly has an outline of its own."""
     changes = scene.changes
     place = scene.still_visible(BodyPart.SKIN, *scene.kept_clothes)
@@ -82,14 +86,14 @@ def width(scene: Scene) -> Iterator[Reading]:
     ratio = float(ratios[misfits.argmin()]) if misfits.min() < 0.8 * misfits[8] else 1.0
     figure = f"{ratio:.0%} as wide as in the person's photo"
     fault = f"The body is {'narrower' if ratio < 1 else 'wider'}: {figure}."
-    yield Reading(
+    yield GaugeReading(
         "width", abs(ratio - 1), fault, f"body {figure}", "whole_body", maps.box_of(place)
     )
 
 
-def framing(scene: Scene) -> Iterator[Reading]:
+def framing(scene: Scene) -> Iterator[GaugeReading]:
     overlay = scene.changes.overlay
     moved = float(np.max(np.abs(overlay.shift) + np.abs(np.subtract(overlay.stretch, 1)) / 2))
     figure = f"moved by {moved:.0%} of the image"
     fault = f"The picture is zoomed or shifted: its edge has {figure}."
-    yield Reading("framing", moved, fault, f"frame {figure}", "whole_image")
+    yield GaugeReading("framing", moved, fault, f"frame {figure}", "whole_image")

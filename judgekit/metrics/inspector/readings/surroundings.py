@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from judgekit.metrics.inspector import maps
-from judgekit.metrics.inspector.gauges import Reading
+from judgekit.metrics.inspector.gauges import GaugeReading
 from judgekit.metrics.inspector.locating import VISIBLE, Changes, Scene
 from judgekit.metrics.inspector.maps import Map
 from judgekit.metrics.inspector.phrases import JACKET, BodyPart
@@ -18,7 +18,7 @@ _SHARPNESS_SIDE = 512
 _BLURS = (0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 12.0)
 
 
-def background(scene: Scene) -> Iterator[Reading]:
+def background(scene: Scene) -> Iterator[GaugeReading]:
     changes = scene.changes
     figure = maps.grown(changes.parts[..., BodyPart.BACKGROUND] < 0.5, 1)
     place = scene.clear & ~figure
@@ -28,10 +28,10 @@ def background(scene: Scene) -> Iterator[Reading]:
     worst = place & (changes.repainted >= min(0.3, changes.repainted[place].max()))
     fault = f"The background differs from the person's photo ({share:.0%} of it has changed)."
     sound = f"{share:.0%} of the background changed"
-    yield Reading("background", share, fault, sound, "background", maps.box_of(worst))
+    yield GaugeReading("background", share, fault, sound, "background", maps.box_of(worst))
 
 
-def other_clothes(scene: Scene) -> Iterator[Reading]:
+def other_clothes(scene: Scene) -> Iterator[GaugeReading]:
     for part in scene.kept_clothes:
         place = scene.still_visible(part)
         if place.sum() >= 2 * FEWEST_PATCHES:
@@ -40,10 +40,10 @@ def other_clothes(scene: Scene) -> Iterator[Reading]:
             figure = f"changed by {change:.2f}"
             fault = f"Clothing on the {half} body that should have stayed differs ({figure})."
             sound = f"the {half} body's clothes {figure}"
-            yield Reading("clothes", change, fault, sound, region, maps.box_of(place))
+            yield GaugeReading("clothes", change, fault, sound, region, maps.box_of(place))
 
 
-def accessories(scene: Scene) -> Iterator[Reading]:
+def accessories(scene: Scene) -> Iterator[GaugeReading]:
     """The most changed of the things worn or carried. A given accessory may replace one."""
     if not all(garment.kind.covers for garment in scene.garments):
         return
@@ -56,10 +56,10 @@ def accessories(scene: Scene) -> Iterator[Reading]:
         figure = f"changed by {change:.2f}"
         fault = f"Something that the person wore or carried is gone or redrawn ({figure})."
         sound = f"accessories {figure}"
-        yield Reading("accessory", change, fault, sound, "whole_body", maps.box_of(worst))
+        yield GaugeReading("accessory", change, fault, sound, "whole_body", maps.box_of(worst))
 
 
-def leftovers(scene: Scene) -> Iterator[Reading]:
+def leftovers(scene: Scene) -> Iterator[GaugeReading]:
     """Pixels of the replaced clothing that are still there, beside the new garment."""
     changes = scene.changes
     replaced = scene.replaced_clothes
@@ -77,11 +77,11 @@ def leftovers(scene: Scene) -> Iterator[Reading]:
     candidates = maps.pieces(maps.grown(maps.shrunk(left, 1), 1))[:32]
     scrap = next((piece for piece in candidates if _torn_off(piece, changes)), None)
     if scrap is None:
-        yield Reading("leftover", 0, "", "no scrap of the old clothing found", "whole_body")
+        yield GaugeReading("leftover", 0, "", "no scrap of the old clothing found", "whole_body")
     elif (share := float(scrap.sum() / old.sum())) < 0.2:  # more is a layer, such as a jacket
         fault = f"A piece of the replaced clothing remains ({share:.1%} of it)."
         sound = f"{share:.1%} of the old clothing may remain"
-        yield Reading("leftover", share, fault, sound, "whole_body", maps.box_of(scrap, 0.2))
+        yield GaugeReading("leftover", share, fault, sound, "whole_body", maps.box_of(scrap, 0.2))
 
 
 def unexplained(scene: Scene) -> Map:
@@ -90,7 +90,7 @@ def unexplained(scene: Scene) -> Map:
     return np.asarray(strange * np.minimum(2 * scene.changes.repainted, 1))
 
 
-def invented(scene: Scene) -> Iterator[Reading]:
+def invented(scene: Scene) -> Iterator[GaugeReading]:
     """A shorter sleeve rightly uncovers skin and background that neither input shows."""
     changes = scene.changes
     uncovered = changes.parts_now[..., [BodyPart.BACKGROUND, BodyPart.SKIN]].sum(axis=2) > 0.5
@@ -101,10 +101,10 @@ def invented(scene: Scene) -> Iterator[Reading]:
     fault = f"An area looks like nothing in either input ({share:.0%} of the figure's size)."
     sound = f"{share:.0%} of the figure unexplained by the inputs"
     box = maps.box_of(patches[0]) if patches else None
-    yield Reading("invented", share, fault, sound, "whole_body", box)
+    yield GaugeReading("invented", share, fault, sound, "whole_body", box)
 
 
-def blur(scene: Scene) -> Iterator[Reading]:
+def blur(scene: Scene) -> Iterator[GaugeReading]:
     """How much the person's photo must be blurred to be as soft, away from the garments."""
     changes = scene.changes
     side = min(_SHARPNESS_SIDE, max(changes.person.image.size))
@@ -122,7 +122,7 @@ def blur(scene: Scene) -> Iterator[Reading]:
     share = float(np.interp(-target, np.negative(ladder), _BLURS[: len(ladder)])) / side
     figure = f"blur {share:.2%} of the longer side"
     fault = f"The result is softer than the person's photo ({figure})."
-    yield Reading("blur", share, fault, figure, "whole_image", maps.WHOLE)
+    yield GaugeReading("blur", share, fault, figure, "whole_image", maps.WHOLE)
 
 
 def _torn_off(piece: Map, changes: Changes) -> bool:

@@ -15,7 +15,7 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from judgekit.stats.arrays import Floats, Ints
-from judgekit.stats.validation import deal_folds
+from judgekit.stats.fitting.validation import deal_folds
 
 PENALTIES = np.logspace(-5, 1.5, 14)
 """For each row, on groups whose total variance is 1."""

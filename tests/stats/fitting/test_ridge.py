@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from judgekit.stats.ridge import PENALTIES, fit_ridge, ridge_paths
-from judgekit.stats.validation import Bands, deal_folds, out_of_fold
+from judgekit.stats.fitting.ridge import PENALTIES, fit_ridge, ridge_paths
+from judgekit.stats.fitting.validation import Bands, deal_folds, out_of_fold
 
 
 @pytest.fixture
