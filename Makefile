@@ -9,8 +9,9 @@ demo: .venv/demo
 	$(BIN)/judgekit score examples/tryon --judge inspector --rubric vton_v2 --out runs/tryon
 	$(BIN)/judgekit report runs/tryon --to runs/tryon.html --title "Try-on examples"
 
+# One thread for each worker: more only make torch and BLAS spin.
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -34,5 +35,5 @@ docs: .venv/installed
 	touch $@
 
 .venv/installed: pyproject.toml | .venv/bin/python
-	$(BIN)/python -m pip install --quiet --editable ".[local,paper,study,ray,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[local,paper,study,ray,dev]"
 	touch $@
