@@ -173,7 +173,7 @@ def _rater_status(
     if settled and (flat := list(variety.index[variety == 1])):
         where = "" if len(flat) == len(variety) else f" on {listing(flat)}"
         concerns.append(f"always the same answer{where}")
-    if with_others and with_others.below(0):
+    if with_others and _is_opposite(with_others):
         concerns.append("opposite to the others")
     return RaterStatus(
         rater=rater.name,
@@ -189,6 +189,12 @@ def _rater_status(
         concerns=tuple(concerns),
         code=completion_code(crowd, rater) if crowd and len(done) == rater.screens else None,
     )
+
+
+def _is_opposite(correlation: Estimate) -> bool:
+    """An exactly reversed order is worth a look even where the inputs are too few to prove it."""
+    exactly_reversed = correlation.high is not None and round(correlation.value, 9) == -1
+    return exactly_reversed or correlation.below(0)
 
 
 def _estimate(
