@@ -258,7 +258,11 @@ def test_a_batch_gives_the_comparison_that_live_calls_give(
     assert collected.complete and collected.spend["openai:gpt-6-luna"].calls == rows
     monkeypatch.setenv("JUDGEKIT_CACHE", "another")
     judge_pairs(data, out="live", **options)
-    assert Path("c/comparisons.csv").read_text() == Path("live/comparisons.csv").read_text()
+    batched, live = (pd.read_csv(f"{out}/comparisons.csv") for out in ("c", "live"))
+    # A result's calls, which name the served model, go with whichever of its pairs ends first.
+    for table in (batched, live):
+        assert set(table.pop("served_model").dropna()) == {"gpt-6-luna"}
+    assert batched.equals(live)
 
 
 def test_a_stop_between_the_orders_records_neither(run, server, tryon):

@@ -126,6 +126,7 @@ def test_small_screens_show_the_pictures_the_answers_and_a_notice(browser, make,
     touch = {"has_touch": True, "is_mobile": True, "allow": ["ERR_CONNECTION"]}
     with served(study) as (server, links), watched(browser, links["rater1"], **touch) as page:
         begin(page)
+        page.mouse.move(0, 0)  # `begin` clicks, and its pointer would rest on an answer
         for position, (width, height) in enumerate([(667, 331), (320, 520), (390, 720)]):
             at(page, position)
             page.set_viewport_size({"width": width, "height": height})
