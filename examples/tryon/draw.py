@@ -16,6 +16,7 @@ PEOPLE = [
     Person("#e9bd94", "bob", "#20202c", 61, 44, 62, ("hip", "hip")),
     Person("#f0c4a4", "short", "#c9a15a", 72, 56, 62, ("hip", "down"), glasses=True),
     Person("#a86f48", "long", "#1f1618", 65, 52, 71, ("down", "wave")),
+    Person("#d9a273", "curls", "#4a2c1c", 69, 58, 75, ("down", "hip"), glasses=True),
 ]
 JEANS, CHINOS = Garment("trousers", "#3f5f8a"), Garment("trousers", "#b59a73")
 SLACKS = Garment("trousers", "#41414d")
@@ -44,6 +45,10 @@ INPUTS = [
     (
         "dotted_dress", "dresses", "#f5e6c8", [CHINOS, Garment("tee", "#d9788a")],
         Garment("dress", "#6b4a9c", prints.dots), Garment("dress", "#e08a2e", prints.daisies),
+    ),
+    (
+        "plaid_skirt", "lower_body", "#e3dcf0", [JEANS, Garment("tucked", "#f5f1ea")],
+        Garment("skirt", "#c2453d", prints.plaid), Garment("skirt", "#e9c46a", prints.stripes),
     ),
 ]  # fmt: skip
 
@@ -74,7 +79,7 @@ def main(folder):
     rows = [("input", "system", "category", "person", "garment", "result")]
     for n, (name, category, wall, clothes, garment, wrong) in enumerate(INPUTS):
         person = PEOPLE[n]
-        stranger = replace(PEOPLE[(2, 3, 1, 1, 0, 4)[n]], arms=person.arms)
+        stranger = replace(PEOPLE[(2, 3, 1, 1, 0, 4, 2)[n]], arms=person.arms)
         given = (
             save(portrait(person, clothes, wall), f"person/{name}.jpg"),
             save(product_shot(garment), f"garment/{name}.jpg"),
