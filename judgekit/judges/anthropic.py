@@ -7,13 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError
-from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Undecided, Usage, read_options
+from judgekit.judges.base import (
+    ItemFailed,
+    Reply,
+    Request,
+    Retry,
+    Stop,
+    Undecided,
+    Usage,
+    read_options,
+)
 from judgekit.judges.http import failures, schemas, wire
 from judgekit.judges.http.addresses import Address, Vendor
 from judgekit.judges.http.backend import NetworkBackend
 from judgekit.judges.http.connection import NO_KEY
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS
-from judgekit.judges.http.wire import Json, Stop, count
+from judgekit.judges.http.wire import Json, read_count
 from judgekit.judges.parameters import ANTHROPIC, choose_sampling, traits_of
 from judgekit.media.images import PreparedImage
 
@@ -74,7 +83,7 @@ class MessagesBackend(NetworkBackend):
         }
 
     def body(self, request: Request) -> Json:
-        content = [_block(part) for part in wire.filled(request.parts)]
+        content = [_block(part) for part in wire.without_blanks(request.parts)]
         cap = self.token_cap(request)
         body: Json = {
             "model": self.model,
@@ -92,7 +101,7 @@ class MessagesBackend(NetworkBackend):
             output["format"] = {"type": "json_schema", "schema": schema}
         if self.sampling.effort not in (None, "none") and self.traits.thinking == "adaptive":
             output["effort"] = self.sampling.effort
-        return wire.present({**body, "output_config": output or None})
+        return wire.without_nulls({**body, "output_config": output or None})
 
     def send(self, request: Request) -> bytes:
         import httpx2
@@ -115,14 +124,14 @@ class MessagesBackend(NetworkBackend):
 
     def read_usage(self, reply: Json) -> Usage | None:
         usage = reply["usage"]
-        read = count(usage, "cache_read_input_tokens")
-        written = count(usage, "cache_creation_input_tokens")
+        cache_read = read_count(usage, "cache_read_input_tokens")
+        cache_write = read_count(usage, "cache_creation_input_tokens")
         return Usage(
-            input=count(usage, "input_tokens") + read + written,
-            output=count(usage, "output_tokens"),
-            cache_read=read,
-            cache_write=written,
-            reasoning=count(usage.get("output_tokens_details"), "thinking_tokens"),
+            input=read_count(usage, "input_tokens") + cache_read + cache_write,
+            output=read_count(usage, "output_tokens"),
+            cache_read=cache_read,
+            cache_write=cache_write,
+            reasoning=read_count(usage.get("output_tokens_details"), "thinking_tokens"),
         )
 
     def _thinking(self, cap: int) -> Json | None:
@@ -176,7 +185,7 @@ class AnthropicBackend(MessagesBackend):
         with self.calling():
             for batch in itertools.islice(self._client.messages.batches.list(), RECENT_JOBS):
                 counts = batch.request_counts.to_dict() if batch.request_counts else {}
-                size = sum(count(counts, name) for name in counts)
+                size = sum(read_count(counts, name) for name in counts)
                 if batch.archived_at or size not in (0, len(row_ids)):
                     continue
                 if batch.processing_status != "ended":

@@ -1,7 +1,8 @@
 """The contract between judgekit and a model. A backend needs only `generate`."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
@@ -14,6 +15,7 @@ from judgekit.media.images import PreparedImage
 View = PreparedImage
 """The name under which it was first released."""
 Notify = Callable[[str], None]
+Stop = Literal["done", "truncated", "refused", "blocked", "invalid"]
 OptionsT = TypeVar("OptionsT", bound=Settings)
 
 
@@ -29,7 +31,7 @@ class Request:
     probabilities: bool = False
     """Return token probabilities where the model gives them."""
     again: bool = False
-    """Whether the first reply could not be used, so that the model should be held more tightly."""
+    """Whether this is a second try after an unusable reply. A backend may enforce more bounds."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,14 @@ class Choice:
     parts: tuple[str | PreparedImage, ...]
     questions: tuple[str, ...]
     options: tuple[str, ...] = ("yes", "no")
+
+
+def images_in(parts: Iterable[str | PreparedImage]) -> list[PreparedImage]:
+    return [part for part in parts if isinstance(part, PreparedImage)]
+
+
+def texts_in(parts: Iterable[str | PreparedImage]) -> list[str]:
+    return [part for part in parts if isinstance(part, str)]
 
 
 @dataclass(frozen=True)
@@ -60,13 +70,13 @@ class Usage:
 
 
 UNKNOWN_USAGE = Usage()
-"""No call that ran uses nothing, so all zeros stands for counts that were not reported."""
+"""Stands for counts that were not reported. A real call always uses some tokens."""
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
-    stop: Literal["done", "truncated", "refused", "blocked", "invalid"] = "done"
+    stop: Stop = "done"
     """`invalid`: the provider says that the text must not be used."""
     served_model: str = ""
     usage: Usage | None = None
@@ -110,7 +120,7 @@ class ItemFailed(CallFailed):
 
 
 class Resend(ItemFailed):
-    """A batch row was turned away for a parameter that the backend does without from now on."""
+    """A batch row failed for a parameter that the backend has now dropped, so send it again."""
 
 
 class QueueFull(CallFailed):
@@ -174,15 +184,14 @@ class Backend(ABC):
 
     def estimate(self, request: Request) -> Usage:
         """The most that a request should use, known before it is sent."""
-        texts = [request.instructions, str(request.schema or "")]
-        texts += [part for part in request.parts if isinstance(part, str)]
-        images = [part for part in request.parts if isinstance(part, PreparedImage)]
-        tokens = sum(map(len, texts)) // 3 + sum(self.image_tokens(*view.size) for view in images)
+        texts = [request.instructions, str(request.schema or ""), *texts_in(request.parts)]
+        tokens = sum(map(len, texts)) // 3
+        tokens += sum(self.image_tokens(*image.size) for image in images_in(request.parts))
         return Usage(input=tokens, output=self.token_cap(request))
 
     def image_tokens(self, width: int, height: int) -> int:
-        """What an image of this size counts as."""
-        return -(-width // 28) * -(-height // 28)
+        """The input tokens that an image of this size takes."""
+        return math.ceil(width / 28) * math.ceil(height / 28)
 
     def token_cap(self, request: Request) -> int:
         """The limit on one reply that is sent with the request."""
@@ -214,7 +223,7 @@ class Batches(Protocol):
     """
 
     batch_bytes: int
-    """The most that one job's rows may weigh together."""
+    """The limit on the total size of one job's rows."""
     batch_rows: int
 
     def batch_row(self, row_id: str, request: Request) -> bytes:
@@ -237,7 +246,7 @@ class Batches(Protocol):
 
 
 class Undecided(Exception):
-    """A job that may be the one sought is still running."""
+    """A job cannot be recognised yet, because a candidate is still running."""
 
 
 @runtime_checkable

@@ -10,12 +10,12 @@ from pydantic import Field
 
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError
-from judgekit.judges.base import Reply, Request, Retry, Usage, read_options
+from judgekit.judges.base import Reply, Request, Retry, Stop, Usage, read_options
 from judgekit.judges.http import failures, schemas, wire
 from judgekit.judges.http.addresses import Address, parse_address
 from judgekit.judges.http.backend import NetworkBackend
 from judgekit.judges.http.connection import FIXES
-from judgekit.judges.http.wire import Json, Stop, count
+from judgekit.judges.http.wire import Json, read_count
 from judgekit.judges.parameters import Sampling, gateway_sampling, maker_of
 from judgekit.media.images import PreparedImage
 
@@ -31,8 +31,8 @@ ENDINGS: dict[str | None, Stop] = {
     "tool_calls": "invalid",
 }
 """Servers have many words for a normal ending, so the bad ones are listed."""
-BOUNDS: dict[str, schemas.Bounds] = {"schema": "again", "bounded": "always"}
-THOUGHTS = ("reasoning_content", "reasoning")
+BOUNDS_BY_MODE: dict[str, schemas.Bounds] = {"schema": "again", "bounded": "always"}
+THINKING_FIELDS = ("reasoning_content", "reasoning")
 COMPACT_JSON = '{"backend": "xgrammar", "disable_any_whitespace": true}'
 
 
@@ -69,7 +69,7 @@ class ChatBackend(NetworkBackend):
         self.most_alternatives = options.top_logprobs
         hosted = maker_of(self.underlying_model) is not None
         if not hosted or options.structured_output == "bounded":
-            self.bounds = BOUNDS.get(options.structured_output, "never")
+            self.bounds = BOUNDS_BY_MODE.get(options.structured_output, "never")
         if address:
             has_key = settings.api_key_env or address.secrets
             is_gateway = settings.underlying_model and hosted
@@ -87,7 +87,7 @@ class ChatBackend(NetworkBackend):
         }
         if alternatives := self.alternatives(request):
             body |= {"logprobs": True, "top_logprobs": alternatives}
-        return wire.present(body) | self.options.extra_body
+        return wire.without_nulls(body) | self.options.extra_body
 
     def send(self, request: Request) -> bytes:
         response = self.http.post(
@@ -119,7 +119,7 @@ class ChatBackend(NetworkBackend):
                 ": the model looped on whitespace. A vLLM server prevents that when started "
                 f"with `--structured-outputs-config '{COMPACT_JSON}'`"
             )
-        elif stop == "done" and not text.strip() and (field := _thoughts_in(message)):
+        elif stop == "done" and not text.strip() and (field := _thinking_field(message)):
             stop = "invalid"
             detail = (
                 f"`content` is empty: the server's reasoning parser put all that the model wrote "
@@ -131,14 +131,15 @@ class ChatBackend(NetworkBackend):
 
     def read_usage(self, reply: Json) -> Usage | None:
         usage = reply["usage"]
-        prompt, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
+        prompt, details = read_count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
+        # Some servers count reasoning in the total only.
+        beyond_prompt = read_count(usage, "total_tokens") - prompt
         return Usage(
             input=prompt,
-            # Some servers count reasoning in the total only.
-            output=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
-            cache_read=count(details, "cached_tokens"),
-            cache_write=count(details, "cache_write_tokens"),
-            reasoning=count(usage.get("completion_tokens_details"), "reasoning_tokens"),
+            output=max(read_count(usage, "completion_tokens"), beyond_prompt),
+            cache_read=read_count(details, "cached_tokens"),
+            cache_write=read_count(details, "cache_write_tokens"),
+            reasoning=read_count(usage.get("completion_tokens_details"), "reasoning_tokens"),
         )
 
     def _messages(self, request: Request) -> list[Json]:
@@ -187,12 +188,12 @@ class CompatibleBackend(ChatBackend):
         return max(super().image_tokens(width, height), 1500)
 
 
-def _thoughts_in(message: Json) -> str | None:
-    return next((field for field in THOUGHTS if message.get(field)), None)
+def _thinking_field(message: Json) -> str | None:
+    return next((field for field in THINKING_FIELDS if message.get(field)), None)
 
 
 def _user(parts: tuple[str | PreparedImage, ...]) -> Json:
-    return {"role": "user", "content": [_part(part) for part in wire.filled(parts)]}
+    return {"role": "user", "content": [_part(part) for part in wire.without_blanks(parts)]}
 
 
 def _part(part: str | PreparedImage) -> Json:

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Literal
 
 from judgekit.config import JudgeSettings, Settings
 from judgekit.errors import InputError, Stopped
-from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Usage, read_options
+from judgekit.judges.base import ItemFailed, Reply, Request, Retry, Stop, Usage, read_options
 from judgekit.judges.http import failures, schemas, wire
 from judgekit.judges.http.addresses import Address, Vendor
 from judgekit.judges.http.backend import NetworkBackend
 from judgekit.judges.http.connection import NO_KEY
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
-from judgekit.judges.http.wire import Json, Stop, count
+from judgekit.judges.http.wire import Json, read_count
 from judgekit.judges.parameters import GEMINI, choose_sampling, traits_of
 from judgekit.media.images import PreparedImage
 
@@ -86,10 +86,10 @@ class ContentBackend(NetworkBackend):
             # Gemini would ignore string lengths without a word; it keeps the other bounds.
             schema = schemas.loosen(request.schema, schemas.STRING_BOUNDS, ordered=True)
             config |= {"responseMimeType": "application/json", "responseJsonSchema": schema}
-        parts = [_part(part) for part in wire.filled(request.parts)]
+        parts = [_part(part) for part in wire.without_blanks(request.parts)]
         body = {
             "contents": [{"role": "user", "parts": parts}],
-            "generationConfig": wire.present(config),
+            "generationConfig": wire.without_nulls(config),
         }
         if request.instructions.strip():
             body["systemInstruction"] = {"parts": [_part(request.instructions)]}
@@ -130,11 +130,11 @@ class ContentBackend(NetworkBackend):
 
     def read_usage(self, reply: Json) -> Usage | None:
         usage = reply["usageMetadata"]
-        thoughts = count(usage, "thoughtsTokenCount")
+        thoughts = read_count(usage, "thoughtsTokenCount")
         return Usage(
-            input=count(usage, "promptTokenCount"),
-            output=count(usage, "candidatesTokenCount") + thoughts,
-            cache_read=count(usage, "cachedContentTokenCount"),
+            input=read_count(usage, "promptTokenCount"),
+            output=read_count(usage, "candidatesTokenCount") + thoughts,
+            cache_read=read_count(usage, "cachedContentTokenCount"),
             reasoning=thoughts,
         )
 
@@ -207,12 +207,7 @@ class GeminiBackend(ContentBackend):
             rows = wire.json_lines(self._client.files.download(file=name)) if name else []
         if "SUCCEEDED" not in state:
             self.report_job(job, f"{state.rpartition('_')[2].lower()}.")
-        return (
-            (row["key"], self.row_result(row["response"]))
-            if row.get("response")
-            else (row["key"], self.row_result(row.get("error") or row.get("status") or row, None))
-            for row in rows
-        )
+        return self._results(rows)
 
     def discard(self, job: Mapping[str, str]) -> None:
         self._delete(job["upload"])
@@ -225,6 +220,14 @@ class GeminiBackend(ContentBackend):
                 with contextlib.suppress(ItemFailed, Stopped):
                     self._delete(batch.dest.file_name)
             self._client.batches.delete(name=job["id"])
+
+    def _results(self, rows: list[Json]) -> Iterator[tuple[str, Reply | ItemFailed]]:
+        for row in rows:
+            if response := row.get("response"):
+                yield row["key"], self.row_result(response)
+            else:
+                error = row.get("error") or row.get("status") or row
+                yield row["key"], self.row_result(error, None)
 
     def _delete(self, name: str) -> None:
         try:

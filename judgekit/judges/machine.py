@@ -45,9 +45,11 @@ def lack_of_memory(model: str, dtype: str | None, room_gb: float | None, where: 
     needed, least = weights_gb(model, dtype), weights_gb(model)
     if not (needed and least and room_gb) or needed <= room_gb:
         return None
-    halved = ' With options.dtype = "bfloat16" it needs half, but is slow.' * (least <= room_gb)
-    return (
+    message = (
         f"{model} needs {needed:.0f} GB for its weights, and {where} has {room_gb:.0f} GB, so it "
         "is not downloaded or loaded. Give --base-url for a vLLM server elsewhere, or use a "
-        f"smaller judge such as smolvlm.{halved}"
+        "smaller judge such as smolvlm."
     )
+    if least <= room_gb:
+        message += ' With options.dtype = "bfloat16" it needs half, but is slow.'
+    return message

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
@@ -9,13 +10,13 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from judgekit.config import JudgeSettings, Settings
-from judgekit.judges.base import ItemFailed, QueueFull, Reply, Request, Usage, read_options
+from judgekit.judges.base import ItemFailed, QueueFull, Reply, Request, Stop, Usage, read_options
 from judgekit.judges.http import failures, schemas, wire
 from judgekit.judges.http.addresses import AZURE_HOSTS, Address, Vendor
 from judgekit.judges.http.backend import NetworkBackend
 from judgekit.judges.http.connection import NO_KEY
 from judgekit.judges.http.uploads import BATCH_BYTES, RECENT_JOBS, start_job
-from judgekit.judges.http.wire import Json, Stop, count
+from judgekit.judges.http.wire import Json, read_count
 from judgekit.judges.parameters import OPENAI, choose_sampling, traits_of
 from judgekit.media.images import PreparedImage
 
@@ -40,6 +41,8 @@ AZURE = replace(
 INCOMPLETE: dict[str, Stop] = {"max_output_tokens": "truncated", "content_filter": "blocked"}
 ENDED = ("completed", "failed", "expired", "cancelled")
 SMALLEST_CAP = 16
+PATCH_FACTORS = {"nano": 2.46, "luna": 2.46, "mini": 1.72}
+"""Tokens a patch, which small models count for more. Luna's factor is not published."""
 QUEUE_FULL = "token_limit_exceeded"
 """The code of a job that was accepted, and then failed because too many tokens were queued."""
 
@@ -78,15 +81,14 @@ class OpenAIBackend(NetworkBackend):
 
     def image_tokens(self, width: int, height: int) -> int:
         name = self.underlying_model.lower()
-        patches = -(-width // 32) * -(-height // 32)
+        patches = math.ceil(width / 32) * math.ceil(height / 32)
         if self.options.detail != "original":
             patches = min(patches, 2500)
         # Older models count tiles of 512 px, after shrinking to at most 2048 by 768.
-        tiles = min(-(-width // 512) * -(-height // 512), 8)
+        tiles = min(math.ceil(width / 512) * math.ceil(height / 512), 8)
         if "gpt-4o-mini" in name:
             return 2833 + 5667 * tiles
-        # Small models count a patch for more, and Luna's factor is not published.
-        factor = 2.46 if "nano" in name or "luna" in name else 1.72 if "mini" in name else 1.2
+        factor = next((PATCH_FACTORS[size] for size in PATCH_FACTORS if size in name), 1.2)
         return max(int(patches * factor) + 1, 85 + 170 * tiles)
 
     def connect(self, key: str) -> None:
@@ -102,10 +104,10 @@ class OpenAIBackend(NetworkBackend):
         )
 
     def body(self, request: Request) -> Json:
-        content = [self._part(part) for part in wire.filled(request.parts)]
+        content = [self._part(part) for part in wire.without_blanks(request.parts)]
         body: Json = {
             "model": self.model,
-            "input": [*self._rubric(request), _message("user", content)],
+            "input": [*self._system(request), _message("user", content)],
             "max_output_tokens": self.token_cap(request),
             "temperature": self.temperature,
             "store": False,
@@ -121,7 +123,7 @@ class OpenAIBackend(NetworkBackend):
             body["text"] = {"format": form}
         if alternatives := self.alternatives(request):
             body |= {"include": ["message.output_text.logprobs"], "top_logprobs": alternatives}
-        return wire.present(body)
+        return wire.without_nulls(body)
 
     def send(self, request: Request) -> bytes:
         import httpx2
@@ -145,11 +147,11 @@ class OpenAIBackend(NetworkBackend):
         usage = reply["usage"]
         details = usage.get("input_tokens_details")
         return Usage(
-            input=count(usage, "input_tokens"),
-            output=count(usage, "output_tokens"),
-            cache_read=count(details, "cached_tokens"),
-            cache_write=count(details, "cache_write_tokens"),
-            reasoning=count(usage.get("output_tokens_details"), "reasoning_tokens"),
+            input=read_count(usage, "input_tokens"),
+            output=read_count(usage, "output_tokens"),
+            cache_read=read_count(details, "cached_tokens"),
+            cache_write=read_count(details, "cache_write_tokens"),
+            reasoning=read_count(usage.get("output_tokens_details"), "reasoning_tokens"),
         )
 
     def batch_row(self, row_id: str, request: Request) -> bytes:
@@ -220,7 +222,7 @@ class OpenAIBackend(NetworkBackend):
         with contextlib.suppress(failures.NotFound), self.calling():
             self._client.files.delete(name)
 
-    def _rubric(self, request: Request) -> list[Json]:
+    def _system(self, request: Request) -> list[Json]:
         if not request.instructions.strip():
             return []
         part = self._part(request.instructions)
@@ -242,13 +244,13 @@ class AzureBackend(OpenAIBackend):
     upload_days = 14  # the least that Azure takes
 
     def api_address(self, given: Address) -> Address:
-        """The portal shows a resource with any of several paths, and a version that v1 refuses."""
+        """The portal's addresses have various paths, and an `api-version` that v1 refuses."""
         query = tuple(pair for pair in given.query if pair[0] != "api-version")
         resource = given.without("/v1").path.partition("/openai")[0]
         return replace(given, path=f"{resource}/openai/v1", query=query)
 
     def headers(self, key: str) -> dict[str, str | None]:
-        """What the SDK takes from the environment belongs to an account at OpenAI."""
+        """Drop the headers that the SDK takes from the environment: they are meant for OpenAI."""
         ambient: dict[str, str | None] = dict.fromkeys(self.vendor.ambient_headers())
         return ambient | super().headers(key) | {"api-key": key or None}
 

@@ -60,25 +60,15 @@ OPENAI = {
     r"(ft:)?(gpt-\d|o\d)": Traits(thinks=True),
 }
 
+_CLAUDE_4 = Traits(("none", *CLAUDE_EFFORTS), marks_cache=True)
+_CLAUDE_5 = replace(_CLAUDE_4, thinks=True, temperature=False)
 ANTHROPIC = {
-    r"claude-(3|\w+-4-[015]\b)": Traits(EFFORTS, marks_cache=True, thinking="enabled"),
-    r"claude-\w+-4-6\b": Traits(("none", *CLAUDE_EFFORTS), marks_cache=True),
-    r"claude-\w+-4-[78]\b": Traits(("none", *CLAUDE_EFFORTS), temperature=False, marks_cache=True),
-    r"claude-(haiku-5-5|sonnet-5)$": Traits(
-        ("none", *CLAUDE_EFFORTS),
-        thinks=True,
-        temperature=False,
-        marks_cache=True,
-        no_thinking="disabled",
-    ),
-    r"claude-sonnet-5-5$": Traits(
-        ("none", *CLAUDE_EFFORTS),
-        thinks=True,
-        temperature=False,
-        marks_cache=True,
-        no_thinking="between_tools",
-    ),
-    r"claude-": Traits(CLAUDE_EFFORTS, thinks=True, temperature=False, marks_cache=True),
+    r"claude-(3|\w+-4-[015]\b)": replace(_CLAUDE_4, efforts=EFFORTS, thinking="enabled"),
+    r"claude-\w+-4-6\b": _CLAUDE_4,
+    r"claude-\w+-4-[78]\b": replace(_CLAUDE_4, temperature=False),
+    r"claude-(haiku-5-5|sonnet-5)$": replace(_CLAUDE_5, no_thinking="disabled"),
+    r"claude-sonnet-5-5$": replace(_CLAUDE_5, no_thinking="between_tools"),
+    r"claude-": replace(_CLAUDE_5, efforts=CLAUDE_EFFORTS),
 }
 
 GEMINI = {
@@ -94,7 +84,7 @@ OPEN_MODELS = {
     r".*(thinking|qvq)": Traits(thinks=True, hosted=False),
     r"qwen3\.8": Traits(("none", "low", "medium", "xhigh"), hosted=False),
 }
-"""Where judgekit switches thinking off unless it is asked for."""
+"""For `hf` and `vllm`, where judgekit switches thinking off unless it is asked for."""
 THINK_UNASKED = (
     r".*(thinking|reasoning)|qvq|qwen(3\.[5-9]|[4-9])(?!.*instruct)|qwen3-vl(:|$)(?!.*instruct)|"
     r"glm-(4\.[1-9]|[5-9])|kimi-k(2\.[5-9]|[3-9])|gemma-?4"
@@ -125,7 +115,11 @@ def maker_of(model: str) -> str | None:
 
 
 def gateway_sampling(model: str, settings: JudgeSettings) -> Sampling:
-    """For a server that may serve anything. A mere name earns room to think, and nothing else."""
+    """For a server that may serve anything.
+
+    A vendor's parameters are sent only if `underlying_model` names the model. Otherwise a name
+    that suggests reasoning only raises the token cap.
+    """
     maker = maker_of(model)
     traits = traits_of(model, MAKERS[maker]) if maker else PLAIN
     if maker and settings.underlying_model:

@@ -55,8 +55,8 @@ def settings_for(label: str, config: Config, **overrides: Any) -> JudgeSettings:
     values = dict(preset.settings) if preset else {}
     values |= config.judges.get(label, JudgeSettings()).model_dump(exclude_unset=True)
     values |= {name: value for name, value in overrides.items() if value is not None}
-    if behind := PRESETS.get(str(values.get("underlying_model"))):
-        values["underlying_model"] = behind.model
+    if underlying := PRESETS.get(str(values.get("underlying_model"))):
+        values["underlying_model"] = underlying.model
     try:
         return JudgeSettings(**values)
     except ValidationError as error:
@@ -88,20 +88,22 @@ def _download_notice(preset: Preset, backend_name: str) -> str:
     size = weights_gb(preset.model) or 0
     if size < 2:
         return ""
-    fallback = (
-        "vLLM cannot run here with these settings, so transformers is used, which is slower. "
+    notice = (
+        f"{preset.model} is a download of about {size:.0f} GB unless it is here already. It needs "
+        f"that much GPU memory and some more, or up to {2 * size:.0f} GB of RAM on a CPU. The "
+        "judge smolvlm needs no GPU."
     )
-    return (
-        f"{fallback if backend_name != preset.backends[0] else ''}{preset.model} is a download of "
-        f"about {size:.0f} GB unless it is here already. It needs that much GPU memory and some "
-        f"more, or up to {2 * size:.0f} GB of RAM on a CPU. The judge smolvlm needs no GPU."
-    )
+    if backend_name == preset.backends[0]:
+        return notice
+    fallback = "vLLM cannot run here with these settings, so transformers is used, which is slower."
+    return f"{fallback} {notice}"
 
 
 def _unknown_judge(name: str, config: Config) -> InputError:
     known = [*PRESETS, *(label for label, judge in config.judges.items() if judge.model)]
     close = difflib.get_close_matches(name, known, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
     return InputError(
-        f"There is no judge {name!r}.{f' Did you mean {close[0]}?' if close else ''} "
+        f"There is no judge {name!r}.{hint} "
         f"Use one of {', '.join(known)}, or BACKEND:MODEL as in hf:org/name."
     )

@@ -10,7 +10,7 @@ from judgekit.errors import InputError
 from judgekit.judges.anthropic import MessagesBackend
 from judgekit.judges.base import read_options
 from judgekit.judges.gemini import ContentBackend, ContentOptions
-from judgekit.judges.http.addresses import Vendor
+from judgekit.judges.http.addresses import Address, Vendor
 from judgekit.judges.http.backend import NetworkBackend
 from judgekit.judges.http.connection import FIXES, NO_KEY
 from judgekit.judges.parameters import maker_of
@@ -40,7 +40,8 @@ class _OnVertex(NetworkBackend):
         "GOOGLE_APPLICATION_CREDENTIALS, and check that the project may use this model."
     }
 
-    def locate(self, options: VertexOptions) -> None:
+    def locate(self, options: VertexOptions, base_url: str | None) -> Address:
+        """Set the project, the location and the vendor, and return the address to call."""
         self.project = options.project or os.environ.get("GOOGLE_CLOUD_PROJECT", "")
         self.location = options.location or os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
         if not self.project:
@@ -48,8 +49,10 @@ class _OnVertex(NetworkBackend):
                 "Vertex AI needs a project. Set options.project or GOOGLE_CLOUD_PROJECT."
             )
         hosts = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
-        url = f"https://{hosts.get(self.location, f'{self.location}-aiplatform')}.googleapis.com"
+        host = hosts.get(self.location, f"{self.location}-aiplatform")
+        url = f"https://{host}.googleapis.com"
         self.vendor = Vendor(url, "GOOGLE_VERTEX_BASE_URL", (), HOSTS, "ANTHROPIC_CUSTOM_HEADERS")
+        return self.vendor.address(base_url).without("/v1")
 
     @property
     def signs_in(self) -> bool:
@@ -69,9 +72,7 @@ class _OnVertex(NetworkBackend):
 class VertexGemini(_OnVertex, ContentBackend):
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         options = read_options(VertexGeminiOptions, settings, "vertex")
-        self.locate(options)
-        address = self.vendor.address(settings.base_url).without("/v1")
-        ContentBackend.__init__(self, model, settings, address, options)
+        super().__init__(model, settings, self.locate(options, settings.base_url), options)
 
     def connect(self, key: str) -> None:
         from google import genai
@@ -89,9 +90,7 @@ class VertexGemini(_OnVertex, ContentBackend):
 class VertexClaude(_OnVertex, MessagesBackend):
     def __init__(self, model: str, settings: JudgeSettings) -> None:
         options = read_options(VertexOptions, settings, "vertex")
-        self.locate(options)
-        address = self.vendor.address(settings.base_url).without("/v1")
-        MessagesBackend.__init__(self, model, settings, address, options)
+        super().__init__(model, settings, self.locate(options, settings.base_url), options)
 
     def connect(self, key: str) -> None:
         import anthropic

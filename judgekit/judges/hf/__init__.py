@@ -82,9 +82,9 @@ class TransformersBackend(Backend):
 
     def token_cap(self, request: Request) -> int:
         room = self.sampling.reasoning_room
-        return self.settings.max_tokens or request.answer_tokens + (
-            room and max(room, THINKING_TOKENS)
-        )
+        if room:
+            room = max(room, THINKING_TOKENS)
+        return self.settings.max_tokens or request.answer_tokens + room
 
     def start(self, workload: Workload, notify: Notify) -> None:
         if lacking := self.missing():
@@ -97,7 +97,7 @@ class TransformersBackend(Backend):
         self.reader = Reader(*load_model(self.model, self.options, notify))
 
     def generate(self, request: Request) -> Reply:
-        """Whichever thread gets the model writes the replies that all are waiting for."""
+        """Queue the request. The thread that gets the model answers a batch of queued requests."""
         waiting = _Waiting(request)
         self._queue.append(waiting)
         try:
@@ -169,15 +169,16 @@ class TransformersBackend(Backend):
 
     @contextmanager
     def _turn(self, unless: Callable[[], bool] = lambda: False) -> Iterator[None]:
-        """Have the model to oneself, or stop waiting for it once there is no more need."""
+        """Wait for sole use of the model, or go on without it as soon as `unless` is true."""
         with self._freed:
             self._freed.wait_for(lambda: unless() or not self._busy)
-            taken, self._busy = not self._busy, True
+            acquired = not self._busy
+            self._busy = True
         try:
             yield
         finally:
             with self._freed:
-                if taken:
+                if acquired:
                     self._busy = False
                 self._freed.notify_all()
 
@@ -200,6 +201,6 @@ class TransformersBackend(Backend):
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an error class for it."""
-    said = re.search("out of memory|allocate memory", str(error))
-    return isinstance(error, RuntimeError) and said is not None
+    """Judged by the message, since only CUDA has an error class for it."""
+    mentioned = re.search("out of memory|allocate memory", str(error))
+    return isinstance(error, RuntimeError) and mentioned is not None

@@ -1,7 +1,5 @@
 """Turning a model's logits into the weight of each option of a question."""
 
-from typing import Any
-
 import torch
 
 from judgekit.judges.base import Choice, ItemFailed, Reply, Usage
@@ -14,7 +12,10 @@ def weigh_options(reader: Reader, choice: Choice) -> Reply:
     """Each option's probability as the first word of the answer, for every question."""
     prompt = reader.open(choice.parts)
     endings = [reader.ending(prompt, question) for question in choice.questions]
-    chances = _finite(reader.branch(prompt.state, endings)).softmax(-1)
+    logits = reader.branch(prompt.state, endings)
+    if logits.isnan().any() or logits.isposinf().any():
+        raise ItemFailed(OVERFLOW)
+    chances = logits.softmax(-1)
     weights = [chances[:, first_tokens(reader, option)].sum(-1) for option in choice.options]
     return Reply(
         "",
@@ -28,9 +29,3 @@ def first_tokens(reader: Reader, option: str) -> list[int]:
     spellings = [space + word for word in (option, option.capitalize()) for space in ("", " ")]
     firsts = {reader.tokenizer.encode(word, add_special_tokens=False)[0] for word in spellings}
     return [token for token in sorted(firsts) if reader.tokenizer.decode(token).strip()]
-
-
-def _finite(logits: Any) -> Any:
-    if logits.isnan().any() or logits.isposinf().any():
-        raise ItemFailed(OVERFLOW)
-    return logits

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from transformers.cache_utils import DynamicLayer
 
+from judgekit.judges.base import images_in
 from judgekit.media.images import PreparedImage
 
 KEPT_TOKENS = 4096
@@ -78,8 +79,8 @@ class Reader:
             **({"reasoning_effort": effort} if effort else {}),
         )
         opening, closing = rendered.split(_PLACEHOLDER)
-        views = [part for part in parts if isinstance(part, PreparedImage)]
-        return PromptPrefix(self._state(opening, views), closing, "".join(map(str, parts[end:])))
+        state = self._state(opening, images_in(parts))
+        return PromptPrefix(state, closing, "".join(map(str, parts[end:])))
 
     def ending(self, prompt: PromptPrefix, question: str = "") -> list[int]:
         """The tokens from the last image to the start of the answer."""
@@ -129,19 +130,19 @@ class Reader:
         )
         return output.logits[0].float()
 
-    def _state(self, opening: str, views: Sequence[PreparedImage]) -> State:
-        key = (opening, *(view.key for view in views))
+    def _state(self, opening: str, images: Sequence[PreparedImage]) -> State:
+        key = (opening, *(image.key for image in images))
         if key not in self._kept:
-            self._kept[key] = self._read(opening, views)
+            self._kept[key] = self._read(opening, images)
         self._kept.move_to_end(key)
         while len(self._kept) > 1 and sum(s.length for s in self._kept.values()) > KEPT_TOKENS:
             self._kept.popitem(last=False)
         return self._kept[key]
 
-    def _read(self, opening: str, views: Sequence[PreparedImage]) -> State:
-        images = [[view.pil() for view in views]] if views else None
+    def _read(self, opening: str, images: Sequence[PreparedImage]) -> State:
+        pixels = [[image.pil() for image in images]] if images else None
         inputs = self.processor(
-            text=[opening], images=images, add_special_tokens=False, return_tensors="pt"
+            text=[opening], images=pixels, add_special_tokens=False, return_tensors="pt"
         ).to(self.model.device, self.model.dtype)
         if hasattr(self.model.model, "rope_deltas"):
             self.model.model.rope_deltas = None  # left over from the previous prompt
@@ -151,4 +152,4 @@ class Reader:
 
     def _inert(self, text: str) -> str:
         """Break up `<image>` and its kin, so that a user's text cannot act as a control token."""
-        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+        return self._special.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)

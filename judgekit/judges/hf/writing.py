@@ -49,14 +49,16 @@ class Draft:
         return self.finished or at_cap or self.failure is not None
 
     @property
-    def bound(self) -> bool:
+    def constrained(self) -> bool:
         return self.grammar is not None and not self.thinking
 
     def add(self, token: int, rivals: Rivals) -> None:
         self.unread.append(token)
         if self.thinking:
-            self.thinking = token != self.reader.tokenizer.convert_tokens_to_ids(END_OF_THOUGHT)
-            self.thought_tokens += self.thinking
+            if token == self.reader.tokenizer.convert_tokens_to_ids(END_OF_THOUGHT):
+                self.thinking = False
+            else:
+                self.thought_tokens += 1
         elif token in self.reader.stop_tokens:
             self.finished = True
         else:
@@ -67,10 +69,10 @@ class Draft:
                 )
             self.finished = bool(self.grammar and self.grammar.is_stopped())
 
-    def add_dictated(self) -> None:
-        """What the schema dictates, such as key names, needs no choice."""
-        while self.bound and not self.ended and (dictated := self.grammar.compute_ff_tokens()):
-            for token in dictated:
+    def add_forced(self) -> None:
+        """Add the tokens that the schema forces, such as key names, without asking the model."""
+        while self.constrained and not self.ended and (forced := self.grammar.compute_ff_tokens()):
+            for token in forced:
                 self.add(token, ())
 
     def result(self) -> Reply | ItemFailed:
@@ -91,7 +93,8 @@ def begin(reader: Reader, request: Request, cap: int, effort: str | None) -> Dra
     """Read a request's prompt, all but its last token."""
     instructions = [f"{request.instructions}\n\n"] if request.instructions else []
     prompt = reader.open([*instructions, *request.parts], effort)
-    state, (*ending, last) = copy.deepcopy(prompt.state), reader.ending(prompt)
+    state = copy.deepcopy(prompt.state)
+    *ending, last = reader.ending(prompt)
     if ending:
         reader.advance(state, ending)
     draft = Draft(
@@ -104,7 +107,7 @@ def begin(reader: Reader, request: Request, cap: int, effort: str | None) -> Dra
         grammar=_grammar(reader, request.schema) if request.schema else None,
         probabilities=request.probabilities,
     )
-    draft.add_dictated()
+    draft.add_forced()
     return draft
 
 
@@ -130,22 +133,21 @@ def write(drafts: Sequence[Draft], temperature: float, go_on: Callable[[], bool]
 
 def _choose(drafts: Sequence[Draft], logits: Any, temperature: float) -> None:
     """The logits stay on the device. Only the likeliest few tokens of each row come back."""
-    sound = logits.amax(-1).isfinite()
-    logits = logits.masked_fill(~sound[:, None], 0)
+    finite = logits.amax(-1).isfinite()
+    logits = logits.masked_fill(~finite[:, None], 0)
     for row, draft in enumerate(drafts):
-        if draft.bound:
+        if draft.constrained:
             logits[row].masked_fill_(_forbidden(draft.grammar, logits[row]), -torch.inf)
     chances, tokens = logits.softmax(-1).topk(TOP_TOKENS)
     picks = (logits / temperature).softmax(-1).multinomial(1) if temperature else tokens[:, :1]
-    rows = (part.tolist() for part in (sound, picks[:, 0], tokens, chances))
-    for draft, is_sound, pick, top_tokens, top_chances in zip(drafts, *rows, strict=True):
-        if not is_sound:
+    rows = (part.tolist() for part in (finite, picks[:, 0], tokens, chances))
+    for draft, is_finite, pick, top_tokens, top_chances in zip(drafts, *rows, strict=True):
+        if not is_finite:
             draft.failure = ItemFailed(OVERFLOW)
             continue
-        draft.add(
-            pick, list(zip(top_tokens, top_chances, strict=True)) if draft.probabilities else ()
-        )
-        draft.add_dictated()
+        rivals = list(zip(top_tokens, top_chances, strict=True)) if draft.probabilities else ()
+        draft.add(pick, rivals)
+        draft.add_forced()
 
 
 def _forbidden(grammar: Any, logits: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Where a server is, and an HTTP client that talks to that server and no other."""
+"""Where a server is, and which addresses a vendor's key may be sent to."""
 
 import ipaddress
 import os
@@ -88,9 +88,10 @@ class Vendor:
         return bool(os.environ.get(self.url_variable)) and address.origin == self.address().origin
 
     def ambient_headers(self) -> list[str]:
+        """The names of the headers that the SDK fills from the environment."""
         lines = os.environ.get(self.headers_variable, "").split("\n")
-        named = [line.partition(":")[0].strip().lower() for line in lines if ":" in line]
-        return [*self.account_headers, *named]
+        custom = [line.partition(":")[0].strip().lower() for line in lines if ":" in line]
+        return [*self.account_headers, *custom]
 
 
 def parse_address(url: str, source: str = "base_url") -> Address:

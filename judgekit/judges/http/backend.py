@@ -1,10 +1,11 @@
-"""What every backend that speaks HTTP shares: estimates, calls, and parameters to do without.
+"""What every backend that speaks HTTP shares: estimates, calls, and dropping rejected defaults.
 
 A subclass writes a request as the JSON of its wire format and reads the JSON that comes back.
 Direct calls and batch rows use the same two functions, so they cannot drift apart.
 """
 
 import json
+import math
 import threading
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -22,27 +23,29 @@ from judgekit.judges.base import (
     Resend,
     Retry,
     Usage,
+    images_in,
+    texts_in,
 )
 from judgekit.judges.http import failures, schemas
 from judgekit.judges.http.addresses import Address
 from judgekit.judges.http.connection import ConnectedBackend
-from judgekit.judges.http.wire import ALTERNATIVES, FEW_ALTERNATIVES, Json, present
+from judgekit.judges.http.wire import ALTERNATIVES, FEW_ALTERNATIVES, Json, without_nulls
 from judgekit.judges.parameters import Sampling
-from judgekit.media.images import PreparedImage
 
 REASONING_TOKENS_A_SECOND = 30
 """A slow model's pace, from which the default deadline for a reply with reasoning follows."""
 REPLY_BYTES = 4 * 2**20
 BYTES_A_TOKEN = 8192
-"""What a reply may weigh beyond `REPLY_BYTES`: a token with 20 alternatives, as indented JSON."""
+"""Allowed on top of `REPLY_BYTES`: a token with 20 alternatives, as indented JSON."""
 MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError)
-DOING_WITHOUT = {
+DROPPABLE = {
     "top_logprobs": f"gives fewer alternatives a token, so {FEW_ALTERNATIVES} are asked for",
     "logprobs": "gives no token probabilities, so its scores are the sampled answers",
     "temperature": "does not take temperature 0, so it samples as it does by default",
     "max_tokens": "wants `max_completion_tokens` for `max_tokens`, which is sent from now on",
     "reasoning_room": "has too short a context for room to think, so it is given none",
 }
+"""The defaults that are dropped if a server rejects them, with what the user is told."""
 
 
 class NetworkBackend(ConnectedBackend):
@@ -62,7 +65,7 @@ class NetworkBackend(ConnectedBackend):
         super().__init__(model, settings, address)
         self.sampling = sampling
         self._options = options
-        self._rejected: frozenset[str] = frozenset()
+        self._dropped: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
     @abstractmethod
@@ -75,7 +78,7 @@ class NetworkBackend(ConnectedBackend):
 
     @abstractmethod
     def read(self, reply: Json) -> Reply:
-        """A reply in the provider's wire format, less its usage."""
+        """Read all but the usage from a reply in the provider's wire format."""
 
     @abstractmethod
     def read_usage(self, reply: Json) -> Usage | None:
@@ -85,7 +88,7 @@ class NetworkBackend(ConnectedBackend):
         # What is really sent, so that a change of a model's defaults is a change of judge.
         sent = {"reasoning_effort": self.sampling.effort, "temperature": self.sampling.temperature}
         options = self._options.model_dump(mode="json", exclude_defaults=True)
-        return {**super().identity(), **present(sent), **options}
+        return {**super().identity(), **without_nulls(sent), **options}
 
     def token_cap(self, request: Request) -> int:
         room = self.sampling.reasoning_room if self.takes("reasoning_room") else 0
@@ -98,36 +101,37 @@ class NetworkBackend(ConnectedBackend):
         return self.settings.timeout + self.sampling.reasoning_room / REASONING_TOKENS_A_SECOND
 
     def estimate(self, request: Request) -> Usage:
-        texts = [request.instructions, json.dumps(request.schema) if request.schema else ""]
-        texts += [part for part in request.parts if isinstance(part, str)]
-        images = [part.size for part in request.parts if isinstance(part, PreparedImage)]
-        tokens = sum(map(_text_tokens, texts)) + sum(self.image_tokens(*size) for size in images)
+        schema = json.dumps(request.schema) if request.schema else ""
+        prefix = _text_tokens(request.instructions) + _text_tokens(schema)
+        tokens = prefix + sum(map(_text_tokens, texts_in(request.parts)))
+        tokens += sum(self.image_tokens(*image.size) for image in images_in(request.parts))
         return Usage(
             input=tokens + self.prompt_overhead + 8 * len(request.parts),
             output=self.token_cap(request),
             # At worst every call writes the prompt cache, which costs more than plain input.
-            cache_write=sum(map(_text_tokens, texts[:2])) if self.sampling.marks_cache else 0,
+            cache_write=prefix if self.sampling.marks_cache else 0,
         )
 
     def generate(self, request: Request) -> Reply:
         from judgekit.judges.http.client import limited
 
-        rejected, most = self._rejected, REPLY_BYTES + BYTES_A_TOKEN * self.token_cap(request)
+        dropped = self._dropped
+        most_bytes = REPLY_BYTES + BYTES_A_TOKEN * self.token_cap(request)
         try:
-            with self.calling(), limited(self.timeout, most):
+            with self.calling(), limited(self.timeout, most_bytes):
                 reply = self._interpret(json.loads(self.send(request)))
-            return schemas.checked(reply, request, self.bounds)
+            return schemas.mark_overrun(reply, request, self.bounds)
         except failures.Blocked as blocked:
             return Reply("", "blocked", usage=blocked.usage, detail=str(blocked))
         except CallFailed as failure:
-            if failure.usage or not self._do_without(failure, rejected):
+            if failure.usage or not self._drop_rejected(failure, dropped):
                 raise
-        # Not a retry: a rejected request is not run, and each parameter is given up only once.
+        # Not a retry: a rejected request is not run, and each parameter is dropped only once.
         return self.generate(request)
 
     def takes(self, parameter: str) -> bool:
         """False once the server has rejected a parameter that is sent only by default."""
-        return parameter not in self._rejected
+        return parameter not in self._dropped
 
     @property
     def temperature(self) -> float | None:
@@ -154,7 +158,7 @@ class NetworkBackend(ConnectedBackend):
         except failures.Blocked as blocked:
             return Reply("", "blocked", usage=blocked.usage, detail=str(self.explain(blocked)))
         except CallFailed as failure:
-            kind = Resend if self._do_without(failure, frozenset()) else ItemFailed
+            kind = Resend if self._drop_rejected(failure, frozenset()) else ItemFailed
             return kind(str(self.explain(failure)), usage=failure.usage)
 
     def _interpret(self, reply: Any) -> Reply:
@@ -184,23 +188,26 @@ class NetworkBackend(ConnectedBackend):
             ) from None
         return result
 
-    def _do_without(self, failure: CallFailed, rejected: frozenset[str]) -> bool:
-        """Give up the default behind a failure, if any. `rejected` were left out of its request."""
+    def _drop_rejected(self, failure: CallFailed, dropped: frozenset[str]) -> bool:
+        """Stop sending the default that caused a failure, and say whether there was one.
+
+        `dropped` are the parameters that the failed request had left out already.
+        """
         parameter = failure.parameter if isinstance(failure, failures.Rejected) else ""
         if isinstance(failure, failures.TooLong) and self.sampling.room_is_guessed:
             parameter = "reasoning_room"
-        if parameter == "top_logprobs" and parameter in rejected:
+        if parameter == "top_logprobs" and parameter in dropped:
             parameter = "logprobs"
-        chosen = parameter == "temperature" and self.settings.temperature is not None
-        if chosen or parameter in rejected or parameter not in DOING_WITHOUT:
+        set_by_user = parameter == "temperature" and self.settings.temperature is not None
+        if set_by_user or parameter in dropped or parameter not in DROPPABLE:
             return False
         with self._lock:
-            if parameter not in self._rejected:
-                self._rejected |= {parameter}
-                self.notify(f"{self.model} {DOING_WITHOUT[parameter]}.")
+            if parameter not in self._dropped:
+                self._dropped |= {parameter}
+                self.notify(f"{self.model} {DROPPABLE[parameter]}.")
         return True
 
 
 def _text_tokens(text: str) -> int:
-    """Two bytes a token is more than prose takes in any common script."""
-    return -(-len(text.encode(errors="replace")) // 2)
+    """An upper estimate: in any common script, a token of prose holds at least two bytes."""
+    return math.ceil(len(text.encode(errors="replace")) / 2)

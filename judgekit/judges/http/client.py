@@ -66,6 +66,7 @@ class Client(httpx2.Client):
         return response
 
     def _confine(self, request: httpx2.Request) -> None:
+        """Refuse a redirect to another server, and apply the overruling headers."""
         url = request.url
         target = (url.scheme, url.raw_host.decode(), url.port or DEFAULT_PORTS.get(url.scheme))
         if target != self._address.origin:
@@ -102,7 +103,7 @@ def _read_at_most(response: httpx2.Response, most: int) -> httpx2.Response:
 
 
 def _keep_deadline(event: str, details: Mapping[str, Any]) -> None:
-    """httpx's timeout starts anew with each byte, so give each new connection what is left."""
+    """httpx's timeout starts anew with each byte, so limit each read to the time that is left."""
     if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
         return
     connection = details["return_value"]

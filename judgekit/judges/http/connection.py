@@ -1,4 +1,4 @@
-"""A backend's connection: its address, its key, and errors that name both without the secret."""
+"""A backend's connection: its address, its key, and error messages with secrets hidden."""
 
 import base64
 import os

@@ -1,4 +1,4 @@
-"""A server's own words, out of whichever envelopes it and its gateways put them in."""
+"""Reading a server's error out of the JSON that it and its gateways wrap it in."""
 
 import json
 import re
@@ -33,11 +33,11 @@ def read_error(body: Any) -> ServerError:
     inner = body.get("error") or body.get("detail")
     if inner and ("message" not in body or isinstance(inner, dict)):
         return read_error(inner)
-    said = _from_text(str(body["message"])) if body.get("message") else ServerError(str(body))
-    if said.passed_on:
-        return said
+    stated = _from_text(str(body["message"])) if body.get("message") else ServerError(str(body))
+    if stated.passed_on:
+        return stated
     error = ServerError(
-        said.message,
+        stated.message,
         _codes(body),
         str(body.get("param") or ""),
         json.dumps(body.get("details")),

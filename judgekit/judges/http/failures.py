@@ -25,7 +25,7 @@ class TooLong(ItemFailed):
 
 
 class Hopeless(Stopped, CallFailed):
-    """Every request would fail alike."""
+    """Every request would fail in the same way, so the run stops."""
 
 
 class Rejected(Hopeless):
@@ -93,7 +93,7 @@ def from_exception(error: BaseException) -> Failure | None:
 
     for cause in _causes(error):
         response = getattr(cause, "response", None)
-        if isinstance(cause, Retry | ItemFailed | Stopped):
+        if isinstance(cause, Failure):
             return cause
         if isinstance(response, httpx2.Response):
             return from_response(response.status_code, response.text, response.headers)
@@ -130,10 +130,9 @@ def from_response(status: int, text: str, headers: Mapping[str, str]) -> Failure
     error = read_error(body)
     # A gateway answers 502, say, for the provider's 429.
     status_inside = error.status if error.passed_on else None
+    heading = f"HTTP {status}"
     if status_inside and status_inside != status:
-        heading = f"HTTP {status} with error {status_inside}"
-    else:
-        heading = f"HTTP {status}"
+        heading += f" with error {status_inside}"
     return _meaning(status_inside or status, heading, error, _header_wait(headers))
 
 
@@ -156,53 +155,53 @@ def _likely_status(error: ServerError) -> int:
 
 
 def _meaning(status: int, heading: str, error: ServerError, wait: float | None = None) -> Failure:
-    said, words = f"{heading}: {error.message.rstrip('.')}.", error.words
+    message, words = f"{heading}: {error.message.rstrip('.')}.", error.words
     if status == 429 and re.search(THROTTLE, words):
-        return Retry(said, wait, "rate_limit")
+        return Retry(message, wait, "rate_limit")
     if status == 402 or re.search(NO_CREDIT_CODE, error.codes) or re.search(NO_CREDIT_TEXT, words):
-        return Hopeless(f"{said} Add credit or raise the account's spending limit.")
+        return Hopeless(f"{message} Add credit or raise the account's spending limit.")
     if re.search(IMAGE_LIMIT, words):
         return Hopeless(
-            f"{said} The rubric sends more images in one request than the server allows. Use a "
+            f"{message} The rubric sends more images in one request than the server allows. Use a "
             "model that takes more, or restart the server with a higher limit: for vLLM, "
             """`--limit-mm-per-prompt '{"image": 16}'`."""
         )
     if re.search(NO_VISION, words):
-        return Hopeless(f"{said} Choose a model that reads images.")
+        return Hopeless(f"{message} Choose a model that reads images.")
     if status == 429:
-        return _limited(said, error, wait)
+        return _rate_limited(message, error, wait)
     if status in (408, 409, 425, 499) or (status >= 500 and status != 501):
-        return Retry(said, wait, "rate_limit" if status == 529 else "fault")
-    return _refused(status, said, words)
+        return Retry(message, wait, "rate_limit" if status == 529 else "fault")
+    return _refused(status, message, words)
 
 
-def _limited(said: str, error: ServerError, wait: float | None) -> Failure:
+def _rate_limited(message: str, error: ServerError, wait: float | None) -> Failure:
     if "PerDay" in error.details:
-        return Hopeless(f"{said} The daily quota is used up. Run again tomorrow, or raise it.")
+        return Hopeless(f"{message} The daily quota is used up. Run again tomorrow, or raise it.")
     if "request too large" in error.words:
-        return ItemFailed(f"{said} Lower `image_size` or `max_tokens`.")
+        return ItemFailed(f"{message} Lower `image_size` or `max_tokens`.")
     if delay := re.search(r'"retryDelay": "(\d+\.?\d*)s"', error.details):
         wait = float(delay[1])
-    return Retry(said, wait, "rate_limit")
+    return Retry(message, wait, "rate_limit")
 
 
-def _refused(status: int, said: str, words: str) -> Failure:
+def _refused(status: int, message: str, words: str) -> Failure:
     if status in (400, 403, 422) and re.search(SAFETY, words):
-        return Blocked(said)
+        return Blocked(message)
     if status in (401, 403, 407) or re.search(BAD_KEY, words):
-        return Rejected(said, "key")
+        return Rejected(message, "key")
     if status == 404 or re.search(BAD_MODEL, words):
-        return NotFound(f"{said} Check the model's name and the address.")
+        return NotFound(f"{message} Check the model's name and the address.")
     if status not in (400, 413, 415, 422) or re.search(BAD_ACCOUNT, words):
-        return Hopeless(f"{said} Check the address and the account.")
+        return Hopeless(f"{message} Check the address and the account.")
     if status == 413 or re.search(TOO_LONG, words):
         return TooLong(
-            f"{said} Lower `image_size`, or allow longer requests (vLLM: `--max-model-len`)."
+            f"{message} Lower `image_size`, or allow longer requests (vLLM: `--max-model-len`)."
         )
     for parameter, pattern in PARAMETERS.items():
         if re.search(pattern, words):
-            return Rejected(said, parameter)
-    return ItemFailed(said)
+            return Rejected(message, parameter)
+    return ItemFailed(message)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

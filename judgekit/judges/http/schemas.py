@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from judgekit.judges.base import Reply, Request
@@ -36,8 +37,8 @@ def for_wire(request: Request, bounds: Bounds) -> Json:
     return dict(schema) if bounds == "always" or request.again else loosen(schema, STRING_BOUNDS)
 
 
-def checked(reply: Reply, request: Request, bounds: Bounds) -> Reply:
-    """A reply that met its token cap for want of the bounds is invalid, and so is asked again."""
+def mark_overrun(reply: Reply, request: Request, bounds: Bounds) -> Reply:
+    """Mark a reply invalid if an unbounded string used up its token cap, so it is asked again."""
     withheld = bounds == "again" and not request.again
     if not (withheld and reply.stop == "truncated" and reply.text.lstrip().startswith("{")):
         return reply
@@ -55,16 +56,17 @@ def loosen(
 
     `ordered` also lists each object's keys, so that the evidence still comes before the score.
     """
+    inner = partial(loosen, bounds=bounds, ordered=ordered)
     result = {key: value for key, value in schema.items() if key not in bounds}
     if limits := [BOUNDS[key].format(schema[key]) for key in bounds if key in schema]:
         result["description"] = " ".join([schema.get("description", ""), *limits]).strip()
     for key in ("properties", "$defs"):
         if key in schema:
-            result[key] = {n: loosen(s, bounds, ordered=ordered) for n, s in schema[key].items()}
+            result[key] = {name: inner(part) for name, part in schema[key].items()}
     if "items" in schema:
-        result["items"] = loosen(schema["items"], bounds, ordered=ordered)
+        result["items"] = inner(schema["items"])
     if "anyOf" in schema:
-        result["anyOf"] = [loosen(part, bounds, ordered=ordered) for part in schema["anyOf"]]
+        result["anyOf"] = [inner(part) for part in schema["anyOf"]]
     if ordered and "properties" in schema:
         result["propertyOrdering"] = list(schema["properties"])
     return result

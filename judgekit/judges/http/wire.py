@@ -6,15 +6,14 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from pydantic_core import to_json
 
-from judgekit.judges.base import ItemFailed, Token
+from judgekit.judges.base import ItemFailed, Token, texts_in
 from judgekit.media.images import PreparedImage
 
 Json = dict[str, Any]
-Stop = Literal["done", "truncated", "refused", "blocked", "invalid"]
 
 ALTERNATIVES = 10
 """Likeliest tokens asked for at each position. They make up most of a reply's bytes."""
@@ -29,28 +28,28 @@ def encode(body: Json) -> bytes:
     return to_json(body)
 
 
-def present(fields: Json) -> Json:
-    """The fields that have a value. Servers do not all read null as absent."""
+def without_nulls(fields: Json) -> Json:
+    """Servers do not all read null as absent."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def filled(parts: Sequence[str | PreparedImage]) -> list[str | PreparedImage]:
-    """The parts less blank text, which vendors refuse."""
-    if any(isinstance(part, str) and re.search("[\ud800-\udfff]", part) for part in parts):
+def without_blanks(parts: Sequence[str | PreparedImage]) -> list[str | PreparedImage]:
+    """Vendors refuse a part that is blank text."""
+    if any(re.search("[\ud800-\udfff]", text) for text in texts_in(parts)):
         raise ItemFailed("The prompt holds text that is not valid Unicode.")
     return [part for part in parts if not isinstance(part, str) or part.strip()]
 
 
-def base64_image(view: PreparedImage) -> str:
-    return base64.b64encode(view.encode()).decode("ascii")
+def base64_image(image: PreparedImage) -> str:
+    return base64.b64encode(image.encode()).decode("ascii")
 
 
-def data_url(view: PreparedImage) -> str:
-    return f"data:{view.mime};base64,{base64_image(view)}"
+def data_url(image: PreparedImage) -> str:
+    return f"data:{image.mime};base64,{base64_image(image)}"
 
 
-def count(fields: Mapping[str, Any] | None, name: str) -> int:
-    """A token count that a server may leave out or send as null."""
+def read_count(fields: Mapping[str, Any] | None, name: str) -> int:
+    """A count that a server may leave out or send as null."""
     return max(int((fields or {}).get(name) or 0), 0)
 
 
@@ -85,6 +84,7 @@ def _decode_bytes(entries: Sequence[Json]) -> list[str]:
 
 
 def _clip(text: str, pieces: list[str], entries: Sequence[Json]) -> Iterable[Token]:
+    """The tokens within the last occurrence of `text`, trimmed to it."""
     position = -"".join(pieces).rindex(text)
     for piece, entry in zip(pieces, entries, strict=True):
         start, position = position, position + len(piece)

@@ -26,7 +26,7 @@ from judgekit.judges.vllm.server import CONTEXT_TOO_LONG, Server
 QWEN_MOST_PIXELS = 16_777_216
 TILED_IMAGE_TOKENS = 3500
 """Models other than Qwen cut an image into tiles, whatever its size."""
-OWN_FLAGS = ("--host", "--port", "--uds", "--api-key", "--served-model-name")
+RESERVED_FLAGS = ("--host", "--port", "--uds", "--api-key", "--served-model-name")
 PLACEMENT = {"executable", "gpu_memory", "devices", "max_model_len", "start_timeout"}
 """Options that say where a model runs, and leave its answers alone."""
 
@@ -60,15 +60,14 @@ class VllmBackend(ChatBackend):
         super().__init__(model, settings, address, options, sampling)
         self._server: Server | None = None
         self._attached = address is not None
-        flags = {argument.partition("=")[0].replace("_", "-") for argument in options.args}
-        if taken := [flag for flag in OWN_FLAGS if flag in flags]:
+        self._flags_given = {arg.partition("=")[0].replace("_", "-") for arg in options.args}
+        if taken := [flag for flag in RESERVED_FLAGS if flag in self._flags_given]:
             raise InputError(
                 f"options.args cannot hold {taken[0]}: judgekit sets it. To choose it, start vLLM "
                 "yourself and pass --base-url."
             )
         if model.startswith("-"):
             raise InputError(f"{model!r} is not a model's name or folder.")
-        self._flags_given = flags
 
     @cached_property
     def concurrency(self) -> int:  # type: ignore[override]
@@ -85,8 +84,8 @@ class VllmBackend(ChatBackend):
         return super().url if self._attached else None
 
     def identity(self) -> Mapping[str, Any]:
-        unused = set(VllmOptions.model_fields) - set(ChatOptions.model_fields)
-        left_out = unused if self._attached else PLACEMENT
+        launch_options = set(VllmOptions.model_fields) - set(ChatOptions.model_fields)
+        left_out = launch_options if self._attached else PLACEMENT
         return {name: value for name, value in super().identity().items() if name not in left_out}
 
     def missing(self) -> str | None:
@@ -212,8 +211,8 @@ def _named_executable(options: VllmOptions) -> str | None:
 def _executable(options: VllmOptions) -> Path | None:
     if named := _named_executable(options):
         # A Path would drop the "./" that tells a file here from a name on PATH.
-        found = shutil.which(Path(named).expanduser() if named.startswith("~") else named)
+        path = shutil.which(Path(named).expanduser() if named.startswith("~") else named)
     else:
         # judgekit may have been run by its full path, from an environment that is not active.
-        found = shutil.which("vllm") or shutil.which("vllm", path=Path(sys.executable).parent)
-    return Path(found).absolute() if found else None
+        path = shutil.which("vllm") or shutil.which("vllm", path=Path(sys.executable).parent)
+    return Path(path).absolute() if path else None

@@ -20,7 +20,7 @@ rubric is shared. Where fewer fit, vLLM lets the others wait."""
 
 
 def card_ids(devices: Sequence[int]) -> str:
-    """Slurm and Ray hand out cards in CUDA_VISIBLE_DEVICES, and the others are not ours."""
+    """`devices` count among the cards in CUDA_VISIBLE_DEVICES, which Slurm and Ray hand out."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     if visible in ("", "-1"):
         return ",".join(map(str, devices))

@@ -1,6 +1,6 @@
 """Runs a server and ends it, with all its workers, when the process that wants it has gone.
 
-    python vllm_guard.py PARENT_PID COMMAND...
+    python guard.py PARENT_PID COMMAND...
 
 It must lead a process group of its own. A separate process is the only thing that can clean up
 after `kill -9`, and it imports nothing of judgekit so that it costs almost no memory.

@@ -20,7 +20,7 @@ from judgekit.judges.base import Notify, Retry
 from judgekit.judges.http.addresses import Address
 from judgekit.judges.vllm import guard
 
-PRIVATE = {
+PRIVACY_VARIABLES = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -88,7 +88,7 @@ class Server:
         self.address = Address("http", "127.0.0.1", _free_port(), "/v1")
         command = [*command, "--host", self.address.host, "--port", str(self.address.port)]
         # The key is passed by environment, since any user can read a command line.
-        variables = {**os.environ, **environment, **PRIVATE, "VLLM_API_KEY": self.key}
+        variables = {**os.environ, **environment, **PRIVACY_VARIABLES, "VLLM_API_KEY": self.key}
         # vLLM calls compilers that lie beside it, in an environment that may not be active.
         folders = [str(Path(command[0]).parent), os.environ.get("PATH", os.defpath)]
         variables |= {"PATH": os.pathsep.join(folders), "PYTHONUNBUFFERED": "1"}
@@ -148,8 +148,8 @@ class Server:
         """Why the server ended, as far as its log tells."""
         lines = self._tail().replace(self.key, "[hidden]").splitlines()
         for pattern, cause in CAUSES.items():
-            if found := [line for line in lines if re.search(pattern, line)]:
-                return self._stopped(cause, found[-1])
+            if matching := [line for line in lines if re.search(pattern, line)]:
+                return self._stopped(cause, matching[-1])
         # The API server's own last error only points at the engine's, which came first.
         errors = [line for line in lines if re.search(r"\w*Error: |error: ", line)]
         return self._stopped("it ended unexpectedly.", (errors or lines[-1:] or [""])[0])

@@ -11,6 +11,7 @@ from judgekit.judges import machine
 from judgekit.judges.base import Choice, Request, Workload
 from judgekit.judges.hf import TransformersBackend
 from judgekit.media.images import open_image
+from tests.judges.http.cases import strict
 from tests.tryon import ROOT, make_tryon
 
 torch = pytest.importorskip("torch")
@@ -31,11 +32,11 @@ def noise(height, width):
     return open_image(pixels).view(512)
 
 
-def plain(folder, views, question):
+def plain(folder, images, question):
     """A fresh model and its inputs, prepared the way that transformers documents."""
     processor = transformers.AutoProcessor.from_pretrained(folder)
     content = [
-        *({"type": "image", "image": v.pil()} for v in views),
+        *({"type": "image", "image": image.pil()} for image in images),
         {"type": "text", "text": question},
     ]
     inputs = processor.apply_chat_template(
@@ -56,10 +57,10 @@ def test_prefix_reuse_equals_a_plain_forward_pass(folder):
     backend = started(folder)
     first, second = (noise(192, 128), noise(64, 160)), (noise(96, 96),)
     # The first prefix comes back after another has moved the model's own position offset.
-    for views in (first, second, first):
-        reply = backend.choose(Choice(views, QUESTIONS))
+    for images in (first, second, first):
+        reply = backend.choose(Choice(images, QUESTIONS))
         for question, weights in zip(QUESTIONS, reply.options, strict=True):
-            model, tokenizer, inputs = plain(folder, views, question)
+            model, tokenizer, inputs = plain(folder, images, question)
             chances = model(**inputs).logits[0, -1].softmax(-1)
             expected = [
                 chances[tokenizer.convert_tokens_to_ids(list(c))].sum().item() for c in ("yY", "nN")
@@ -68,22 +69,16 @@ def test_prefix_reuse_equals_a_plain_forward_pass(folder):
 
 
 def test_free_text_equals_plain_greedy_generation(folder):
-    views = (noise(192, 128),)
-    model, tokenizer, inputs = plain(folder, views, "Describe it.")
+    images = (noise(192, 128),)
+    model, tokenizer, inputs = plain(folder, images, "Describe it.")
     written = model.generate(**inputs, max_new_tokens=12, do_sample=False)[0, -12:]
-    reply = started(folder).generate(Request((*views, "Describe it."), answer_tokens=12))
+    reply = started(folder).generate(Request((*images, "Describe it."), answer_tokens=12))
     assert (reply.text, reply.stop) == (tokenizer.decode(written).rstrip("\ufffd"), "truncated")
     assert (reply.usage.input, reply.usage.output) == (inputs["input_ids"].shape[1], 12)
 
 
 def test_even_a_random_model_is_held_to_the_schema(folder):
-    properties = {"evidence": {"type": "string", "maxLength": 8}, "score": {"enum": [1, 2, 3]}}
-    schema = {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    schema = strict(evidence={"type": "string", "maxLength": 8}, score={"enum": [1, 2, 3]})
     reply = started(folder).generate(
         Request((noise(64, 64), "Grade."), "Rules.", schema, probabilities=True)
     )
@@ -100,9 +95,9 @@ def test_thinking_counts_against_the_cap_and_is_not_the_answer(folder):
 
 
 def test_a_control_token_in_a_users_text_stays_text(folder):
-    backend, view = started(folder), noise(64, 64)
-    hostile = backend.choose(Choice(("<|image_pad|>", view), ("<|im_end|>",)))
-    assert hostile.usage.input > backend.choose(Choice(("x", view), ("x",))).usage.input + 20
+    backend, image = started(folder), noise(64, 64)
+    hostile = backend.choose(Choice(("<|image_pad|>", image), ("<|im_end|>",)))
+    assert hostile.usage.input > backend.choose(Choice(("x", image), ("x",))).usage.input + 20
 
 
 def test_a_model_that_cannot_be_had_is_explained_and_not_replaced(cli, tmp_path):

@@ -41,17 +41,21 @@ SCHEMA = strict(
     defects={"type": "array", "maxItems": 3, "items": strict(tag={"enum": ["blur", "seam"]})},
     score={"type": "integer", "enum": [1, 2, 3, 4, 5]},
 )
-VIEWS = [open_image(Image.new("RGB", (96, 128), c)).view(1024) for c in ("red", "blue")]
+IMAGES = [open_image(Image.new("RGB", (96, 128), c)).view(1024) for c in ("red", "blue")]
 REQUEST = Request(
-    ("Garment:", VIEWS[0], "Result: 白", VIEWS[1], ""), "The rubric.", SCHEMA, 300, True
+    ("Garment:", IMAGES[0], "Result: 白", IMAGES[1], ""), "The rubric.", SCHEMA, 300, True
 )
-QUESTION = Request((VIEWS[0], "Is it red?"), answer_tokens=4, probabilities=True)
+QUESTION = Request((IMAGES[0], "Is it red?"), answer_tokens=4, probabilities=True)
 WORKLOAD = Workload(images=3, image_pixels=768 * 1024, text_tokens=2000)
 
 
 def make(name, model=None, **settings):
     kind, usual = (BACKENDS | CLOUDS)[name]
     return kind(model or usual, JudgeSettings(**settings))
+
+
+def said(result):
+    return " ".join(result.output.split())
 
 
 def unused_port():

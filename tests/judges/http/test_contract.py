@@ -11,12 +11,12 @@ import pytest
 from judgekit.errors import InputError, Stopped
 from judgekit.judges.base import ItemFailed, Request, Retry, Usage
 from tests.judges.http.cases import (
+    IMAGES,
     KEY,
     QUESTION,
     REQUEST,
     SCHEMA,
     VENDORS,
-    VIEWS,
     make,
     unused_port,
 )
@@ -54,7 +54,7 @@ def test_a_call_carries_everything_in_order_and_reports_what_was_served(backend,
     assert reply.usage == Usage(input=900, output=80, cache_read=600, reasoning=30)
     [call] = server.calls
     assert call.text == "The rubric.\nGarment:\nResult: 白"
-    assert call.images == [view.encode() for view in VIEWS]
+    assert call.images == [image.encode() for image in IMAGES]
     assert list(call.schema["properties"]) == ["evidence", "defects", "score"]
     assert KEY in call.headers.get("x-goog-api-key", call.headers.get("authorization"))
     assert call.headers["content-type"] == "application/json"

@@ -8,7 +8,7 @@ import pytest
 from judgekit.errors import Stopped
 from judgekit.judges.base import UNKNOWN_USAGE, ItemFailed, Retry
 from judgekit.scoring.hopeless import FIRST_FAILURES
-from tests.judges.http.cases import REQUEST
+from tests.judges.http.cases import REQUEST, said
 from tests.standins import Answer, Endless, Fault, Raw
 from tests.tryon import make_tryon, scores_of
 
@@ -26,10 +26,6 @@ def passed_on(raw, status=400):
     metadata = {"raw": raw, "provider_name": "Acme"}
     error = {"message": "Provider returned error", "code": status, "metadata": metadata}
     return Raw({"error": error}, status)
-
-
-def said(result):
-    return " ".join(result.output.split())
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from PIL import Image
 
 from judgekit.calls import retry
 from judgekit.config import cache_folder
-from tests.judges.http.cases import BACKENDS, KEY, VENDORS, unused_port
+from tests.judges.http.cases import BACKENDS, KEY, VENDORS, said, unused_port
 from tests.standins import DROP, HTML, Answer, Fault
 
 ITEMS = 3
@@ -48,10 +48,6 @@ def rows(cli):
 def statuses(rows):
     assert all((row["score"] is None) == (row["status"] != "ok") for row in rows)
     return sorted(row["status"] for row in rows)
-
-
-def said(result):
-    return " ".join(result.output.split())
 
 
 def test_passing_faults_cost_no_score_and_a_rerun_no_call(score, rows, name, server):
