@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from judgekit.datasets.items import RESULT
 from judgekit.io.documents import KeyPath
-from judgekit.rubric.prompts import BOX, CRITIQUE, TEMPLATE_NAMES, reply_keys
+from judgekit.rubric.prompts import BOX, CRITIQUE, TEMPLATE_NAMES, example_keys
 from judgekit.rubric.spec import Call, CloseUp, Dimension, Example, Spec
 
 Problems = Iterator[tuple[KeyPath, str]]
@@ -14,7 +14,7 @@ _TAKEN = (*TEMPLATE_NAMES, "seen", "input", "system", RESULT)
 
 
 def problems_of(spec: Spec, templates: Iterable[str]) -> Problems:
-    """In an order in which each may assume that there was none before it."""
+    """Take only the first: each check assumes that those before it have passed."""
     yield from _outline(spec)
     for section in ("subscores", "dimensions"):
         for name, score in getattr(spec, section).items():
@@ -76,7 +76,7 @@ def _score(spec: Spec, name: str, score: Dimension) -> Problems:
         if other.removeprefix(f"{name}_").isdigit():
             yield ("each",), f"its grades would be confused with the score {other}. Rename one"
     if attribute := score.attribute:
-        single = [name for name, role in spec.images.items() if role.most == 1]
+        single = spec.single_roles
         yield from _unknown(("attribute", "image"), "a one-image role", [attribute.image], single)
         yield from _unknown(("attribute", "defect"), "a defect", [attribute.defect], spec.defects)
         yield from _unknown(("attribute", "region"), "a region", [attribute.region], spec.regions)
@@ -123,7 +123,7 @@ def _call(spec: Spec, call: Call, templates: Iterable[str]) -> Problems:
 
 
 def _close_up(spec: Spec, close_up: CloseUp) -> Problems:
-    single = [*(name for name, role in spec.images.items() if role.most == 1), RESULT]
+    single = [*spec.single_roles, RESULT]
     yield from _unknown(("images",), "a one-image role", close_up.images, single)
     yield from _unknown(("each",), "an image role", [close_up.each], spec.images)
 
@@ -178,10 +178,9 @@ def _example(spec: Spec, example: Example) -> Problems:
 
 
 def _example_grades(spec: Spec, example: Example) -> Problems:
-    counts = {role: len(example.images.get(role, ())) for role in spec.images}
     known = []
     for call in spec.calls:
-        keys = reply_keys(spec, call, counts)
+        keys = example_keys(spec, call, example)
         known += [key for key, name in keys.items() if name not in spec.attributes]
         lacking = [role for role in call.images if role not in example.images]
         if lacking and keys.keys() & example.grades.keys():

@@ -10,8 +10,8 @@ from typing import Any
 from judgekit.aliases import StrPath
 from judgekit.errors import InputError
 from judgekit.io import limits
-from judgekit.io.documents import KeyPath, key_lines, key_name, parse_toml, read_text
-from judgekit.io.files import read_bytes
+from judgekit.io.documents import KeyPath, key_lines, key_name, parse_toml
+from judgekit.io.files import read_bytes, read_text
 from judgekit.media.images import BadImage, open_image
 from judgekit.rubric.consistency import problems_of
 from judgekit.rubric.rubric import Rubric
@@ -44,17 +44,18 @@ def load_rubric(source: Rubric | StrPath) -> Rubric:
         return source
     folder = _folder_of(source)
     text = read_text(_inside(folder / SPEC_FILE, folder))
-    own = parse_toml(text, Spec, str(folder / SPEC_FILE))
-    documents: dict[Path, tuple[str, Spec | Part]] = {folder / SPEC_FILE: (text, own)}
+    written = parse_toml(text, Spec, str(folder / SPEC_FILE))
+    documents: dict[Path, tuple[str, Spec | Part]] = {folder / SPEC_FILE: (text, written)}
     paths = {SPEC_FILE: folder / SPEC_FILE} | _templates_in(folder)
-    for name in own.parts:
+    for name in written.parts:
         home = _part_folder(name, folder, documents)
         shared = _templates_in(home)
         if (path := home / PART_FILE).exists():
-            shared[PART_FILE], text = path, read_text(_inside(path, home))
+            shared[PART_FILE] = path
+            text = read_text(_inside(path, home))
             documents[path] = text, parse_toml(text, Part, str(path))
         paths |= {f"{PARTS}/{name}/{file}": path for file, path in shared.items()}
-    spec = _with_parts(own, documents)
+    spec = _with_parts(written, documents)
     for key, problem in problems_of(spec, [name for name in paths if name.endswith(".j2")]):
         raise _mistake(documents, key, problem)
     files = {name: read_text(path) for name, path in paths.items()}
@@ -78,12 +79,12 @@ def start_rubric(folder: StrPath, *, like: Rubric | StrPath | None = None) -> Ru
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Give a new or empty folder.")
-    model = load_rubric(like or _STARTER)
+    original = load_rubric(like or _STARTER)
     name = re.sub("[^a-z0-9]+", "_", folder.resolve().name.lower()).lstrip("_0123456789")[:48]
     text = re.sub(
-        r"(?m)^\s*name\s*=.*$", f'name = "{name or "mine"}"', model.files[SPEC_FILE], count=1
+        r"(?m)^\s*name\s*=.*$", f'name = "{name or "mine"}"', original.files[SPEC_FILE], count=1
     )
-    replace(model, files={**model.files, SPEC_FILE: text}).save(folder)
+    replace(original, files={**original.files, SPEC_FILE: text}).save(folder)
     return load_rubric(folder)
 
 
@@ -107,8 +108,8 @@ def _inside(path: Path, folder: Path) -> Path:
 
 def _templates_in(folder: Path) -> dict[str, Path]:
     # Copying a folder on macOS leaves a `._` file beside each.
-    found = sorted(folder.rglob("[!.]*.j2"))
-    return {path.relative_to(folder).as_posix(): _inside(path, folder) for path in found}
+    paths = sorted(folder.rglob("[!.]*.j2"))
+    return {path.relative_to(folder).as_posix(): _inside(path, folder) for path in paths}
 
 
 def _part_folder(name: str, folder: Path, documents: Documents) -> Path:
@@ -120,7 +121,7 @@ def _part_folder(name: str, folder: Path, documents: Documents) -> Path:
     raise _mistake(documents, (PARTS,), problem)
 
 
-def _with_parts(own: Spec, documents: Documents) -> Spec:
+def _with_parts(spec: Spec, documents: Documents) -> Spec:
     """Lists are joined. Of two tables under one name, the first counts: the rubric's own."""
     joined: dict[str, Any] = {}
     for key in Part.model_fields.keys() - {"format"}:
@@ -129,9 +130,10 @@ def _with_parts(own: Spec, documents: Documents) -> Spec:
             joined[key] = sum(values, ())
             continue
         joined[key] = {}
-        for name, entry in (item for table in values for item in table.items()):
-            joined[key].setdefault(name, entry)
-    return own.model_copy(update=joined | {"regions": tuple(dict.fromkeys(joined["regions"]))})
+        for table in values:
+            for name, entry in table.items():
+                joined[key].setdefault(name, entry)
+    return spec.model_copy(update=joined | {"regions": tuple(dict.fromkeys(joined["regions"]))})
 
 
 def _example_files(spec: Spec, folder: Path, documents: Documents) -> dict[str, bytes]:
@@ -152,18 +154,19 @@ def _mistake(documents: Documents, key: KeyPath, problem: str) -> InputError:
     """The error for a key of the whole rubric, at the file and line that it came from."""
     path, key = _home_of(documents, key)
     lines = dict(key_lines(documents[path][0]))
-    found = (
+    nearest = (
         line
         for length in range(len(key), 0, -1)
         for written, line in lines.items()
         if written[:length] == key[:length]
     )
-    where = f"{path}, line {line}" if (line := next(found, None)) else str(path)
+    where = f"{path}, line {line}" if (line := next(nearest, None)) else str(path)
     name = key_name(key)
     return InputError(f"{where}: `{name}`: {problem}." if name else f"{where}: {problem}.")
 
 
 def _home_of(documents: Documents, key: KeyPath) -> tuple[Path, KeyPath]:
+    """The file that holds a key of the whole rubric, and the key within that file."""
     if len(key) > 1:
         section, entry, *rest = key
         for path, (_, document) in documents.items():

@@ -12,7 +12,7 @@ from judgekit.media.images import PreparedImage
 from judgekit.rubric.boxes import PLAIN, BoxConvention
 from judgekit.rubric.replies import OptionsByKey
 from judgekit.rubric.rubric import Rubric
-from judgekit.rubric.spec import SEVERITIES, Call, Spec
+from judgekit.rubric.spec import SEVERITIES, Call, Example, Spec
 
 ImageT = TypeVar("ImageT")
 
@@ -45,6 +45,11 @@ def reply_keys(spec: Spec, call: Call, counts: Mapping[str, int]) -> dict[str, s
     return keys
 
 
+def example_keys(spec: Spec, call: Call, example: Example) -> dict[str, str]:
+    """The `reply_keys` of a call about an example's images."""
+    return reply_keys(spec, call, {role: len(example.images.get(role, ())) for role in spec.images})
+
+
 def rubric_values(spec: Spec, names: Iterable[str]) -> dict[str, Any]:
     """What every template can read, as plain data."""
     return {
@@ -75,33 +80,33 @@ def prompt_parts(
         marks = [f"{_MARK}{len(placed) + i}\x00" for i in range(len(images[role]))]
         placed += images[role]
         values[role] = marks if role in spec.images and spec.images[role].most > 1 else marks[0]
+    # Texts at the even positions, and the numbers of images at the odd ones.
     pieces = _MARKED.split(rubric.templates.file(call.prompt, values))
     if set(map(int, pieces[1::2])) != set(range(len(placed))):
         raise InputError(
             f"{rubric.places[call.prompt]} must show every image of its call "
             f"({', '.join(call.images)}). Loop over a role that may hold several."
         )
-    return tuple(placed[int(p)] if i % 2 else p for i, p in enumerate(pieces) if p)
+    return tuple(placed[int(piece)] if i % 2 else piece for i, piece in enumerate(pieces) if piece)
 
 
 def example_parts(rubric: Rubric, call: Call, image_size: int) -> tuple[str | PreparedImage, ...]:
     """The examples that have a grade for this call, each laid out as the real item will be."""
     parts: list[str | PreparedImage] = []
     for example in rubric.spec.examples:
-        counts = {role: len(example.images.get(role, ())) for role in rubric.spec.images}
-        keys = [key for key in reply_keys(rubric.spec, call, counts) if key in example.grades]
-        if not keys:
+        keys = example_keys(rubric.spec, call, example)
+        grades = {key: example.grades[key].model_dump() for key in keys if key in example.grades}
+        if not grades:
             continue
         images = {
             role: [rubric.example_pictures[name].view(image_size) for name in names]
             for role, names in example.images.items()
         }
-        grades = json.dumps({k: example.grades[k].model_dump() for k in keys}, ensure_ascii=False)
         parts += [
             "An example, graded already.\n",
             *prompt_parts(rubric, call, images, example.texts),
+            f"\nIts grades: {json.dumps(grades, ensure_ascii=False)}\n\n",
         ]
-        parts.append(f"\nIts grades: {grades}\n\n")
     return (*parts, "The examples end here. Now the real item.\n") if parts else ()
 
 

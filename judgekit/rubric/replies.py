@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from judgekit.io.limits import REPLY_CHARACTERS
+
+AnswerT = TypeVar("AnswerT")
 
 _THOUGHT = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|analysis|scratchpad)"
 _THINKING_MARKS = {
@@ -28,6 +30,9 @@ _REFUSAL = re.compile(
     r"(?: to| be able to)? (?:help|assist|comply|assess|evaluate|analy[sz]e|rate|judge|grade|score|"
     r"comment|provide|do (?:that|this)|fulfil|engage|review|process|identify|describe)",
     re.IGNORECASE,
+)
+_YES_OR_NO = re.compile(
+    r"[\s*\"'`]*(yes|no)\b(?!\s*(?:/|or\b|and\b|one\b|idea\b|-\w))", re.IGNORECASE
 )
 _OBJECT_STARTS = re.compile(r'\{\s*"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\]:,]|[^\s{}\[\]:,"]+', re.DOTALL)
@@ -111,15 +116,10 @@ def is_refusal(text: str) -> bool:
 def read_answer(text: str, dimensions: Sequence[str], levels: range) -> ParsedReply:
     """The one answer in a reply, whatever prose or code fence stands around it."""
     answers = [
-        _as_answer(found, _score_colons(text, start, end), dimensions, levels)
-        for found, start, end in json_objects(text)
-        if any(name in found for name in dimensions)
+        _as_answer(written, _score_colons(text, start, end), dimensions, levels)
+        for written, start, end in _objects_with(text, dimensions)
     ]
-    if not answers:
-        raise Unreadable("the reply holds no JSON object with the scores")
-    if len({tuple(grade.level for grade in answer.grades.values()) for answer in answers}) > 1:
-        raise Unreadable("the reply holds two different answers")
-    return answers[0]
+    return _only(answers, "scores", lambda answer: [one.level for one in answer.grades.values()])
 
 
 def read_picks(
@@ -127,26 +127,26 @@ def read_picks(
 ) -> dict[str, Picked]:
     """The one answer in a reply that picks from options."""
     answers = [
-        {name: _picked(found.get(name), name, fields, evidence) for name, fields in wanted.items()}
-        for found, _, _ in json_objects(text)
-        if any(name in found for name in wanted)
+        {name: _picked(written.get(name), name, wanted[name], evidence) for name in wanted}
+        for written, _, _ in _objects_with(text, list(wanted))
     ]
-    if not answers:
-        raise Unreadable("the reply holds no JSON object with the answers")
-    if any(answer[name].values != answers[0][name].values for answer in answers for name in wanted):
-        raise Unreadable("the reply holds two different answers")
-    return answers[0]
+    return _only(answers, "answers", lambda answer: [one.values for one in answer.values()])
 
 
 def read_boxes(text: str, keys: Sequence[str], box_key: str) -> dict[str, Any]:
     """What a reply gives as the box under each key, unchecked."""
-    answers = [reply for reply, _, _ in json_objects(text) if any(key in reply for key in keys)]
+    answers = [written for written, _, _ in _objects_with(text, keys)]
+    answer = _only(answers, "boxes", lambda answer: answer)
+    return {key: answer[key].get(box_key) for key in keys if isinstance(answer.get(key), dict)}
+
+
+def _only(answers: Sequence[AnswerT], what: str, gist: Callable[[AnswerT], object]) -> AnswerT:
+    """The first answer. A reply may repeat it, as long as the `gist` stays the same."""
     if not answers:
-        raise Unreadable("the reply holds no JSON object with the boxes")
-    if any(answer != answers[0] for answer in answers):
+        raise Unreadable(f"the reply holds no JSON object with the {what}")
+    if any(gist(answer) != gist(answers[0]) for answer in answers):
         raise Unreadable("the reply holds two different answers")
-    entries = {key: answers[0].get(key) for key in keys}
-    return {key: entry.get(box_key) for key, entry in entries.items() if isinstance(entry, dict)}
+    return answers[0]
 
 
 def _picked(entry: Any, name: str, fields: OptionsByKey, needs_evidence: bool) -> Picked:
@@ -155,7 +155,8 @@ def _picked(entry: Any, name: str, fields: OptionsByKey, needs_evidence: bool) -
     values = {}
     for key, options in fields.items():
         # Some providers let the case of an enum's strings drift.
-        known, given = {option.strip().lower(): option for option in options}, entry.get(key)
+        known = {option.strip().lower(): option for option in options}
+        given = entry.get(key)
         if not isinstance(given, str) or given.strip().lower() not in known:
             raise Unreadable(f"{name}.{key} is {json.dumps(given)[:40]}, not one of its options")
         values[key] = known[given.strip().lower()]
@@ -165,32 +166,33 @@ def _picked(entry: Any, name: str, fields: OptionsByKey, needs_evidence: bool) -
     return Picked(values, evidence)
 
 
-def json_objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
-    """Each outermost JSON object after any thinking block, with where it starts and ends."""
+def _objects_with(text: str, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], int, int]]:
+    """Each outermost JSON object past the thinking that has one of the keys, with its span."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_conflicts, strict=False)
     position, broken = answer_start(text), 0
     while opening := _OBJECT_STARTS.search(text, position):
         try:
-            found, position = decoder.raw_decode(text, opening.start())
+            written, position = decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
             position, broken = opening.end(), broken + 1
             if broken > _MOST_BROKEN_OBJECTS:
                 raise Unreadable("the reply is a loop of broken JSON") from None
         else:
-            yield found, opening.start(), position
+            if any(key in written for key in keys):
+                yield written, opening.start(), position
 
 
 def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
     for key, value in pairs:
-        if key in found and found[key] != value:
+        if key in merged and merged[key] != value:
             raise Unreadable(f"the reply gives two different values for {key[:40]!r}")
-        found[key] = value
-    return found
+        merged[key] = value
+    return merged
 
 
 def _score_colons(text: str, start: int, end: int) -> dict[str, int]:
-    """By position, since the evidence may hold the same digit, or even the word "score"."""
+    """Where the colon after each entry's "score" stands. A search could stop in the evidence."""
     colons: dict[str, int] = {}
     path: list[str] = []
     previous = ""
@@ -208,18 +210,18 @@ def _score_colons(text: str, start: int, end: int) -> dict[str, int]:
 
 
 def _as_answer(
-    found: Mapping[str, Any], colons: Mapping[str, int], dimensions: Sequence[str], levels: range
+    written: Mapping[str, Any], colons: Mapping[str, int], dimensions: Sequence[str], levels: range
 ) -> ParsedReply:
     grades = {}
     for name in dimensions:
-        entry = found.get(name)
+        entry = written.get(name)
         if not isinstance(entry, dict) or "score" not in entry:
             raise Unreadable(f"the reply has no score for {name}")
         evidence = entry.get("evidence")
         if not isinstance(evidence, str) or not evidence.strip():
             raise Unreadable(f"the reply has no evidence for {name}")
         grades[name] = Graded(_level(entry["score"], name, levels), evidence.strip(), colons[name])
-    return ParsedReply(grades, {key: value for key, value in found.items() if key not in grades})
+    return ParsedReply(grades, {key: value for key, value in written.items() if key not in grades})
 
 
 def _level(value: Any, name: str, levels: range) -> int:
@@ -235,12 +237,11 @@ def _level(value: Any, name: str, levels: range) -> int:
 
 def read_yes_no(text: str) -> tuple[bool, int]:
     """Whether the reply opens with yes or with no, and where that word stands."""
-    found = re.compile(
-        r"[\s*\"'`]*(yes|no)\b(?!\s*(?:/|or\b|and\b|one\b|idea\b|-\w))", re.IGNORECASE
-    ).match(text, answer_start(text))
-    if not found:
+    word = _YES_OR_NO.match(text, answer_start(text))
+    if not word:
         raise Unreadable("the reply does not start with yes or no")
-    other = "no" if found[1].lower() == "yes" else "yes"
-    if re.search(rf"\b{other}\s*(?:[.!,]|$)", text[found.end() :], re.IGNORECASE):
+    said_yes = word[1].lower() == "yes"
+    other = "no" if said_yes else "yes"
+    if re.search(rf"\b{other}\s*(?:[.!,]|$)", text[word.end() :], re.IGNORECASE):
         raise Unreadable("the reply says both yes and no")
-    return other == "no", found.start(1)
+    return said_yes, word.start(1)

@@ -1,13 +1,13 @@
 """A loaded rubric: what it says, the files that say it, and their fingerprint."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from judgekit.aliases import StrPath
 from judgekit.datasets.items import Needs, Role
-from judgekit.io.documents import write_atomic
+from judgekit.io.files import write_atomic
 from judgekit.media.images import CheckedImage, open_image
 from judgekit.rubric.fingerprint import fingerprint_of
 from judgekit.rubric.spec import Spec
@@ -32,7 +32,7 @@ class Rubric:
     def fingerprint(self) -> str:
         """Changes with what the rubric says, but not with the comments or layout of its TOML."""
         files = [item for item in self.files.items() if not item[0].endswith(".toml")]
-        files += [(name, picture.sha256) for name, picture in self.example_pictures.items()]
+        files += [(name, image.sha256) for name, image in self.example_pictures.items()]
         return fingerprint_of(self.spec, files)
 
     @property
@@ -53,7 +53,7 @@ class Rubric:
         roles = {name: Role(role.least, role.most) for name, role in self.spec.images.items()}
         return Needs(roles, self.spec.texts)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: StrPath) -> None:
         """Write a copy that needs nothing outside its folder, and has the same fingerprint."""
         for files in (self.files, self.example_files):
             for name, content in files.items():

@@ -3,7 +3,7 @@
 A new key needs a default, so that it changes no fingerprint.
 """
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, StringConstraints, model_validator
 
@@ -13,7 +13,7 @@ from judgekit.schema import DEFAULT_DIMENSION
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$", max_length=48)]
 Combine = Literal["mean", "geometric", "min"]
 Severity = Literal["minor", "moderate", "severe"]
-SEVERITIES = ("minor", "moderate", "severe")
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 class Scale(Settings):
@@ -197,11 +197,17 @@ class Spec(Settings):
     @property
     def is_holistic(self) -> bool:
         """Whether `overall` is computed from, or bounded by, every other dimension."""
-        sources, reached, todo = self.sources, set(), [DEFAULT_DIMENSION]
-        while todo:
-            reached.add(name := todo.pop())
-            todo += sources.get(name, ())
+        reached, unvisited = set(), [DEFAULT_DIMENSION]
+        while unvisited:
+            name = unvisited.pop()
+            reached.add(name)
+            unvisited += self.sources.get(name, ())
         return DEFAULT_DIMENSION in self.dimensions and reached >= self.dimensions.keys()
+
+    @property
+    def single_roles(self) -> list[str]:
+        """The image roles that hold exactly one image."""
+        return [name for name, role in self.images.items() if role.most == 1]
 
     @property
     def attributes(self) -> dict[str, Attribute]:

@@ -69,9 +69,10 @@ class Templates:
         documents = [name for name in self._files if name.endswith(".toml")]
         for name in documents:
             for written in (source, json.dumps(source, ensure_ascii=False)):
-                before, found, _ = self._files[name].partition(written)
-                if found:
-                    return f"{self._places[name]}, line {before.count(chr(10)) + 1}"
+                before, match, _ = self._files[name].partition(written)
+                if match:
+                    line = before.count("\n") + 1
+                    return f"{self._places[name]}, line {line}"
         return f"{self._places[documents[0]]}, in {source!r}"
 
     def _place(self, error: Exception, name: str) -> str:
