@@ -1,15 +1,15 @@
 """Attributes: the judge names one option for a reference image and one for the result."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Reply, Request
-from judgekit.protocols.base import UNSEEN, Ask, BlindItem, Dialogue, is_unanswered
+from judgekit.media.images import PreparedImage
+from judgekit.protocols.base import UNSEEN, Ask, BlindItem, Dialogue, answers_to
 from judgekit.protocols.computed import MARK
 from judgekit.rubric import Rubric
 from judgekit.rubric.prompts import GARMENT, picks_schema
-from judgekit.rubric.replies import OptionsByKey, Picked, read_picks
+from judgekit.rubric.replies import Picked, read_picks
 from judgekit.rubric.spec import Spec
 from judgekit.runs.records import Defect, Judgement, Score
 from judgekit.text import listing
@@ -23,26 +23,19 @@ def name_each(
 ) -> Dialogue[Judgement]:
     """For the checklist: one image and one question a call. `values` fill in each question."""
     attributes = rubric.spec.attributes
-    asks = {}
     # Image by image, so that a backend which keeps the last image reads each one once.
+    asks = {}
     for role in (*rubric.spec.images, RESULT):
         for name, attribute in attributes.items():
-            if role in (attribute.image, RESULT):
-                wanted = {name: {_FIELD: attribute.options}}
-                text = (
-                    f"{rubric.templates.inline(attribute.ask, values[name])} "
-                    f"Choose one of: {', '.join(attribute.options)}. "
-                    f'Reply as {{"{name}": {{"{_FIELD}": "..."}}}}.'
-                )
-                schema = picks_schema(wanted, evidence=False)
-                request = Request((*item.views(role), text), "", schema, _ANSWER_TOKENS)
-                if UNSEEN not in text:
-                    asks[name, role] = Ask(request, partial(_option, wanted), optional=True)
-    replies = yield list(asks.values())
+            if role not in (attribute.image, RESULT):
+                continue
+            question = rubric.templates.inline(attribute.ask, values[name])
+            if UNSEEN not in question:
+                asks[name, role] = _ask(name, question, attribute.options, item.prepared(role))
+    answers = yield from answers_to(asks)
     named: dict[str, dict[str, str]] = {name: {} for name in attributes}
-    for ((name, role), ask), reply in zip(asks.items(), replies, strict=True):
-        if not is_unanswered(reply):
-            named[name][role] = str(ask.verify(reply))
+    for (name, role), option in answers.items():
+        named[name][role] = option
     picks = {name: Picked(options, "") for name, options in named.items() if len(options) == 2}
     lacking = [name for name in attributes if name not in picks]
     update = {
@@ -52,9 +45,18 @@ def name_each(
     return compared_attributes(rubric.spec, picks).model_copy(update=update)
 
 
-def _option(wanted: Mapping[str, OptionsByKey], reply: Reply) -> str:
-    [picked] = read_picks(reply.text, wanted, evidence=False).values()
-    return picked.values[_FIELD]
+def _ask(name: str, question: str, options: Sequence[str], images: list[PreparedImage]) -> Ask:
+    wanted = {name: {_FIELD: options}}
+    text = (
+        f"{question} Choose one of: {', '.join(options)}. "
+        f'Reply as {{"{name}": {{"{_FIELD}": "..."}}}}.'
+    )
+
+    def read(reply: Reply) -> str:
+        return read_picks(reply.text, wanted, evidence=False)[name].values[_FIELD]
+
+    request = Request((*images, text), "", picks_schema(wanted, evidence=False), _ANSWER_TOKENS)
+    return Ask(request, read, optional=True)
 
 
 def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Judgement:
@@ -63,10 +65,10 @@ def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Judgement:
     for name, picked in picks.items():
         attribute, label = spec.attributes[name], name.replace("_", " ").capitalize()
         before, now = picked.values[attribute.image], picked.values[RESULT]
-        said = f"{label}: {before} in the {attribute.image}, {now} in the result."
+        sentence = f"{label}: {before} in the {attribute.image}, {now} in the result."
         scores[name] = Score(
             score=spec.scale.max if before == now else spec.scale.min,
-            rationale=f"{said} {picked.evidence}" if picked.evidence else f"{MARK} {said}",
+            rationale=f"{sentence} {picked.evidence}" if picked.evidence else f"{MARK} {sentence}",
             readout="computed",
             details={"attribute": {attribute.image: before, RESULT: now}},
         )
@@ -79,7 +81,7 @@ def compared_attributes(spec: Spec, picks: Mapping[str, Picked]) -> Judgement:
                 garment=1 if attribute.image == GARMENT else None,
                 region=attribute.region,
                 severity=attribute.severity,
-                note=said,
+                note=sentence,
             )
         )
     return Judgement(scores=scores, defects=tuple(defects), strengths=tuple(strengths))

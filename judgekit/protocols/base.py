@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from judgekit.judges.base import Choice, Reply, Request
 from judgekit.media.images import CheckedImage, PreparedImage
-from judgekit.rubric.boxes import PLAIN, BoxConvention
+from judgekit.rubric.boxes import PLAIN, BoxConvention, Fractions
+from judgekit.rubric.prompts import picks_schema, picks_tokens
+from judgekit.rubric.replies import OptionsByKey, Picked, read_picks
 
+KeyT = TypeVar("KeyT")
 OutcomeT = TypeVar("OutcomeT")
 
 UNSEEN = "\x00"
@@ -27,23 +30,21 @@ class BlindItem:
     boxes: BoxConvention = PLAIN
     close_ups: bool = False
 
-    def views(
-        self, role: str, crop: tuple[float, float, float, float] | None = None
-    ) -> list[PreparedImage]:
-        return [picture.view(self.image_size, crop) for picture in self.images[role]]
+    def prepared(self, role: str, crop: Fractions | None = None) -> list[PreparedImage]:
+        return [image.view(self.image_size, crop) for image in self.images[role]]
 
 
 @dataclass(frozen=True)
 class Ask:
     request: Request | Choice
-    verify: Callable[[Reply], object]
-    """Raises `Unreadable` for a reply that cannot be used."""
+    verify: Callable[[Reply], Any]
+    """Reads the answer from a reply, or raises `Unreadable`."""
     may_be_cut: bool = False
     """Whether the start of an answer is enough."""
     optional: bool = False
     """Whether the item goes on if the judge will not answer. The reply is then `no_answer`."""
     filler: str | None = None
-    """What a rehearsal takes for the reply, where any words would not do."""
+    """The reply that a rehearsal assumes, where it must have a certain form."""
 
 
 def no_answer(reason: str) -> Reply:
@@ -51,16 +52,31 @@ def no_answer(reason: str) -> Reply:
     return Reply("", stop="invalid", detail=reason)
 
 
-def is_unanswered(reply: Reply) -> bool:
-    return reply.stop == "invalid"
-
-
 Dialogue = Generator[Sequence[Ask], Sequence[Reply], OutcomeT]
 """Yields rounds of asks, is sent their verified replies, and returns the outcome."""
 
 
+def answers_to(asks: Mapping[KeyT, Ask]) -> Dialogue[dict[KeyT, Any]]:
+    """Ask in one round, and return what `verify` reads. Unanswered asks are left out."""
+    replies = yield list(asks.values())
+    return {
+        key: ask.verify(reply)
+        for (key, ask), reply in zip(asks.items(), replies, strict=True)
+        if reply.stop != "invalid"
+    }
+
+
+def ask_picks(
+    parts: Sequence[str | PreparedImage], instructions: str, wanted: Mapping[str, OptionsByKey]
+) -> Dialogue[dict[str, Picked]]:
+    """One request in which the judge gives evidence and picks from options, for each question."""
+    request = Request(tuple(parts), instructions, picks_schema(wanted), picks_tokens(len(wanted)))
+    [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
+    return read_picks(reply.text, wanted)
+
+
 def together(*dialogues: Dialogue[OutcomeT]) -> Dialogue[list[OutcomeT]]:
-    """Dialogues of one round each as a single round, so that a batch job holds them all."""
+    """Merge dialogues of one round each into one round, so that a batch job holds them all."""
     rounds = [next(dialogue) for dialogue in dialogues]
     replies = iter((yield [ask for asks in rounds for ask in asks]))
     outcomes = []

@@ -15,9 +15,9 @@ from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Choice, Reply, Request
 from judgekit.media.images import PreparedImage
 from judgekit.protocols.attributes import name_each
-from judgekit.protocols.base import UNSEEN, Ask, BlindItem, Dialogue, is_unanswered, together
-from judgekit.protocols.computed import completed
-from judgekit.protocols.findings import CheckAnswer, CheckOutcome, OpenCheck, judgement_of
+from judgekit.protocols.base import UNSEEN, Ask, BlindItem, Dialogue, answers_to, together
+from judgekit.protocols.computed import merge_judgements
+from judgekit.protocols.findings import AskedCheck, CheckAnswer, CheckOutcome, judgement_of
 from judgekit.protocols.readout import chance_of_yes, share_of_yes
 from judgekit.rubric import Rubric
 from judgekit.rubric.replies import Unreadable, answer_start, read_yes_no
@@ -31,14 +31,14 @@ _REFUSAL = re.compile(
 )
 
 Seen = Mapping[tuple[str, int], str]
-"""By observation, and which image of its role. One that the judge did not give is `UNSEEN`."""
+"""Descriptions, by observation and index of the image. A missing one is `UNSEEN`."""
 Answers = Mapping["_Question", CheckAnswer]
-"""Of the questions that the judge answered."""
+"""A question that the judge did not answer has no entry."""
 
 
 @dataclass(frozen=True)
 class _Question:
-    view: PreparedImage
+    image: PreparedImage
     dimension: str
     text: str
 
@@ -55,12 +55,12 @@ class _Planned:
 
 def checklist(rubric: Rubric, item: BlindItem) -> Dialogue[Judgement]:
     seen = yield from _observe(rubric, item)
-    known = {
+    values = {
         name: _values(rubric.spec, item, seen, attribute.image, 0)
         for name, attribute in rubric.spec.attributes.items()
     }
-    judgements = yield from together(_verify(rubric, item, seen), name_each(rubric, item, known))
-    return completed(rubric.spec, judgements)
+    judgements = yield from together(_verify(rubric, item, seen), name_each(rubric, item, values))
+    return merge_judgements(rubric.spec, judgements)
 
 
 def _verify(rubric: Rubric, item: BlindItem, seen: Seen) -> Dialogue[Judgement]:
@@ -78,10 +78,10 @@ def _verify(rubric: Rubric, item: BlindItem, seen: Seen) -> Dialogue[Judgement]:
         before = answers.get(plan.on_reference) if plan.on_reference else None
         text = plan.on_result.text.replace(UNSEEN, "[not described]")
         if answer is None or (plan.on_reference and before is None):
-            left_open.append(OpenCheck(plan.check, plan.index, text, plan.strength))
+            left_open.append(AskedCheck(plan.check, plan.index, text, plan.strength))
         else:
             outcomes.append(
-                CheckOutcome(plan.check, plan.index, text, answer, before, plan.strength)
+                CheckOutcome(plan.check, plan.index, text, plan.strength, answer, before)
             )
     described = {key: text for key, text in seen.items() if text != UNSEEN}
     return judgement_of(rubric.spec, outcomes, left_open, described)
@@ -89,25 +89,16 @@ def _verify(rubric: Rubric, item: BlindItem, seen: Seen) -> Dialogue[Judgement]:
 
 def _observe(rubric: Rubric, item: BlindItem) -> Dialogue[Seen]:
     # Image by image, so that a backend which keeps the last image reads each one once.
-    asks = {
-        (name, index): Ask(
-            Request(
-                (view, rubric.templates.inline(wanted.ask, item.texts)), answer_tokens=wanted.tokens
-            ),
-            _description,
-            may_be_cut=True,
-            optional=True,
-        )
-        for role in rubric.spec.images
-        for index, view in enumerate(item.views(role))
-        for name, wanted in rubric.spec.observations.items()
-        if wanted.image == role
-    }
-    replies = yield list(asks.values())
-    return {
-        key: UNSEEN if is_unanswered(reply) else _description(reply)
-        for key, reply in zip(asks, replies, strict=True)
-    }
+    asks = {}
+    for role in rubric.spec.images:
+        for index, image in enumerate(item.prepared(role)):
+            for name, wanted in rubric.spec.observations.items():
+                if wanted.image == role:
+                    question = rubric.templates.inline(wanted.ask, item.texts)
+                    request = Request((image, question), answer_tokens=wanted.tokens)
+                    asks[name, index] = Ask(request, _description, may_be_cut=True, optional=True)
+    descriptions = yield from answers_to(asks)
+    return dict.fromkeys(asks, UNSEEN) | descriptions
 
 
 def _description(reply: Reply) -> str:
@@ -126,7 +117,7 @@ def _values(
     known = {
         name: seen[name, index if wanted.image == role else 0]
         for name, wanted in spec.observations.items()
-        if wanted.image == role or spec.images[wanted.image].most == 1
+        if wanted.image == role or wanted.image in spec.single_roles
     }
     return {**item.texts, "seen": known}
 
@@ -134,36 +125,31 @@ def _values(
 def _plan(rubric: Rubric, item: BlindItem, seen: Seen) -> Iterator[_Planned]:
     spec = rubric.spec
     for check in spec.checks:
-        references = item.views(check.reference, check.crop) if check.reference else [None]
+        references = item.prepared(check.reference, check.crop) if check.reference else [None]
         for index, reference in enumerate(references):
             values = _values(spec, item, seen, check.reference, index)
             text = rubric.templates.inline(check.ask, values)
-            on_result = _Question(item.views(RESULT, check.crop)[0], check.dimension, text)
-            compared = reference if check.expect == "same" else None
-            on_reference = _Question(compared, check.dimension, text) if compared else None
+            on_result = _Question(item.prepared(RESULT, check.crop)[0], check.dimension, text)
+            on_reference = None
+            if reference and check.expect == "same":
+                on_reference = _Question(reference, check.dimension, text)
             strength = rubric.templates.inline(check.strength or "", values)
-            sayable = "" if UNSEEN in strength else strength
-            yield _Planned(check, index, sayable, on_result, on_reference)
+            if UNSEEN in strength:
+                strength = ""
+            yield _Planned(check, index, strength, on_result, on_reference)
 
 
 def _weigh(questions: Sequence[_Question]) -> Dialogue[Answers]:
     """One request per image and dimension, so that a new garment leaves the others cached."""
     groups: dict[tuple[PreparedImage, str], list[_Question]] = defaultdict(list)
     for question in questions:
-        groups[question.view, question.dimension].append(question)
-    replies = yield [
-        Ask(
-            Choice((view,), tuple(q.text + YES_OR_NO for q in group)),
-            partial(_weights, group),
-            optional=True,
-        )
-        for (view, _), group in groups.items()
-    ]
-    answers: dict[_Question, CheckAnswer] = {}
-    for group, reply in zip(groups.values(), replies, strict=True):
-        if not is_unanswered(reply):
-            answers |= _weights(group, reply)
-    return answers
+        groups[question.image, question.dimension].append(question)
+    asks = {}
+    for (image, dimension), group in groups.items():
+        choice = Choice((image,), tuple(question.text + YES_OR_NO for question in group))
+        asks[image, dimension] = Ask(choice, partial(_weights, group), optional=True)
+    weighed = yield from answers_to(asks)
+    return {question: answer for group in weighed.values() for question, answer in group.items()}
 
 
 def _weights(questions: Sequence[_Question], reply: Reply) -> Answers:
@@ -181,27 +167,17 @@ def _weights(questions: Sequence[_Question], reply: Reply) -> Answers:
 
 
 def _ask_each(questions: Sequence[_Question]) -> Dialogue[Answers]:
-    replies = yield [
-        Ask(
-            Request((q.view, q.text + YES_OR_NO), answer_tokens=ANSWER_TOKENS, probabilities=True),
-            _spoken,
-            may_be_cut=True,
-            optional=True,
-        )
-        for q in questions
-    ]
-    return {
-        question: _spoken(reply)
-        for question, reply in zip(questions, replies, strict=True)
-        if not is_unanswered(reply)
-    }
+    asks = {}
+    for question in questions:
+        parts = (question.image, question.text + YES_OR_NO)
+        request = Request(parts, answer_tokens=ANSWER_TOKENS, probabilities=True)
+        asks[question] = Ask(request, _written_answer, may_be_cut=True, optional=True)
+    return (yield from answers_to(asks))
 
 
-def _spoken(reply: Reply) -> CheckAnswer:
-    said_yes, word = read_yes_no(reply.text)
-    chance = chance_of_yes(reply, word)
-    return (
-        CheckAnswer(float(said_yes), "sampled")
-        if chance is None
-        else CheckAnswer(chance, "probabilities")
-    )
+def _written_answer(reply: Reply) -> CheckAnswer:
+    said_yes, position = read_yes_no(reply.text)
+    chance = chance_of_yes(reply, position)
+    if chance is None:
+        return CheckAnswer(float(said_yes), "sampled")
+    return CheckAnswer(chance, "probabilities")

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
 from judgekit.judges.base import Reply, Request
 from judgekit.media.images import PreparedImage
-from judgekit.protocols.base import Ask, BlindItem, Dialogue, is_unanswered
+from judgekit.protocols.base import Ask, BlindItem, Dialogue, answers_to
 from judgekit.rubric.boxes import Fractions
 from judgekit.rubric.prompts import boxes_schema
 from judgekit.rubric.replies import read_boxes
@@ -27,12 +26,9 @@ class Cutout:
     what: str
     image: PreparedImage
 
-    def __str__(self) -> str:
-        return f"{self.what}, in the {self.role}"
-
 
 def require_close_ups(spec: Spec, protocol: str, judge: str) -> None:
-    """A setting that silently did nothing would pass for one that was tried."""
+    """Refuse `--close-ups` where it would silently have no effect."""
     if not spec.close_ups:
         raise InputError(
             f"Rubric {spec.name} names no close-ups. Use vton_v2, or leave out --close-ups."
@@ -52,16 +48,14 @@ def most_close_ups(spec: Spec) -> int:
 
 
 def cut_out(spec: Spec, item: BlindItem) -> Dialogue[list[Cutout]]:
-    """One request an image, so that the systems of an input share that for the person."""
-    wanted = {role: dict(_parts_of(spec, item, role)) for role in (*spec.images, RESULT)}
+    """One request for each image, so that the person's is cached across an input's systems."""
+    wanted = {role: dict(_targets(spec, item, role)) for role in (*spec.images, RESULT)}
     asks = {role: _ask(spec, item, role, parts) for role, parts in wanted.items() if parts}
-    replies = yield list(asks.values())
+    answers = yield from answers_to(asks)
     cutouts = []
-    for role, reply in zip(asks, replies, strict=True):
-        if is_unanswered(reply):
-            continue
-        [image], [shown] = item.images[role], item.views(role)
-        for key, written in read_boxes(reply.text, list(wanted[role]), item.boxes.key).items():
+    for role, boxes in answers.items():
+        [image], [shown] = item.images[role], item.prepared(role)
+        for key, written in boxes.items():
             if box := item.boxes.read(written, shown.size):
                 close_up = image.close_up(item.image_size, _with_margin(box))
                 cutouts.append(Cutout(role, wanted[role][key], close_up))
@@ -70,16 +64,16 @@ def cut_out(spec: Spec, item: BlindItem) -> Dialogue[list[Cutout]]:
 
 def close_up_parts(cutouts: list[Cutout]) -> Iterator[str | PreparedImage]:
     """What follows the item in a prompt."""
-    if cutouts:
-        yield "\nClose-ups cut from the pictures above. Ignore one that misses its subject."
+    if not cutouts:
+        return
+    yield "\nClose-ups cut from the pictures above. Ignore one that misses its subject."
     for cutout in cutouts:
-        yield f"\nClose-up of {cutout}:"
+        yield f"\nClose-up of {cutout.what}, in the {cutout.role}:"
         yield cutout.image
-    if cutouts:
-        yield "\nGrade the whole result. Any box refers to it, and not to a close-up."
+    yield "\nGrade the whole result. Any box refers to it, and not to a close-up."
 
 
-def _parts_of(spec: Spec, item: BlindItem, role: str) -> Iterator[tuple[str, str]]:
+def _targets(spec: Spec, item: BlindItem, role: str) -> Iterator[tuple[str, str]]:
     """The key and the description of each thing to find in the image of this role."""
     for name, close_up in spec.close_ups.items():
         if role not in close_up.images:
@@ -93,10 +87,11 @@ def _parts_of(spec: Spec, item: BlindItem, role: str) -> Iterator[tuple[str, str
 
 def _ask(spec: Spec, item: BlindItem, role: str, wanted: Mapping[str, str]) -> Ask:
     parts: list[str | PreparedImage] = []
-    for each in dict.fromkeys(c.each for c in spec.close_ups.values() if role in c.images):
-        for number, view in enumerate(item.views(each) if each else (), 1):
-            parts += [f"For reference, {each} {number}:", view, "\n"]
-    [shown], convention = item.views(role), item.boxes
+    references = [close_up.each for close_up in spec.close_ups.values() if role in close_up.images]
+    for each in dict.fromkeys(filter(None, references)):
+        for number, image in enumerate(item.prepared(each), 1):
+            parts += [f"For reference, {each} {number}:", image, "\n"]
+    [shown], convention = item.prepared(role), item.boxes
     listed = "".join(f'\n- "{key}": {what}' for key, what in wanted.items())
     question = (
         f"\nFind these in the picture to search:{listed}\n"
@@ -110,12 +105,11 @@ def _ask(spec: Spec, item: BlindItem, role: str, wanted: Mapping[str, str]) -> A
     )
     # No close-up is larger than its whole image, so a dry run that assumes this errs upwards.
     largest = {key: {convention.key: convention.write(_WHOLE, shown.size)} for key in wanted}
-    verify = partial(_verify, list(wanted), convention.key)
-    return Ask(request, verify, optional=True, filler=json.dumps(largest))
 
+    def read(reply: Reply) -> Mapping[str, object]:
+        return read_boxes(reply.text, list(wanted), convention.key)
 
-def _verify(keys: list[str], box_key: str, reply: Reply) -> None:
-    read_boxes(reply.text, keys, box_key)
+    return Ask(request, read, optional=True, filler=json.dumps(largest))
 
 
 def _with_margin(box: Fractions) -> Fractions:

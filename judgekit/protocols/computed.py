@@ -18,9 +18,9 @@ _COMBINED: Mapping[Combine, tuple[str, Callable[[Sequence[float]], float]]] = {
 }
 
 
-def completed(spec: Spec, judgements: Sequence[Judgement]) -> Judgement:
-    """One judgement from those on an item's calls, with the derived scores and no sub-scores."""
-    scores, unscored = worked_out(
+def merge_judgements(spec: Spec, judgements: Sequence[Judgement]) -> Judgement:
+    """Join the judgements of an item's calls, add the derived scores and drop the sub-scores."""
+    scores, unscored = _final_scores(
         spec,
         {name: score for part in judgements for name, score in part.scores.items()},
         {name: why for part in judgements for name, why in part.unscored.items()},
@@ -39,7 +39,7 @@ def completed(spec: Spec, judgements: Sequence[Judgement]) -> Judgement:
     )
 
 
-def worked_out(
+def _final_scores(
     spec: Spec, given: Mapping[str, Score], missing: Mapping[str, str]
 ) -> tuple[dict[str, Score], dict[str, str]]:
     """Each dimension's score after `of` and `at_most`, and the reason for each that has none.
@@ -71,7 +71,7 @@ def across_images(dimension: Dimension, grades: Sequence[Score]) -> Score:
     if len(grades) == 1:
         return grades[0]
     named = {f"{dimension.each} {number}": grade for number, grade in enumerate(grades, 1)}
-    return _combined(dimension.across, named, inner=named)
+    return _combined(dimension.across, named, hidden=named)
 
 
 def _derived(spec: Spec, dimension: Dimension, scores: Mapping[str, Score]) -> Score:
@@ -79,15 +79,15 @@ def _derived(spec: Spec, dimension: Dimension, scores: Mapping[str, Score]) -> S
     hidden = {name: score for name, score in sources.items() if name in spec.subscores}
     if len(sources) == len(hidden) == 1:
         return scores[dimension.of[0]]
-    return _combined(dimension.combine, sources, inner=hidden)
+    return _combined(dimension.combine, sources, hidden)
 
 
 def _bounded(spec: Spec, given: Score | None, bounds: Mapping[str, Score]) -> Score:
     hidden = {name: score for name, score in bounds.items() if name in spec.subscores}
     if given is None:
-        return _combined("min", bounds, inner=hidden)
+        return _combined("min", bounds, hidden)
     name, lowest = min(bounds.items(), key=lambda item: item[1].score)
-    details = given.details | {"at_most": _kept(bounds, hidden), "before_bound": given.score}
+    details = {"at_most": _source_details(bounds, hidden), "before_bound": given.score}
     rationale = given.rationale
     # Probabilities often put one score a little above another, which is not worth a sentence.
     if round(lowest.score, 1) < round(given.score, 1):
@@ -97,29 +97,30 @@ def _bounded(spec: Spec, given: Score | None, bounds: Mapping[str, Score]) -> Sc
         if name in hidden:
             rationale += f" {lowest.rationale.removeprefix(MARK).strip()}"
     score = min(given.score, lowest.score)
-    return given.model_copy(update={"score": score, "rationale": rationale, "details": details})
+    update = {"score": score, "rationale": rationale, "details": given.details | details}
+    return given.model_copy(update=update)
 
 
-def _combined(how: Combine, sources: Mapping[str, Score], inner: Mapping[str, Score]) -> Score:
-    """`inner` are the sources with no row of their own, so this score keeps what they say."""
+def _combined(how: Combine, sources: Mapping[str, Score], hidden: Mapping[str, Score]) -> Score:
+    """`hidden` are the sources with no row of their own, so their rationales are kept here."""
     word, combine = _COMBINED[how]
     listed = ", ".join(f"{name} ({score.score:.3g})" for name, score in sources.items())
     marked = any(score.rationale.startswith(MARK) for score in sources.values())
     reasons = [
         f"{name.replace('_', ' ').capitalize()}: {score.rationale.removeprefix(MARK).strip()}"
-        for name, score in sorted(inner.items(), key=lambda item: item[1].score)
+        for name, score in sorted(hidden.items(), key=lambda item: item[1].score)
     ]
     sentences = [f"The {word} of {listed}.", *reasons]
     return Score(
         score=round(combine([score.score for score in sources.values()]), 6),
         rationale=" ".join([MARK, *sentences] if marked else sentences),
         readout="computed",
-        details={"combine": how, "of": _kept(sources, inner)},
+        details={"combine": how, "of": _source_details(sources, hidden)},
     )
 
 
-def _kept(sources: Mapping[str, Score], inner: Mapping[str, Score]) -> dict[str, object]:
+def _source_details(sources: Mapping[str, Score], hidden: Mapping[str, Score]) -> dict[str, object]:
     return {
-        name: score.model_dump(exclude_defaults=True) if name in inner else {"score": score.score}
+        name: score.model_dump(exclude_defaults=True) if name in hidden else {"score": score.score}
         for name, score in sources.items()
     }

@@ -6,12 +6,12 @@ from judgekit.datasets.items import RESULT
 from judgekit.judges.base import Reply, Request
 from judgekit.media.images import PreparedImage
 from judgekit.protocols.attributes import compared_attributes
-from judgekit.protocols.base import Ask, BlindItem, Dialogue, together
+from judgekit.protocols.base import Ask, BlindItem, Dialogue, ask_picks, together
 from judgekit.protocols.close_ups import Cutout, close_up_parts, cut_out
-from judgekit.protocols.computed import across_images, completed
+from judgekit.protocols.computed import across_images, merge_judgements
 from judgekit.protocols.readout import level_distribution
 from judgekit.rubric import Rubric, prompts
-from judgekit.rubric.replies import Graded, ParsedReply, read_answer, read_picks
+from judgekit.rubric.replies import Graded, ParsedReply, read_answer
 from judgekit.rubric.spec import SEVERITIES, Call, Spec
 from judgekit.runs.records import Defect, Judgement, Score
 
@@ -22,10 +22,10 @@ def direct(rubric: Rubric, item: BlindItem) -> Dialogue[Judgement]:
     calls = [
         _naming(rubric, call, item)
         if call.dimensions[0] in spec.attributes
-        else _grading(rubric, call, item, [c for c in cutouts if c.role in call.images])
+        else _grading(rubric, call, item, cutouts)
         for call in spec.calls
     ]
-    return completed(spec, (yield from together(*calls)))
+    return merge_judgements(spec, (yield from together(*calls)))
 
 
 def _grading(
@@ -35,8 +35,9 @@ def _grading(
     counts = {role: len(item.images[role]) for role in call.images}
     keys = prompts.reply_keys(spec, call, counts)
     examples = prompts.example_parts(rubric, call, item.image_size)
+    close_ups = close_up_parts([cutout for cutout in cutouts if cutout.role in call.images])
     request = Request(
-        (*examples, *_item(rubric, call, item), *close_up_parts(cutouts)),
+        (*examples, *_item_parts(rubric, call, item), *close_ups),
         prompts.instructions(rubric, call, item.boxes),
         prompts.reply_schema(spec, call, counts, item.boxes),
         prompts.reply_tokens(spec, call, counts),
@@ -47,7 +48,8 @@ def _grading(
         return read_answer(reply.text, list(keys), spec.scale.levels)
 
     [reply] = yield [Ask(request, read)]
-    answer, scores = read(reply), {}
+    answer = read(reply)
+    scores = {}
     for name in call.dimensions:
         grades = [_score(answer.grades[key], reply, spec) for key in keys if keys[key] == name]
         scores[name] = across_images(spec.asked[name], grades)
@@ -62,18 +64,13 @@ def _grading(
 def _naming(rubric: Rubric, call: Call, item: BlindItem) -> Dialogue[Judgement]:
     attributes = {name: rubric.spec.attributes[name] for name in call.dimensions}
     wanted = {name: dict.fromkeys((a.image, RESULT), a.options) for name, a in attributes.items()}
-    request = Request(
-        _item(rubric, call, item),
-        prompts.instructions(rubric, call),
-        prompts.picks_schema(wanted),
-        prompts.picks_tokens(len(wanted)),
-    )
-    [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
-    return compared_attributes(rubric.spec, read_picks(reply.text, wanted))
+    parts = _item_parts(rubric, call, item)
+    picks = yield from ask_picks(parts, prompts.instructions(rubric, call), wanted)
+    return compared_attributes(rubric.spec, picks)
 
 
-def _item(rubric: Rubric, call: Call, item: BlindItem) -> tuple[str | PreparedImage, ...]:
-    images = {role: item.views(role) for role in call.images}
+def _item_parts(rubric: Rubric, call: Call, item: BlindItem) -> tuple[str | PreparedImage, ...]:
+    images = {role: item.prepared(role) for role in call.images}
     return prompts.prompt_parts(rubric, call, images, item.texts)
 
 
@@ -117,7 +114,7 @@ def _defect(entry: Any, spec: Spec, call: Call, item: BlindItem) -> Defect | Non
     if garment not in range(len(item.images.get(prompts.GARMENT, ())) + 1):
         return None
     note = str(entry.get("note") or "").strip()
-    [result] = item.views(RESULT)
+    [result] = item.prepared(RESULT)
     box = item.boxes.read(entry.get(item.boxes.key), result.size) if call.boxes else None
     return Defect(
         tag=tag, garment=garment or None, region=region, severity=severity, note=note, box=box

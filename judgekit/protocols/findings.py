@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from judgekit.protocols.computed import MARK, across_images
 from judgekit.rubric.prompts import GARMENT
-from judgekit.rubric.spec import Check, Spec
+from judgekit.rubric.spec import Check, Combine, Spec
 from judgekit.runs.records import Defect, Judgement, Readout, Score
 from judgekit.text import count, listing
 
@@ -29,19 +29,25 @@ class CheckAnswer:
     readout: Readout
 
     def __str__(self) -> str:
-        word = "no" if self.yes < FAILS_BELOW else "yes" if self.yes > 1 - FAILS_BELOW else "unsure"
+        word = "yes" if self.yes > 0.5 else "no"
+        if FAILS_BELOW <= self.yes <= 1 - FAILS_BELOW:
+            word = "unsure"
         return word if self.readout == "sampled" else f"{word} ({self.yes:.0%} yes)"
 
 
 @dataclass(frozen=True)
-class CheckOutcome:
+class AskedCheck:
     check: Check
     index: int
     """Which image of the check's reference role."""
     question: str
+    strength: str
+
+
+@dataclass(frozen=True)
+class CheckOutcome(AskedCheck):
     answer: CheckAnswer
     reference_answer: CheckAnswer | None
-    strength: str
 
     @property
     def passed(self) -> float:
@@ -60,27 +66,17 @@ class CheckOutcome:
         return f"{self.question} {str(self.answer).capitalize()}."
 
 
-@dataclass(frozen=True)
-class OpenCheck:
-    """A check that has no answer."""
-
-    check: Check
-    index: int
-    question: str
-    strength: str
-
-
-CheckT = TypeVar("CheckT", CheckOutcome, OpenCheck)
+CheckT = TypeVar("CheckT", bound=AskedCheck)
 
 
 def judgement_of(
     spec: Spec,
-    findings: Sequence[CheckOutcome],
-    left_open: Sequence[OpenCheck],
+    outcomes: Sequence[CheckOutcome],
+    left_open: Sequence[AskedCheck],
     seen: Mapping[tuple[str, int], str],
 ) -> Judgement:
     """A score needs answers to at least half of its checks, for each image that it grades."""
-    answered, unanswered = _by_grade(spec, findings), _by_grade(spec, left_open)
+    answered, unanswered = _by_grade(spec, outcomes), _by_grade(spec, left_open)
     unscored = {}
     for (name, image), lacking in unanswered.items():
         total = len(lacking) + len(answered[name, image])
@@ -95,8 +91,8 @@ def judgement_of(
         reason=_no_answer_to(left_open),
         scores={name: across_images(spec.asked[name], each) for name, each in grades.items()},
         unscored=unscored,
-        defects=tuple(_defects(findings)),
-        strengths=tuple(text for text in _strengths(findings) if text not in doubted),
+        defects=tuple(_defects(outcomes)),
+        strengths=tuple(text for text in _strengths(outcomes) if text not in doubted),
     )
 
 
@@ -109,7 +105,7 @@ def _by_grade(spec: Spec, checks: Sequence[CheckT]) -> defaultdict[tuple[str, in
     return groups
 
 
-def _no_answer_to(left_open: Sequence[OpenCheck]) -> str:
+def _no_answer_to(left_open: Sequence[AskedCheck]) -> str:
     questions = dict.fromkeys(f'"{check.question}"' for check in left_open)
     return f"The judge gave no answer to {listing(questions, 3)}." if questions else ""
 
@@ -117,14 +113,14 @@ def _no_answer_to(left_open: Sequence[OpenCheck]) -> str:
 def _score(
     spec: Spec,
     name: str,
-    findings: Sequence[CheckOutcome],
-    left_open: Sequence[OpenCheck],
+    outcomes: Sequence[CheckOutcome],
+    left_open: Sequence[AskedCheck],
     seen: Mapping[tuple[str, int], str],
 ) -> Score:
-    share = _combined(spec.asked[name].combine, findings)
-    answers = [a for f in findings for a in (f.answer, f.reference_answer) if a]
-    readouts = {answer.readout for answer in answers}
-    images = {(finding.check.reference, finding.index) for finding in findings}
+    share = _combined(spec.asked[name].combine, outcomes)
+    answers = [answer for each in outcomes for answer in (each.answer, each.reference_answer)]
+    readouts = {answer.readout for answer in answers if answer}
+    images = {(outcome.check.reference, outcome.index) for outcome in outcomes}
     observed = [
         {"name": what, "image": index + 1, "text": text}
         for (what, index), text in seen.items()
@@ -132,66 +128,71 @@ def _score(
     ]
     details: dict[str, object] = {
         "observations": observed,
-        "checks": [_detail(spec, finding) for finding in findings],
+        "checks": [_detail(spec, outcome) for outcome in outcomes],
     }
     if left_open:
         details["unanswered"] = [check.question for check in left_open]
     return Score(
         score=round(spec.scale.min + (spec.scale.max - spec.scale.min) * share, 6),
-        rationale=" ".join([MARK, *_sentences(findings), _no_answer_to(left_open)]).strip(),
+        rationale=" ".join([MARK, *_sentences(outcomes), _no_answer_to(left_open)]).strip(),
         readout=readouts.pop() if len(readouts) == 1 else "mixed",
         details=details,
     )
 
 
-def _combined(how: str, findings: Sequence[CheckOutcome]) -> float:
-    total = sum(finding.check.weight for finding in findings)
+def _combined(how: Combine, outcomes: Sequence[CheckOutcome]) -> float:
     if how == "min":
-        return min(finding.passed for finding in findings)
+        return min(outcome.passed for outcome in outcomes)
+    total = sum(outcome.check.weight for outcome in outcomes)
     if how == "geometric":
-        logs = sum(f.check.weight * math.log(f.passed + _GEOMETRIC_FLOOR) for f in findings)
+        logs = sum(one.check.weight * math.log(one.passed + _GEOMETRIC_FLOOR) for one in outcomes)
         return min(1.0, max(0.0, math.exp(logs / total) - _GEOMETRIC_FLOOR))
-    return sum(finding.check.weight * finding.passed for finding in findings) / total
+    return sum(outcome.check.weight * outcome.passed for outcome in outcomes) / total
 
 
-def _detail(spec: Spec, finding: CheckOutcome) -> dict[str, object]:
+def _detail(spec: Spec, outcome: CheckOutcome) -> dict[str, object]:
     detail: dict[str, object] = {
-        "check": spec.checks.index(finding.check) + 1,
-        "question": finding.question,
-        "yes": round(finding.answer.yes, 6),
-        "passed": round(finding.passed, 6),
+        "check": spec.checks.index(outcome.check) + 1,
+        "question": outcome.question,
+        "yes": round(outcome.answer.yes, 6),
+        "passed": round(outcome.passed, 6),
     }
-    if finding.check.reference:
-        detail["image"] = finding.index + 1
-    if finding.reference_answer:
-        detail["reference_yes"] = round(finding.reference_answer.yes, 6)
+    if outcome.check.reference:
+        detail["image"] = outcome.index + 1
+    if outcome.reference_answer:
+        detail["reference_yes"] = round(outcome.reference_answer.yes, 6)
     return detail
 
 
-def _sentences(findings: Sequence[CheckOutcome]) -> Iterator[str]:
-    compared = sorted((f for f in findings if f.reference_answer), key=lambda f: f.passed)
+def _sentences(outcomes: Sequence[CheckOutcome]) -> Iterator[str]:
+    compared = _worst_first([outcome for outcome in outcomes if outcome.reference_answer])
     if compared:
-        alike = sum(finding.passed >= PASSES_FROM for finding in compared)
-        roles = " and ".join(dict.fromkeys(str(finding.check.reference) for finding in compared))
+        alike = sum(outcome.passed >= PASSES_FROM for outcome in compared)
+        roles = " and ".join(dict.fromkeys(str(outcome.check.reference) for outcome in compared))
         yield (
             f"{alike} of {len(compared)} questions get nearly the same answer "
             f"for the {roles} and the result."
         )
-        yield from (str(finding) for finding in compared[:3] if finding.passed < PASSES_FROM)
-    yield from map(str, sorted((f for f in findings if not f.reference_answer), key=_by_image))
+        yield from (str(outcome) for outcome in compared[:3] if outcome.passed < PASSES_FROM)
+    others = [outcome for outcome in outcomes if not outcome.reference_answer]
+    yield from map(str, sorted(others, key=_by_image))
 
 
-def _by_image(finding: CheckOutcome) -> float:
-    return finding.index if finding.check.reference else math.inf
+def _worst_first(outcomes: Sequence[CheckOutcome]) -> list[CheckOutcome]:
+    return sorted(outcomes, key=lambda outcome: outcome.passed)
 
 
-def _defects(findings: Sequence[CheckOutcome]) -> Iterator[Defect]:
+def _by_image(outcome: CheckOutcome) -> float:
+    return outcome.index if outcome.check.reference else math.inf
+
+
+def _defects(outcomes: Sequence[CheckOutcome]) -> Iterator[Defect]:
     """Worst first, and one for each tag, garment and region."""
     reported = set()
-    for finding in sorted(findings, key=lambda finding: finding.passed):
-        check = finding.check
-        garment = finding.index + 1 if check.reference == GARMENT else None
-        severity = next((word for bound, word in _SEVERITY_BELOW if finding.passed < bound), None)
+    for outcome in _worst_first(outcomes):
+        check = outcome.check
+        garment = outcome.index + 1 if check.reference == GARMENT else None
+        severity = next((word for bound, word in _SEVERITY_BELOW if outcome.passed < bound), None)
         if severity and (check.defect, garment, check.region) not in reported:
             reported.add((check.defect, garment, check.region))
             yield Defect(
@@ -199,15 +200,15 @@ def _defects(findings: Sequence[CheckOutcome]) -> Iterator[Defect]:
                 garment=garment,
                 region=check.region,
                 severity=severity,
-                note=str(finding),
+                note=str(outcome),
             )
 
 
-def _strengths(findings: Sequence[CheckOutcome]) -> tuple[str, ...]:
+def _strengths(outcomes: Sequence[CheckOutcome]) -> tuple[str, ...]:
     """Checks that name the same strength must pass clearly together, with none failing."""
-    groups: dict[str, list[CheckOutcome]] = {}
-    for finding in findings:
-        groups.setdefault(finding.strength, []).append(finding)
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        groups[outcome.strength].append(outcome)
     return tuple(
         strength
         for strength, group in groups.items()

@@ -3,39 +3,31 @@
 from functools import lru_cache
 
 from judgekit.datasets.items import RESULT
-from judgekit.judges.base import Request
 from judgekit.media.images import PreparedImage
-from judgekit.protocols.base import Ask, BlindItem, Dialogue
+from judgekit.protocols.base import BlindItem, Dialogue, ask_picks
 from judgekit.rubric import Rubric, prompts
 from judgekit.rubric.library import bundled_part
-from judgekit.rubric.replies import Picked, read_picks
+from judgekit.rubric.replies import Picked
 
 BETTER = "better"
-OWN_TEMPLATE = "pairwise.j2"
+TEMPLATE = "pairwise.j2"
 _OPTIONS = {BETTER: ("first", "second", "tie")}
 
 
 @lru_cache(maxsize=64)
 def instructions(rubric: Rubric) -> str:
-    """From the rubric's own template if it has one. It needs none."""
-    templates = rubric.templates if OWN_TEMPLATE in rubric.files else bundled_part("pairwise_v1")
-    return templates.file(OWN_TEMPLATE, prompts.rubric_values(rubric.spec, rubric.spec.dimensions))
+    """From the rubric's `pairwise.j2` if it has one, else from the bundled one."""
+    templates = rubric.templates if TEMPLATE in rubric.files else bundled_part("pairwise_v1")
+    return templates.file(TEMPLATE, prompts.rubric_values(rubric.spec, rubric.spec.dimensions))
 
 
 def pairwise(rubric: Rubric, item: BlindItem) -> Dialogue[dict[str, Picked]]:
     """The item has two results, in the order in which they are shown."""
     parts: list[str | PreparedImage] = []
     for name, role in rubric.spec.images.items():
-        parts += [f"Input, {name}. {role.about}", *item.views(name), "\n"]
+        parts += [f"Input, {name}. {role.about}", *item.prepared(name), "\n"]
     parts += [f'Input, {name}: "{text}"\n' for name, text in item.texts.items()]
-    first, second = item.views(RESULT)
+    first, second = item.prepared(RESULT)
     parts += ["The first result:", first, "\nThe second result:", second, "\nCompare the two."]
     wanted = dict.fromkeys(rubric.spec.dimensions, _OPTIONS)
-    request = Request(
-        tuple(parts),
-        instructions(rubric),
-        prompts.picks_schema(wanted),
-        prompts.picks_tokens(len(wanted)),
-    )
-    [reply] = yield [Ask(request, lambda reply: read_picks(reply.text, wanted))]
-    return read_picks(reply.text, wanted)
+    return (yield from ask_picks(parts, instructions(rubric), wanted))

@@ -26,11 +26,11 @@ def level_distribution(
     digits as its rivals, and a 10 that is written as two tokens.
     """
     mass: dict[int, float] = defaultdict(float)
-    reach, ambiguous, informed = 1.0, 0.0, False
+    reach, ambiguous, any_rivals = 1.0, 0.0, False
     for start, token in _tokens_from(reply, colon):
         if token.top and token.text not in token.top:
             return None
-        informed |= bool(token.top)
+        any_rivals |= bool(token.top)
         for rival, chance in token.top.items():
             number, closed = _number(reply.text, colon, start, rival)
             if rival == token.text or number not in levels:
@@ -45,18 +45,21 @@ def level_distribution(
             mass[level] += reach
             break
     total = sum(mass.values())
-    if not informed or level not in mass or total < LEAST_MASS or ambiguous > MOST_AMBIGUOUS:
+    if not any_rivals or level not in mass or total < LEAST_MASS or ambiguous > MOST_AMBIGUOUS:
         return None
     return {number: mass[number] / total for number in sorted(mass)}
 
 
 def _number(text: str, colon: int, start: int, token: str) -> tuple[int, bool]:
-    """The number after the colon if `token` stood at `start` (else -1), and if it has ended."""
+    """The number that would follow the colon if `token` stood at `start`, and whether it ends.
+
+    The number is -1 where there would be none.
+    """
     first = min(start, colon)
     written = text[first:start] + token
     lead = text[first : colon + 1]
-    found = _LEVEL.match(written, len(lead)) if written.startswith(lead) else None
-    return (int(found[1]), bool(found[2])) if found else (-1, False)
+    match = _LEVEL.match(written, len(lead)) if written.startswith(lead) else None
+    return (int(match[1]), bool(match[2])) if match else (-1, False)
 
 
 def _may_grow(number: int, levels: range) -> bool:
@@ -85,18 +88,13 @@ def _tokens_from(reply: Reply, index: int) -> Iterator[tuple[int, Token]]:
         start += len(token.text)
 
 
-def chance_of_yes(reply: Reply, word: int) -> float | None:
+def chance_of_yes(reply: Reply, index: int) -> float | None:
     """P(yes) against P(no), at the word that starts at this index of the text."""
-    token = next((token for _, token in _tokens_from(reply, word)), Token("", {}))
-    yes, no = (
-        sum(
-            chance
-            for rival, chance in token.top.items()
-            if rival.strip(" \n*\"'.").lower() == answer
-        )
-        for answer in ("yes", "no")
-    )
-    return share_of_yes(yes, no)
+    token = next((token for _, token in _tokens_from(reply, index)), Token("", {}))
+    mass: dict[str, float] = defaultdict(float)
+    for rival, chance in token.top.items():
+        mass[rival.strip(" \n*\"'.").lower()] += chance
+    return share_of_yes(mass["yes"], mass["no"])
 
 
 def share_of_yes(yes: float, no: float) -> float | None:

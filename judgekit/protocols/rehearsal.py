@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from judgekit.datasets.items import CheckedItem
-from judgekit.judges.base import Choice, Reply, Request, Workload
-from judgekit.media.images import PreparedImage
+from judgekit.judges.base import Choice, Reply, Request, Workload, images_in, texts_in
 from judgekit.protocols.base import Ask, Dialogue
 from judgekit.rubric.replies import Unreadable
 
@@ -34,7 +33,7 @@ def _filler(ask: Ask) -> Reply:
         return Reply(ask.filler)
     request = ask.request
     length = request.answer_tokens if isinstance(request, Request) else 0
-    keys = [part.key[:8] for part in request.parts if isinstance(part, PreparedImage)]
+    keys = [image.key[:8] for image in images_in(request.parts)]
     return Reply(" ".join([*keys, *["word"] * length]))
 
 
@@ -52,19 +51,24 @@ def workload_of(
         max(usable, key=lambda checked: sum(map(len, checked.item.fields.values()))),
     )
     requests = [ask.request for checked in extremes for ask, _ in rehearse(dialogue(checked))]
-    by_size = {p.size: p for checked in usable for role in checked.images.values() for p in role}
-    sizes = [picture.view(image_size).size for picture in by_size.values()]
+    by_size = {
+        image.size: image
+        for checked in usable
+        for images in checked.images.values()
+        for image in images
+    }
+    sizes = [image.view(image_size).size for image in by_size.values()]
     # A rubric's examples are among these.
-    sizes += [part.size for r in requests for part in r.parts if isinstance(part, PreparedImage)]
+    sizes += [image.size for request in requests for image in images_in(request.parts)]
     return Workload(
-        images=max(sum(isinstance(part, PreparedImage) for part in r.parts) for r in requests),
+        images=max(len(images_in(request.parts)) for request in requests),
         image_pixels=max(width * height for width, height in sizes),
         text_tokens=max(map(_text_tokens, requests)),
     )
 
 
 def _text_tokens(request: Request | Choice) -> int:
-    characters = sum(len(part) for part in request.parts if isinstance(part, str))
+    characters = sum(map(len, texts_in(request.parts)))
     if isinstance(request, Choice):
         return (characters + max(map(len, request.questions))) // _CHARACTERS_PER_TOKEN
     characters += len(request.instructions)

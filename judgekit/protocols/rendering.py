@@ -55,7 +55,7 @@ def check_rubric(rubric: Rubric | StrPath) -> Rubric:
 
 
 def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[RenderedPrompt]:
-    names = {picture: name for name, picture in rubric.example_pictures.items()}
+    names = {image: name for name, image in rubric.example_pictures.items()}
     images = {}
     for role, count in {**counts, RESULT: 1}.items():
         labels = [f"{role} {n + 1}" for n in range(count)] if count > 1 else [role]
@@ -63,15 +63,15 @@ def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[R
         names |= zip(images[role], labels, strict=True)
     item = BlindItem(images, {name: f"<{name}>" for name in rubric.spec.texts}, _SIDE)
     observed = iter(
-        f"<{name} of {names[picture]}>"
+        f"<{name} of {names[image]}>"
         for role in rubric.spec.images
-        for picture in images[role]
+        for image in images[role]
         for name, wanted in rubric.spec.observations.items()
         if wanted.image == role
     )
 
     def reply(ask: Ask) -> Reply | None:
-        """Observations are asked for first, in that order."""
+        """A placeholder for each observation. The checklist asks for those first, in this order."""
         text = next(observed, None)
         return Reply(text) if text and protocol == "checklist" else None
 
@@ -86,7 +86,7 @@ def _prompts(rubric: Rubric, protocol: str, counts: Mapping[str, int]) -> list[R
 
 
 def _in_words(parts: Iterable[str | PreparedImage], names: Mapping[CheckedImage, str]) -> str:
-    def word(view: PreparedImage) -> str:
-        return f"<image: {names[view.picture]}{', cropped' if view.box else ''}> "
+    def label(image: PreparedImage) -> str:
+        return f"<image: {names[image.picture]}{', cropped' if image.box else ''}> "
 
-    return "".join(part if isinstance(part, str) else word(part) for part in parts)
+    return "".join(part if isinstance(part, str) else label(part) for part in parts)

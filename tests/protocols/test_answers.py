@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-import judgekit
+from tests.protocols.cases import record
 from tests.standins import Answer, fill
 from tests.tryon import assert_correct, by_result, make_tryon, paint, scores_of
 
@@ -13,10 +13,6 @@ from tests.tryon import assert_correct, by_result, make_tryon, paint, scores_of
 @pytest.fixture
 def one(tmp_path):
     return make_tryon(tmp_path / "one", 1, ["alpha"])
-
-
-def record():
-    return list(judgekit.open_run("run").records())[-1]
 
 
 def test_each_item_gets_its_own_scores_in_one_blind_call(score, server, tryon):

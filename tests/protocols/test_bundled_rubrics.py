@@ -4,48 +4,24 @@ import json
 import math
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import judgekit
 from judgekit.rubric import bundled_rubrics, load_rubric
+from tests.protocols.cases import grading, one_item, rows
 from tests.standins import Answer, fill
-from tests.tryon import ROOT, paint
-
-
-def one_item(rubric, **counts):
-    needs = load_rubric(rubric).needs
-    row = {"input": "1", "system": "s", "result": paint(Path("d/result.png")).name}
-    for role, wanted in needs.images.items():
-        paths = (Path(f"d/{role}{n}.png") for n in range(counts.get(role, wanted.least)))
-        row[role] = ";".join(paint(path).name for path in paths)
-    pd.DataFrame([row | dict.fromkeys(needs.texts, "a cat")]).to_csv("d/manifest.csv", index=False)
-    return "d"
-
-
-def rows():
-    return judgekit.open_run("run").scores().set_index("dimension")
-
-
-def grading(**levels):
-    def respond(call):
-        reply = fill(call.schema)
-        for key in reply.keys() & levels.keys():
-            reply[key] = {"evidence": f"About {key}.", "score": levels[key]}
-        return Answer(reply)
-
-    return respond
+from tests.tryon import ROOT
 
 
 @pytest.mark.parametrize("protocol", ["direct", "checklist"])
 @pytest.mark.parametrize("rubric", [*bundled_rubrics(), ROOT / "examples/print_rubric"], ids=str)
 def test_every_dimension_gets_a_score_and_a_rationale(score, rubric, protocol):
     assert score("--protocol", protocol, rubric=rubric, data=one_item(rubric)).exit_code == 0
-    loaded, found = load_rubric(rubric), rows()
-    assert list(found.index) == list(loaded.spec.dimensions)
-    assert found["score"].between(loaded.spec.scale.min, loaded.spec.scale.max).all()
-    assert found["rationale"].str.len().gt(10).all()
-    assert found["rationale"].str.startswith("[From checklist").eq(protocol == "checklist").all()
+    loaded, table = load_rubric(rubric), rows()
+    assert list(table.index) == list(loaded.spec.dimensions)
+    assert table["score"].between(loaded.spec.scale.min, loaded.spec.scale.max).all()
+    assert table["rationale"].str.len().gt(10).all()
+    assert table["rationale"].str.startswith("[From checklist").eq(protocol == "checklist").all()
     assert judgekit.open_run("run").rubric("compatible:stand-in").version == loaded.version
 
 
@@ -54,12 +30,12 @@ def test_tstars_grades_each_garment_in_two_calls(score, server):
     server.respond = grading(identity=8, background=10, physical_logic=2, **fidelity)
     score(rubric="tstars_v1", data=one_item("tstars_v1", garment=3))
     assert [len(call.images) for call in server.calls] == [5, 2]
-    found = rows()
-    assert found["score"].tolist() == pytest.approx([8, 5, 10, 2, 800**0.25])
-    each = json.loads(found["details"]["garment_fidelity"])["of"]
+    table = rows()
+    assert table["score"].tolist() == pytest.approx([8, 5, 10, 2, 800**0.25])
+    each = json.loads(table["details"]["garment_fidelity"])["of"]
     assert [grade["score"] for grade in each.values()] == [10, 1, 4]
-    assert "Garment 2: About garment_fidelity_2." in found["rationale"]["garment_fidelity"]
-    assert found["readout"]["overall"] == "computed"
+    assert "Garment 2: About garment_fidelity_2." in table["rationale"]["garment_fidelity"]
+    assert table["readout"]["overall"] == "computed"
 
 
 def test_the_checklist_keeps_garments_apart(score, server):
@@ -101,9 +77,9 @@ def test_attributes_are_compared_and_kept(score, server, protocol):
 
     server.respond = respond
     score("--protocol", protocol, rubric="garment_attributes_v1", data=data)
-    found = rows()
-    assert found["score"].tolist() == pytest.approx([1, 0, 1, 1, 1, 1, 5 / 6])
-    colour = found.loc["colour"]
+    table = rows()
+    assert table["score"].tolist() == pytest.approx([1, 0, 1, 1, 1, 1, 5 / 6])
+    colour = table.loc["colour"]
     assert json.loads(colour["details"])["attribute"] == {"garment": "red", "result": "blue"}
     assert [defect["tag"] for defect in json.loads(colour["defects"])] == ["wrong_colour"]
     assert "red in the garment, blue in the result" in colour["rationale"]

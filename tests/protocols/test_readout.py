@@ -24,10 +24,10 @@ def test_the_same_digit_in_the_evidence_is_not_weighed():
 
 
 def test_digits_that_rival_a_space_token_count():
-    found = distribution(
+    chances = distribution(
         4, ":", (" ", {" ": 0.4, "3": 0.35, "4": 0.25}), ("4", {"4": 0.5, "5": 0.5}), "}"
     )
-    assert found == pytest.approx({3: 0.35, 4: 0.45, 5: 0.2})
+    assert chances == pytest.approx({3: 0.35, 4: 0.45, 5: 0.2})
 
 
 def test_a_token_may_hold_the_colon_and_the_brace():
@@ -35,15 +35,15 @@ def test_a_token_may_hold_the_colon_and_the_brace():
 
 
 def test_ten_in_two_tokens():
-    found = distribution(
+    chances = distribution(
         10, ": ", ("1", {"1": 0.8, "9": 0.2}), ("0", {"0": 0.75, "}": 0.25}), "}", top=10
     )
-    assert found == pytest.approx({1: 0.2, 9: 0.2, 10: 0.6})
+    assert chances == pytest.approx({1: 0.2, 9: 0.2, 10: 0.6})
 
 
 def test_a_written_one_that_nearly_became_ten():
-    found = distribution(1, ": ", ("1", {"1": 1.0}), ("}", {"}": 0.6, "0": 0.4}), top=10)
-    assert found == pytest.approx({1: 0.6, 10: 0.4})
+    chances = distribution(1, ": ", ("1", {"1": 1.0}), ("}", {"}": 0.6, "0": 0.4}), top=10)
+    assert chances == pytest.approx({1: 0.6, 10: 0.4})
 
 
 def test_a_rival_one_that_may_have_been_ten_is_not_guessed():

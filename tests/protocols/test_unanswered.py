@@ -4,13 +4,12 @@ from pathlib import Path
 
 import pytest
 
-import judgekit
 from judgekit.judges.base import Choice, Reply
 from judgekit.media.images import open_image
 from judgekit.protocols.base import BlindItem
 from judgekit.protocols.checklist import checklist
 from judgekit.rubric import load_rubric
-from tests.protocols.test_bundled_rubrics import one_item, rows
+from tests.protocols.cases import one_item, record, rows
 from tests.standins import Answer, Fault, fill
 from tests.tryon import paint
 
@@ -33,10 +32,6 @@ def ask(score):
         return score("--protocol", "checklist", *flags, rubric=rubric, data=data, **more)
 
     return run
-
-
-def record():
-    return list(judgekit.open_run("run").records())[-1]
 
 
 @pytest.mark.parametrize("outcome", [Answer("..."), Answer("I will not.", stop="refused")])

@@ -11,7 +11,7 @@ from PIL import Image
 import judgekit
 from judgekit.rubric import load_rubric
 from judgekit.scoring.executors import batch
-from tests.protocols.test_bundled_rubrics import grading, one_item, rows
+from tests.protocols.cases import grading, one_item, record, rows
 from tests.standins import Answer, fill
 
 ASPECTS = ["fit", "body_compatibility", "preservation", "realism"]
@@ -24,10 +24,6 @@ def v2(score):
         return score(*flags, rubric="vton_v2", data=data, **more)
 
     return run
-
-
-def record():
-    return list(judgekit.open_run("run").records())[-1]
 
 
 def perfect_but(**levels):
