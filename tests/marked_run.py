@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.protocols.test_bundled_rubrics import one_item
+from tests.protocols.cases import one_item
 from tests.standins import Answer, fill
 
 BOX = (0.25, 0.5, 0.75, 0.9)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.browser import HOSTILE, watched
 from tests.marked_run import BOX, write_marked_run
-from tests.protocols.test_bundled_rubrics import one_item
+from tests.protocols.cases import one_item
 from tests.standins import Answer
 
 

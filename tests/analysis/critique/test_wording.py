@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 import judgekit
-from tests.protocols.test_bundled_rubrics import one_item
+from tests.protocols.cases import one_item
 from tests.standins import Answer, fill
 
 
