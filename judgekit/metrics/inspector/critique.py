@@ -7,6 +7,7 @@ import numpy as np
 from judgekit.metrics.base import Defect, HeatMap, Judgement, Score, computed
 from judgekit.metrics.inspector.gauges import GAUGES, GaugeReading, standing
 from judgekit.metrics.inspector.inspection import Inspection
+from judgekit.metrics.inspector.readings.person import IDENTIFYING
 from judgekit.rubric.spec import Spec
 from judgekit.text import listing
 
@@ -14,10 +15,15 @@ _HEAT = "How unlike both the person's photo and the garments' each changed part 
 _SEVERITY_FROM = ((2, "severe"), (1, "moderate"), (0, "minor"))
 _WORTH_A_WORD = 0.4
 """The harm from which a reading that is no defect is given as the reason for a lower score."""
-_MAIN = ("likeness", "colour", "head", "skin", "background", "blur")
+_MAIN = ("likeness", "colour", "head", "bare", "skin", "background", "blur")
 """The figures that are given for a sound result."""
+_PERSON = "body_compatibility"
+_NO_HEAD = "Too little of the head shows to compare it."
+_NO_IDENTITY = (
+    "Too little skin or hair shows in both images to tell whether the person is the same."
+)
 _WHOLE_ASPECT = {
-    "body_compatibility": "No person could be made out in the person's photo.",
+    _PERSON: "No person could be made out in the person's photo.",
     "realism": "Nothing in the result could be compared with the person's photo.",
 }
 
@@ -42,7 +48,7 @@ def judgement(
         unscored=unscored,
         defects=tuple(_defect(each) for each in defects if _tag(each) in spec.defects),
         strengths=tuple(_strengths(readings, inspection)),
-        critique=" ".join([_summary(readings, inspection), *inspection.passed_over]),
+        critique=" ".join([_explanation(readings, inspection), *inspection.passed_over]),
         heat_map=HeatMap(rows=tuple("".join(map(str, row)) for row in digits), meaning=_HEAT),
     )
 
@@ -62,13 +68,27 @@ def _why_not(inspection: Inspection, aspects: Sequence[str]) -> str:
             if aspect in _WHOLE_ASPECT:
                 return _WHOLE_ASPECT[aspect]
             return " ".join(inspection.passed_over) or "Too little lies outside the garment."
+        if aspect == _PERSON and _unseen(inspection.readings) == _NO_IDENTITY:
+            return _NO_IDENTITY
     return ""
+
+
+def _unseen(readings: Sequence[GaugeReading]) -> str:
+    """What could not be compared of the person, if the readings are about a person at all."""
+    gauges = {reading.gauge for reading in _about(readings, [_PERSON])}
+    if not gauges or "head" in gauges:
+        return ""
+    return _NO_IDENTITY if gauges.isdisjoint(IDENTIFYING) else _NO_HEAD
 
 
 def _score(readings: Sequence[GaugeReading], inspection: Inspection, spec: Spec) -> Score:
     value = spec.scale.min + (spec.scale.max - spec.scale.min) * standing(readings)
     measured = {reading.gauge: round(reading.value, 4) for reading in reversed(readings)}
-    return computed(round(value, 3), _summary(readings, inspection), measured=measured)
+    return computed(round(value, 3), _explanation(readings, inspection), measured=measured)
+
+
+def _explanation(readings: Sequence[GaugeReading], inspection: Inspection) -> str:
+    return f"{_summary(readings, inspection)} {_unseen(readings)}".strip()
 
 
 def _summary(readings: Sequence[GaugeReading], inspection: Inspection) -> str:

@@ -74,6 +74,7 @@ GAUGES = {
     "head": Gauge(("body_compatibility",), "person_changed", sound=0.05, faulty=0.15),
     "skin": Gauge(("body_compatibility",), "person_changed", sound=4, faulty=12, most=2),
     "limbs": Gauge(("body_compatibility",), "distorted_body", sound=0.1, faulty=0.3, most=2),
+    "bare": Gauge(("body_compatibility",), "person_changed", sound=0.1, faulty=0.3, most=2),
     "width": Gauge(("body_compatibility",), "build_changed", sound=0.03, faulty=0.1, most=2),
     "framing": Gauge(("body_compatibility",), "pose_changed", sound=0.03, faulty=0.2, most=1),
     "background": Gauge(("preservation",), "scene_changed", sound=0.05, faulty=0.3, most=3),

@@ -26,7 +26,7 @@ _SMALLEST_ACCESSORY = 0.015
 """Shares of the result. Below them an item spans too few patches to be compared."""
 _OF_ANY_ITEM = (garment.likeness, garment.colour, garment.smears, copies.pasted)
 _OF_CLOTHES = (garment.traits, garment.length, garment.contrast, copies.design)
-_OF_THE_PERSON = (person.head, person.skin, person.limbs, person.width, person.framing)
+_OF_THE_PERSON = (person.head, person.skin, person.limbs, person.bare, person.width, person.framing)
 _OF_THE_REST = (
     *(surroundings.background, surroundings.other_clothes, surroundings.accessories),
     *(surroundings.leftovers, surroundings.invented),

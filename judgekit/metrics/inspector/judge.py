@@ -15,7 +15,7 @@ from judgekit.schema import DEFAULT_DIMENSION
 if TYPE_CHECKING:
     from judgekit.metrics.inspector.inspection import Bench
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise it when the same images would get other scores."""
 ASPECTS = ("fit", "body_compatibility", "preservation", "realism")
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -54,6 +55,20 @@ def test_each_fault_is_named_where_it_is(inspect, system, dimension, tag, place)
     left, top, right, bottom = next(defect.box for defect in result.defects if defect.tag == tag)
     assert left < place[0] < right
     assert top < place[1] < bottom
+
+
+def test_without_a_head_only_the_same_person_scores_high(inspect, reference_data):
+    """Studio photographs that are cut off at the chin, with little else bare."""
+    folder = reference_data / "tryon"
+    rows = pd.read_csv(folder / "manifest.csv").drop_duplicates("input").set_index("input")
+
+    def body(person, result):
+        given = rows.result[result], rows.person[person], rows.garment[result]
+        return inspect(*(folder / name for name in given)).scores.get("body_compatibility")
+
+    assert body(5, 5).score > 4
+    assert body(5, 7).score < 3
+    assert body(3, 8) is None
 
 
 def test_the_persons_own_photo_is_called_unchanged(inspect):

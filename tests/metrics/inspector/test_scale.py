@@ -21,8 +21,8 @@ def reading(gauge, harm, garment=None):
     )
 
 
-def judged(*readings, rubric="vton_v2", passed_over=()):
-    sound = [reading(gauge, -1) for gauge in ("head", "background", "blur")]
+def judged(*readings, rubric="vton_v2", passed_over=(), person=("head",)):
+    sound = [reading(gauge, -1) for gauge in (*person, "background", "blur")]
     garments = {each.garment: "top" for each in readings if each.garment}
     inspection = Inspection([*sound, *readings], garments, passed_over, np.eye(2), np.eye(2))
     loaded = load_rubric(rubric)
@@ -78,6 +78,20 @@ def test_with_no_garment_assessed_there_is_no_overall():
     result = judged(passed_over=[why])
     assert result.unscored == {"fit": why, "overall": why}
     assert why in result.critique
+
+
+def test_the_same_frame_width_and_skin_colour_do_not_make_the_same_person():
+    result = judged(reading("colour", -1, 1), person=("framing", "width", "skin"))
+    assert result.unscored.keys() == {"body_compatibility", "overall"}
+    assert "whether the person is the same" in result.unscored["overall"]
+    assert result.unscored["overall"] in result.critique
+
+
+@pytest.mark.parametrize("gauge", ["limbs", "bare"])
+def test_a_score_without_the_head_says_so(gauge):
+    result = judged(reading("colour", -1, 1), person=("framing", gauge))
+    told = {name for name, each in result.scores.items() if "of the head" in each.rationale}
+    assert told == {"body_compatibility", "overall"}
 
 
 def test_every_gauge_uses_the_rubrics_tags():

@@ -7,16 +7,18 @@ from skimage.color import deltaE_ciede2000
 
 from judgekit.metrics.inspector import maps
 from judgekit.metrics.inspector.gauges import GaugeReading
-from judgekit.metrics.inspector.locating import Scene
+from judgekit.metrics.inspector.locating import VISIBLE, Scene
 from judgekit.metrics.inspector.maps import Map
 from judgekit.metrics.inspector.phrases import BodyPart
 
 FEWEST_PATCHES = 3
+IDENTIFYING = ("head", "limbs", "bare")
+"""The gauges that can see another person. Strangers can share a frame, a width or a skin colour."""
 
 
 def head(scene: Scene) -> Iterator[GaugeReading]:
     place = scene.still_visible(BodyPart.HEAD)
-    if place.sum() >= FEWEST_PATCHES:
+    if _shows_enough(scene, BodyPart.HEAD):
         change = float(scene.changes.loss[place].mean())
         figure = f"changed by {change:.2f}"
         fault = f"The face or hair differs from the person's photo ({figure})."
@@ -46,9 +48,9 @@ def skin(scene: Scene) -> Iterator[GaugeReading]:
 def limbs(scene: Scene) -> Iterator[GaugeReading]:
     """The worse half of the arms, hands and legs that no garment has covered."""
     changes, place = scene.changes, scene.still_visible(BodyPart.SKIN)
-    if place.sum() < FEWEST_PATCHES:
+    if not _shows_enough(scene, BodyPart.SKIN):
         return
-    worst = place & (changes.loss >= np.median(changes.loss[place]))
+    worst = _worse_half(place, changes.loss)
     change = float(changes.loss[worst].mean())
     figure = f"changed by {change:.2f}"
     moved = changes.lost_anywhere[worst].mean() < change / 2
@@ -62,6 +64,18 @@ def limbs(scene: Scene) -> Iterator[GaugeReading]:
         maps.box_of(maps.pieces(worst)[0]),
         tag="pose_changed" if moved else None,
     )
+
+
+def bare(scene: Scene) -> Iterator[GaugeReading]:
+    """A chin, a neck and a hand together, where neither head nor limbs show enough alone."""
+    parts = (BodyPart.HEAD, BodyPart.SKIN)
+    if _shows_enough(scene, *parts) and not any(_shows_enough(scene, part) for part in parts):
+        worst = _worse_half(scene.still_visible(*parts), scene.changes.loss)
+        change = float(scene.changes.loss[worst].mean())
+        figure = f"changed by {change:.2f}"
+        fault = f"The little skin and hair that shows differs from the person's photo ({figure})."
+        sound = f"the little skin and hair that shows {figure}"
+        yield GaugeReading("bare", change, fault, sound, "whole_body", maps.box_of(worst))
 
 
 def width(scene: Scene) -> Iterator[GaugeReading]:
@@ -83,7 +97,10 @@ def width(scene: Scene) -> Iterator[GaugeReading]:
     ratios, shifts = np.linspace(0.76, 1.24, 17), np.linspace(-0.02, 0.02, 7)
     misfits: Map = np.array([min(misfit(ratio, shift) for shift in shifts) for ratio in ratios])
     # A body that was redrawn fits no width well, and the best of those means nothing.
-    ratio = float(ratios[misfits.argmin()]) if misfits.min() < 0.8 * misfits[8] else 1.0
+    fits = misfits.min() < 0.8 * misfits[8]
+    if not fits and changes.repainted[place].mean() > 0.5:
+        return
+    ratio = float(ratios[misfits.argmin()]) if fits else 1.0
     figure = f"{ratio:.0%} as wide as in the person's photo"
     fault = f"The body is {'narrower' if ratio < 1 else 'wider'}: {figure}."
     yield GaugeReading(
@@ -97,3 +114,17 @@ def framing(scene: Scene) -> Iterator[GaugeReading]:
     figure = f"moved by {moved:.0%} of the image"
     fault = f"The picture is zoomed or shifted: its edge has {figure}."
     yield GaugeReading("framing", moved, fault, f"frame {figure}", "whole_image")
+
+
+def _shows_enough(scene: Scene, *parts: BodyPart) -> bool:
+    """The wall beside an arm is often taken for skin, and it is the same whoever stands there."""
+    person, place = scene.changes.person, scene.still_visible(*parts)
+    if (background := person.shows(BodyPart.BACKGROUND)).any():
+        wall = np.median(maps.resized(person.colours, background)[background], axis=0)
+        apart = np.linalg.norm(scene.changes.before - wall, axis=2) > 2 * VISIBLE
+        place = place & (maps.resized(apart, place) > 0.25)
+    return bool(place.sum() >= FEWEST_PATCHES)
+
+
+def _worse_half(place: Map, loss: Map) -> Map:
+    return np.asarray(place & (loss >= np.median(loss[place])))
