@@ -54,6 +54,7 @@ _FAMILIES = (
     ("psnr|(ms[-_]?)?ssim|delta[-_ ]?e|mse", "formula", "pixel-error", ()),
     ("mask[-_ ]?iou", "formula", "mask-overlap", ()),
     ("lpips", "berkeley", "lpips", ()),
+    ("(face-)?sface", "opencv", "sface", ()),
 )
 _ENCODERS = {"clip", "siglip"}
 """So many models see through these that sharing one does not make two models relatives."""

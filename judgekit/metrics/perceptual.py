@@ -88,8 +88,7 @@ class Lpips(Metric):
         return Judgement(scores={self.options.dimension: computed(value, said)})
 
     def _load(self) -> Any:
-        local = self.options.weights
-        file = NETWORKS[self.options.network].file(Path(local) if local else None)
+        file = NETWORKS[self.options.network].file(self.options.weights)
         import lpips
         import torch
 

@@ -41,7 +41,7 @@ def printed_name(scorer: str, data: ScoreSet) -> str:
         return scorer.capitalize()
     name = scorer.removeprefix(f"{BACKEND}:")
     for judge in _recorded(scorer, data):
-        if judge.backend == BACKEND and judge.model.startswith("lpips-"):
+        if judge.backend == BACKEND and judge.model.startswith(("lpips-", "face-sface")):
             name = judge.model
     first, dash, rest = name.partition("-")
     return f"{first.upper()}{dash}{rest}" if first in _ACRONYMS else name

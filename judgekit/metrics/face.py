@@ -1,0 +1,115 @@
+"""Face identity with OpenCV: YuNet finds each face, and SFace compares the two."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from judgekit.config import JudgeSettings, Settings
+from judgekit.datasets.items import PERSON, RESULT, CheckedItem, Role
+from judgekit.media.images import CheckedImage
+from judgekit.metrics.base import ImagesByRole, Judgement, Metric, ScaleInfo, computed, read_options
+from judgekit.metrics.published import HubWeights, missing_library
+from judgekit.rubric import Rubric
+from judgekit.schema import ANY_DIMENSION
+
+DETECTOR = HubWeights.of(
+    "opencv/face_detection_yunet",
+    "face_detection_yunet_2023mar.onnx",
+    "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+)
+RECOGNISER = HubWeights.of(
+    "opencv/face_recognition_sface",
+    "face_recognition_sface_2021dec.onnx",
+    "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+)
+_DETECTOR_SIDE = 640
+"""YuNet's file is made for a square of this size."""
+_LEAST_CONFIDENCE = 0.8
+"""Clear faces get little over OpenCV's default of 0.9, so that would miss a second one."""
+_LEAST_WIDTH = 28
+"""In pixels. SFace takes 112, and a face enlarged more than fourfold is mostly blur."""
+
+
+class _FaceOptions(Settings):
+    detector: str | None = None
+    recogniser: str | None = None
+    """Local copies of the two published files."""
+    dimension: str = Field(default=ANY_DIMENSION, min_length=1)
+
+
+class _NoUsableFace(Exception):
+    """Its message is the reason for the missing score."""
+
+
+class FaceIdentity(Metric):
+    images = {PERSON: Role()}
+    concurrency = 1  # OpenCV's networks keep state between calls
+
+    def __init__(self, name: str, settings: JudgeSettings, rubric: Rubric | None) -> None:
+        self.options = read_options(_FaceOptions, settings, f"metric:{name}")
+        # Papers often use ArcFace, whose cosines are on another scale.
+        super().__init__(f"{name}-sface", settings, rubric)
+        self._detector: Any = None
+        self._recogniser: Any = None
+
+    @property
+    def scales(self) -> Mapping[str, ScaleInfo]:
+        return {self.options.dimension: ScaleInfo(min=-1, max=1)}
+
+    def identity(self) -> Mapping[str, Any]:
+        return {"image_size": self.settings.image_size, "dimension": self.options.dimension}
+
+    def missing(self) -> str | None:
+        opencv = missing_library("Face identity", "cv2", "opencv-python-headless")
+        return opencv or missing_library("Face identity", "huggingface_hub", "huggingface-hub")
+
+    def start(self, items: Sequence[CheckedItem], cache: Path | None) -> None:
+        import cv2
+
+        if self._recogniser is None:
+            detector = DETECTOR.file(self.options.detector)
+            recogniser = RECOGNISER.file(self.options.recogniser)
+            square = (_DETECTOR_SIDE, _DETECTOR_SIDE)
+            self._detector = cv2.FaceDetectorYN.create(str(detector), "", square, _LEAST_CONFIDENCE)
+            self._recogniser = cv2.FaceRecognizerSF.create(str(recogniser), "")
+
+    def close(self) -> None:
+        self._detector = self._recogniser = None
+
+    def measure(self, images: ImagesByRole) -> Judgement:
+        try:
+            before = self._features(images[PERSON][0], "the person's photo")
+            after = self._features(images[RESULT][0], "the result")
+        except _NoUsableFace as reason:
+            return Judgement(unscored={self.options.dimension: str(reason)})
+        cosine = min(max(self._recogniser.match(before, after), -1), 1)
+        said = f"SFace cosine {cosine:.3f} between the faces in the person's photo and the result."
+        return Judgement(scores={self.options.dimension: computed(cosine, said)})
+
+    def _features(self, image: CheckedImage, called: str) -> Any:
+        import numpy as np
+        from PIL import ImageOps
+
+        photo = image.view(self.settings.image_size).pil()
+        square = ImageOps.pad(photo, (_DETECTOR_SIDE, _DETECTOR_SIDE), centering=(0, 0))
+        # OpenCV takes blue, green, red.
+        small, full = (np.asarray(each)[..., ::-1].copy() for each in (square, photo))
+        _, faces = self._detector.detect(small)
+        if faces is None:
+            raise _NoUsableFace(f"No face was found in {called}.")
+        if len(faces) > 1:
+            raise _NoUsableFace(f"There are {len(faces)} faces in {called}, so none was chosen.")
+        # A face is its box's corner and size, five points as x and y, and a confidence.
+        face = faces[0].copy()
+        face[:14] *= max(photo.size) / _DETECTOR_SIDE
+        width, height, points = face[2], face[3], face[4:14].reshape(5, 2)
+        # YuNet also finds a chin at the top of the frame, in a box that is wider than it is tall.
+        if height < width or (points < 0).any() or (points > photo.size).any():
+            raise _NoUsableFace(f"Only part of the face shows in {called}.")
+        if width < _LEAST_WIDTH:
+            raise _NoUsableFace(
+                f"The face in {called} is {int(width)} pixels wide, and needs {_LEAST_WIDTH}."
+            )
+        return self._recogniser.feature(self._recogniser.alignCrop(full, face)).copy()
