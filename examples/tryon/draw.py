@@ -17,6 +17,9 @@ PEOPLE = [
     Person("#f0c4a4", "short", "#c9a15a", 72, 56, 62, ("hip", "down"), glasses=True),
     Person("#a86f48", "long", "#1f1618", 65, 52, 71, ("down", "wave")),
     Person("#d9a273", "curls", "#4a2c1c", 69, 58, 75, ("down", "hip"), glasses=True),
+    Person("#6b4029", "short", "#1a1314", 75, 55, 63, ("down", "down"), beard=True),
+    Person("#f2cdb2", "bob", "#8a8a92", 64, 53, 70, ("hip", "down")),
+    Person("#dcae80", "long", "#3a2418", 60, 45, 64, ("wave", "down")),
 ]
 JEANS, CHINOS = Garment("trousers", "#3f5f8a"), Garment("trousers", "#b59a73")
 SLACKS = Garment("trousers", "#41414d")
@@ -50,6 +53,18 @@ INPUTS = [
         "plaid_skirt", "lower_body", "#e3dcf0", [JEANS, Garment("tucked", "#f5f1ea")],
         Garment("skirt", "#c2453d", prints.plaid), Garment("skirt", "#e9c46a", prints.stripes),
     ),
+    (
+        "dotted_shirt", "upper_body", "#f0e2cf", [CHINOS, Garment("tee", "#b9d3c2")],
+        Garment("shirt", "#2d5fa3", prints.dots), Garment("sweater", "#c2453d", prints.plaid),
+    ),
+    (
+        "daisy_tee", "upper_body", "#dbe7d0", [SLACKS, Garment("tee", "#d8b4d0")],
+        Garment("tee", "#3b4a8c", prints.daisies), Garment("shirt", "#e9c46a", prints.stripes),
+    ),
+    (
+        "striped_dress", "dresses", "#f4dcd8", [JEANS, Garment("tee", "#8fb8c9")],
+        Garment("dress", "#f2c14e", prints.stripes), Garment("dress", "#2f9163", prints.dots),
+    ),
 ]  # fmt: skip
 
 
@@ -79,7 +94,7 @@ def main(folder):
     rows = [("input", "system", "category", "person", "garment", "result")]
     for n, (name, category, wall, clothes, garment, wrong) in enumerate(INPUTS):
         person = PEOPLE[n]
-        stranger = replace(PEOPLE[(2, 3, 1, 1, 0, 4, 2)[n]], arms=person.arms)
+        stranger = replace(PEOPLE[(2, 3, 1, 1, 0, 4, 2, 4, 5, 1)[n]], arms=person.arms)
         given = (
             save(portrait(person, clothes, wall), f"person/{name}.jpg"),
             save(product_shot(garment), f"garment/{name}.jpg"),

@@ -170,7 +170,7 @@ def test_an_empty_folder_says_what_is_expected():
 
 def test_the_drawn_example(pytestconfig):
     items = load_dataset(pytestconfig.rootpath / "examples/tryon", NEEDS).items
-    assert [each.status for each in check_items(items, NEEDS)] == ["ok"] * 35
+    assert [each.status for each in check_items(items, NEEDS)] == ["ok"] * 50
 
 
 def test_public_data(reference_data):

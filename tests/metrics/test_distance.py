@@ -66,14 +66,14 @@ def test_copying_the_photograph_is_no_nearer_than_looking_real():
 
 def test_results_inside_the_real_set_are_pointed_out():
     result = distance(TRYON, real=TRYON / "results" / "sound")
-    assert any("real set holds 7 results" in note for note in result.notes)
+    assert any("real set holds 10 results" in note for note in result.notes)
 
 
 def test_the_command_names_its_extractor(cli):
     assert "FD-dinov2-small" in cli("distance", TRYON).stdout
     found = json.loads(cli("distance", TRYON, "--json").stdout)
     assert (found["real"], found["higher_is_better"]) == ("the person images", False)
-    assert [row["n"] for row in found["distances"]] == [7] * 5
+    assert [row["n"] for row in found["distances"]] == [10] * 5
 
 
 def test_what_cannot_be_measured_is_refused():

@@ -121,11 +121,11 @@ def test_an_image_is_encoded_once_wherever_it_lies(monkeypatch, cli):
     encoded = use_thumbnails(monkeypatch)
     both = ("--judge", "metric:dino-garment", "--judge", "metric:dino-person")
     assert cli("score", EXAMPLES / "tryon", *both, "--out", "first").exit_code == 0
-    assert len(encoded) == 7 + 7 + 35
+    assert len(encoded) == 10 + 10 + 50
     shutil.copytree(EXAMPLES / "tryon", "moved")
     next(cache_folder().rglob("*.npy")).write_bytes(b"cut off")
     assert cli("score", "moved", *both, "--out", "second").exit_code == 0
-    assert len(encoded) == 7 + 7 + 35 + 1
+    assert len(encoded) == 10 + 10 + 50 + 1
     first, second = (judgekit.open_run(run).scores()["score"] for run in ("first", "second"))
     assert first.tolist() == second.tolist()
 

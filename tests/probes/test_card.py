@@ -138,13 +138,13 @@ def test_a_dry_run_sends_nothing_and_draws_the_sheet(command, server):
     assert (done.exit_code, server.count) == (0, 0)
     assert "3 probes on 2 items: 8 calls to make" in done.stdout
     assert Image.open("twins.png").width > 6 * 200
-    assert json.loads(command("--dry-run", "--json", "--probe", "retest").stdout)["calls"] == 14
+    assert json.loads(command("--dry-run", "--json", "--probe", "retest").stdout)["calls"] == 20
 
 
 def test_the_command_tells_its_calls_then_prints_the_card(command):
     done = command("--probe", "unchanged", "--expect", "unchanged=fit+overall", "--to", "card.json")
     assert done.exit_code == 0
-    assert "14 calls to make" in done.stderr
+    assert "20 calls to make" in done.stderr
     assert "Blind spots: unchanged." in done.stdout
     faults = json.loads(Path("card.json").read_text())["faults"]
     assert [fault["dimension"] for fault in faults] == ["fit", "overall"]
@@ -160,7 +160,7 @@ def test_the_cost_cap_stops_with_a_partial_card_and_resumes(command, server):
     assert done.exit_code == 3 and 0 < server.count <= 6
     assert "--max-cost" in done.stdout
     assert command("--probe", "unchanged", "--max-cost", 5).exit_code == 0
-    assert server.count == 14
+    assert server.count == 20
 
 
 @pytest.mark.parametrize(
