@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from judgekit.cli._options import name_pairs
-from judgekit.errors import InputError
+from judgekit.cli._options import numbers
 
 ScoreFiles = Annotated[
     list[Path] | None, typer.Argument(metavar="SCORES...", help="Run folders or score tables.")
@@ -27,17 +26,19 @@ UsableAt = Annotated[
 Draws = Annotated[int, typer.Option(min=100, max=100_000, help="Bootstrap resamples.")]
 
 
+GATE_FAILED = 4
+"""The exit code of a claim that does not pass, and of an alarm."""
+
+
 def listed(values: list[str] | None) -> list[str]:
     """Names from one or more uses of a flag, with commas between."""
     return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
 
 
 def per_scorer(text: str | None, flag: str) -> float | dict[str, float] | None:
-    if text is None:
-        return None
-    try:
-        if "=" in text:
-            return {name: float(number) for name, number in name_pairs([text], flag).items()}
-        return float(text)
-    except ValueError:
-        raise InputError(f"{flag} cannot be {text!r}. {PER_SCORER}") from None
+    return numbers(text, flag, PER_SCORER)
+
+
+def tuned_against(judges: list[str] | None) -> tuple[str, ...] | None:
+    """From `--trained-against`. `none` declares that there was none, and no flag says nothing."""
+    return tuple(name for name in judges if name != "none") if judges else None

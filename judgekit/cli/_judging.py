@@ -5,17 +5,13 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from judgekit.cli._options import ConfigFile, Flags, PairsFlag, PanelCommand, ResultsFlag
+from judgekit.cli._options import ConfigFile, Flags, PairsFlag, PanelCommand, ResultsFlag, flag
 from judgekit.cli._terminal import tell
 from judgekit.errors import JudgekitError
 
 SOME_UNSCORED = 3
 INTERRUPTED = 130
 JUDGE, DATA, COST, FOLDER, SCALE = "Judge", "Data", "Cost", "Folder", "Many machines"
-
-
-def flag(panel: str, help: str, *names: str, **details: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=panel, **details)
 
 
 JUDGE_HELP = "A preset, BACKEND:MODEL or a name from judgekit.toml."

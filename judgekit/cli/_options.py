@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partialmethod, wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +14,9 @@ from judgekit.errors import InputError
 Flags = dict[str, Any]
 """Keywords of a Python function, for those flags of a group that were given."""
 _Command = Callable[..., None]
+
+_WRITTEN = {"to", "html", "scalars", "parquet", "figure_file", "latex", "sheet"}
+"""The parameters that name a file which a command writes."""
 
 Seed = Annotated[int, typer.Option(min=0, help="Seed of everything that is random.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -39,6 +42,11 @@ ResultsFlag = Annotated[
 ]
 
 
+def flag(panel: str, help: str, *names: str, **details: Any) -> Any:
+    """An option that `--help` lists under the heading `panel`."""
+    return typer.Option(*names, help=help, rich_help_panel=panel, **details)
+
+
 class PanelCommand(TyperCommand):
     """Lists options under their `rich_help_panel` as plain text, which starts twice as fast."""
 
@@ -53,6 +61,24 @@ class PanelCommand(TyperCommand):
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
+
+    def invoke(self, ctx: Any) -> Any:
+        _protect_inputs(ctx.params)
+        return super().invoke(ctx)
+
+
+def _protect_inputs(given: Mapping[str, Any]) -> None:
+    """One slip in `--to` must not replace the scores or the ratings with a table about them."""
+    paths = [
+        (name, each)
+        for name, value in given.items()
+        for each in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(each, Path)
+    ]
+    read = {path.resolve() for name, path in paths if name not in _WRITTEN}
+    for name, path in paths:
+        if name in _WRITTEN and path.resolve() in read:
+            raise InputError(f"{path} is one of the files to read. Write to another name.")
 
 
 class _App(typer.Typer):
@@ -106,3 +132,15 @@ def name_pairs(values: list[str] | None, flag: str) -> dict[str, str]:
             raise InputError(f"{flag} takes NAME=NAME pairs with commas between, not {pair!r}.")
         pairs[ours] = yours
     return pairs
+
+
+def numbers(text: str | None, flag: str, usage: str) -> float | dict[str, float] | None:
+    """One number, or `a=1,b=2`. `usage` tells the user which the flag takes."""
+    if text is None:
+        return None
+    try:
+        if "=" in text:
+            return {name: float(number) for name, number in name_pairs([text], flag).items()}
+        return float(text)
+    except ValueError:
+        raise InputError(f"{flag} cannot be {text!r}. {usage}") from None

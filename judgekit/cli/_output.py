@@ -5,11 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
-
 from judgekit.cli._analysis import listed
 from judgekit.cli._figures import show_figures, show_list, show_prose
-from judgekit.cli._options import Flags, flag_group
+from judgekit.cli._options import Flags, flag, flag_group
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
 
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _flag(name: str, help: str, **more: Any) -> Any:
-    return typer.Option(name, help=help, rich_help_panel="Output", **more)
+    return flag("Output", help, name, **more)
 
 
 def _checked_table_file(to: Path | None) -> Path | None:

@@ -4,16 +4,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-
-from judgekit.cli._options import Flags, flag_group, name_pairs
+from judgekit.cli._options import Flags, flag, flag_group, name_pairs
 from judgekit.errors import InputError
 
 _Texts = list[str] | None
 
 
-def _flag(flag: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Reading the tables")
+def _flag(name: str, metavar: str | None, help: str) -> Any:
+    return flag("Reading the tables", help, name, metavar=metavar)
 
 
 def _keywords(

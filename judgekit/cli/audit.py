@@ -12,8 +12,6 @@ from judgekit.errors import InputError
 
 app = command_app()
 
-GATE_FAILED = 4
-
 
 @app.command()
 @reads_tables()
@@ -87,7 +85,7 @@ def audit(
         claim=claim,
         system=system,
         judge=judge,
-        trained_against=[j for j in trained_against if j != "none"] if trained_against else None,
+        trained_against=shared.tuned_against(trained_against),
         baselines=baseline or None,
         omitted=omitted or None,
         dimension=dimension,
@@ -103,7 +101,7 @@ def audit(
     present(result, **output)
     if fail_unless and result.verdict != fail_unless:
         tell(f"The gate failed: the claim is {result.verdict}.", style="red")
-        raise typer.Exit(GATE_FAILED)
+        raise typer.Exit(shared.GATE_FAILED)
 
 
 def _suspect(text: str) -> tuple[str, str]:

@@ -59,9 +59,6 @@ def calibrate(
     from judgekit.analysis.loading.calibrated.stored import require_json_name
 
     scores = scores or []
-    read = [*scores, *(human or ()), *(images or ()), *([apply] if apply else ())]
-    if to and to.resolve() in {path.resolve() for path in read}:
-        raise InputError(f"{to} is one of the files to read. Give another name as --to.")
     if apply:
         choosing = reading.keys() & {"judges", "where", "mos", "rated_as", "plan"}
         fitting = (human, dimension, features, choosing, *output.values())

@@ -8,21 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from judgekit.cli import _analysis as shared
-from judgekit.cli._judging import (
-    JUDGE,
-    DryRun,
-    FolderCommand,
-    finish,
-    flag,
-    folder_flags,
-    judging_flags,
-)
+from judgekit.cli._judging import JUDGE, DryRun, FolderCommand, finish, folder_flags, judging_flags
 from judgekit.cli._options import (
     Columns,
     ConfigFile,
     Flags,
     Seed,
     command_app,
+    flag,
     flag_group,
     name_pairs,
 )

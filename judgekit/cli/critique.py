@@ -7,7 +7,7 @@ import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import Flags, Seed, command_app, name_pairs
+from judgekit.cli._options import Flags, Seed, command_app, flag, numbers
 from judgekit.cli._output import present, prints_result
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
@@ -18,7 +18,7 @@ _THRESHOLD = "One number, or as in fit=3.5,overall=3, or a calibration's FILE.js
 
 
 def _export(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Exports")
+    return flag("Exports", help, metavar=metavar)
 
 
 def _folder(help: str) -> Any:
@@ -98,6 +98,8 @@ def critique(
     if test_share is not None and not any(exports.values()):
         raise InputError(f"--test-share splits an export. Add one of --{', --'.join(exports)}.")
     exports["pictures"] = pictures
+    is_calibration = threshold and threshold.lower().endswith(".json")
+    least = threshold if is_calibration else numbers(threshold, "--threshold", _THRESHOLD)
     critiques = compute.critique(
         run,
         judge=judge,
@@ -106,8 +108,8 @@ def critique(
         inputs=input or (),
         top=top,
     )
-    if manifests and threshold is not None:
-        parts = filter_manifest(critiques, manifests, threshold=_least_scores(threshold))
+    if manifests and least is not None:
+        parts = filter_manifest(critiques, manifests, threshold=least)
         tell(f"Wrote {manifests}: " + ", ".join(f"{n:,} {k}" for k, n in vars(parts).items()))
     for kind, path in exports.items():
         if path:
@@ -132,14 +134,3 @@ def critique(
         show(image.text or f"No critique ({image.status}): {image.reason}")
     for note in critiques.notes:
         tell(f"Note: {note}")
-
-
-def _least_scores(text: str) -> float | dict[str, float] | Path:
-    if text.lower().endswith(".json"):
-        return Path(text)
-    try:
-        if "=" in text:
-            return {name: float(n) for name, n in name_pairs([text], "--threshold").items()}
-        return float(text)
-    except ValueError:
-        raise InputError(f"--threshold cannot be {text!r}. {_THRESHOLD}") from None

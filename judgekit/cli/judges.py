@@ -13,9 +13,9 @@ def judges(as_json: AsJson = False, config: ConfigFile = None) -> None:
     from judgekit.output.results import Table
     from judgekit.scoring.catalogue import list_judges
 
-    found = list_judges(config)
+    listed = list_judges(config)
     if as_json:
-        show_json({"judges": [vars(j) | {"lineage": j.lineage.model_dump()} for j in found]})
+        show_json({"judges": [vars(j) | {"lineage": j.lineage.model_dump()} for j in listed]})
         return
     rows = [
         [
@@ -26,12 +26,12 @@ def judges(as_json: AsJson = False, config: ConfigFile = None) -> None:
             ", ".join(j.lineage.derived_from) or "-",
             "no" if j.missing else "yes",
         ]
-        for j in found
+        for j in listed
     ]
     header = ["judge", "runs as", "vendor", "family", "built on", "ready"]
     show_figures(Table("judges", "Judges", header, rows))
     needs: dict[str, list[str]] = {}
-    for judge in found:
+    for judge in listed:
         needs.setdefault(judge.missing or judge.notice, []).append(judge.name)
     for need, names in needs.items():
         if need:

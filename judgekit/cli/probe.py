@@ -13,7 +13,6 @@ from judgekit.cli._judging import (
     SOME_UNSCORED,
     DryRun,
     finish,
-    flag,
     judging_flags,
 )
 from judgekit.cli._options import (
@@ -22,6 +21,7 @@ from judgekit.cli._options import (
     Flags,
     Seed,
     command_app,
+    flag,
     flag_group,
     name_pairs,
 )

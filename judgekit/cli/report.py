@@ -7,7 +7,7 @@ import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import Flags, Seed, command_app, flag_group
+from judgekit.cli._options import Flags, Seed, command_app, flag, flag_group
 from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 app = command_app()
 
 
-def _flag(flag: str, metavar: str | None, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Figure for a paper")
+def _flag(name: str, metavar: str | None, help: str) -> Any:
+    return flag("Figure for a paper", help, name, metavar=metavar)
 
 
 def _figure_keywords(
-    file: Annotated[
+    figure_file: Annotated[
         Path | None, _flag("--figure", "FILE", "Write a grid of results as .pdf or .png.")
     ] = None,
     rows: Annotated[int | None, _flag("--rows", "N", "How many inputs.  [default: 4]")] = None,
@@ -53,11 +53,17 @@ def _figure_keywords(
         box = tuple(map(float, close_up.split(","))) if close_up else None
     except ValueError:
         raise InputError(f"--close-up takes four numbers, not {close_up!r}.") from None
-    keywords = {"to": file, "rows": rows, "pick": pick, "pick_for": pick_for, "inputs": inputs}
+    keywords = {
+        "to": figure_file,
+        "rows": rows,
+        "pick": pick,
+        "pick_for": pick_for,
+        "inputs": inputs,
+    }
     keywords |= {"systems": systems, "width": width, "latex": latex}
     every = {**keywords, "close_up": box, "show_scores": show_scores or None}
     given = {name: value for name, value in every.items() if value is not None}
-    if given and not file:
+    if given and not figure_file:
         raise InputError("The flags for the figure go with --figure FILE.pdf.")
     return given
 
@@ -159,5 +165,4 @@ def _claim(
         return file
     if file:
         raise InputError("Give the claim once: with --claim or with --audit.")
-    tuned = tuple(j for j in trained_against if j != "none") if trained_against else None
-    return Claim(system=system, judge=judge, trained_against=tuned)
+    return Claim(system=system, judge=judge, trained_against=shared.tuned_against(trained_against))

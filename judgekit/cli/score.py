@@ -10,11 +10,19 @@ from judgekit.cli._judging import (
     DryRun,
     FolderCommand,
     finish,
-    flag,
     folder_flags,
     judging_flags,
 )
-from judgekit.cli._options import Columns, Data, Flags, Seed, command_app, flag_group, name_pairs
+from judgekit.cli._options import (
+    Columns,
+    Data,
+    Flags,
+    Seed,
+    command_app,
+    flag,
+    flag_group,
+    name_pairs,
+)
 from judgekit.cli._output import present
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError

@@ -3,8 +3,8 @@
 from contextlib import closing
 from typing import Annotated, Literal
 
-from judgekit.cli._judging import JUDGE, JUDGE_HELP, RUBRIC_HELP, flag, judging_flags
-from judgekit.cli._options import Flags, command_app, flag_group, name_pairs
+from judgekit.cli._judging import JUDGE, JUDGE_HELP, RUBRIC_HELP, judging_flags
+from judgekit.cli._options import Flags, command_app, flag, flag_group, name_pairs
 from judgekit.cli._terminal import show
 from judgekit.errors import InputError
 
@@ -13,7 +13,7 @@ _REWARD, _SERVER = "Reward", "Server"
 
 
 @app.command()
-@flag_group("judging", judging_flags, without=("pairs", "results", "sample", "max_cost"))
+@flag_group("judging", judging_flags, without=("pairs", "results", "sample", "plan", "max_cost"))
 def serve(
     judge: Annotated[list[str], flag(JUDGE, f"{JUDGE_HELP} Repeatable.")],
     rubric: Annotated[str | None, flag(JUDGE, f"{RUBRIC_HELP} Metrics need none.")] = None,

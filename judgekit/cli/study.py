@@ -14,6 +14,7 @@ from judgekit.cli._options import (
     ResultsFlag,
     Seed,
     command_app,
+    flag,
     name_pairs,
 )
 from judgekit.cli._output import present
@@ -37,78 +38,41 @@ def create(
         typer.Option(help="Anchored ratings, side by side, or real or generated."),
     ] = "ratings",
     raters: Annotated[
-        str,
-        typer.Option(
-            metavar="N|LABEL,...", help="How many raters, or their labels.", rich_help_panel=_WHO
-        ),
+        str, flag(_WHO, "How many raters, or their labels.", metavar="N|LABEL,...")
     ] = "3",
     crowd: Annotated[
         Literal["prolific", "mturk"] | None,
-        typer.Option(help="Recruit the raters there, through one link.", rich_help_panel=_WHO),
+        flag(_WHO, "Recruit the raters there, through one link."),
     ] = None,
     completion_code: Annotated[
-        str | None,
-        typer.Option(
-            metavar="CODE",
-            help="What a crowd gets at the end.  [default: random]",
-            rich_help_panel=_WHO,
-        ),
+        str | None, flag(_WHO, "What a crowd gets at the end.  [default: random]", metavar="CODE")
     ] = None,
     per_input: Annotated[
-        int | None,
-        typer.Option(help="Raters who see each input.  [default: up to 3]", rich_help_panel=_WHO),
+        int | None, flag(_WHO, "Raters who see each input.  [default: up to 3]")
     ] = None,
     inputs: Annotated[
-        int | None,
-        typer.Option(
-            help="Draw this many inputs at random.  [default: all]", rich_help_panel=_WHAT
-        ),
+        int | None, flag(_WHAT, "Draw this many inputs at random.  [default: all]")
     ] = None,
-    plan: Annotated[
-        Path | None, typer.Option(help="Take the inputs of `judgekit plan`.", rich_help_panel=_WHAT)
-    ] = None,
+    plan: Annotated[Path | None, flag(_WHAT, "Take the inputs of `judgekit plan`.")] = None,
     picked: Annotated[
-        bool,
-        typer.Option(
-            "--picked",
-            help="DATA is a chosen few, so do not call it random.",
-            rich_help_panel=_WHAT,
-        ),
+        bool, flag(_WHAT, "DATA is a chosen few, so do not call it random.", "--picked")
     ] = False,
-    system: Annotated[
-        list[str] | None, typer.Option(help="Only this system. Repeatable.", rich_help_panel=_WHAT)
-    ] = None,
-    dimension: Annotated[
-        list[str] | None,
-        typer.Option(help="Only this dimension. Repeatable.", rich_help_panel=_WHAT),
-    ] = None,
-    checks: Annotated[
-        float, typer.Option(help="Attention checks added per screen.", rich_help_panel=_WHO)
-    ] = 0.05,
-    repeats: Annotated[
-        float, typer.Option(help="Hidden repeats added per screen.", rich_help_panel=_WHO)
-    ] = 0.05,
-    title: Annotated[
-        str, typer.Option(help="What raters see the study called.", rich_help_panel=_SHOWN)
-    ] = "Image study",
-    consent: Annotated[
-        Path | None, typer.Option(help="Your own consent text, in a file.", rich_help_panel=_SHOWN)
-    ] = None,
+    system: Annotated[list[str] | None, flag(_WHAT, "Only this system. Repeatable.")] = None,
+    dimension: Annotated[list[str] | None, flag(_WHAT, "Only this dimension. Repeatable.")] = None,
+    checks: Annotated[float, flag(_WHO, "Attention checks added per screen.")] = 0.05,
+    repeats: Annotated[float, flag(_WHO, "Hidden repeats added per screen.")] = 0.05,
+    title: Annotated[str, flag(_SHOWN, "What raters see the study called.")] = "Image study",
+    consent: Annotated[Path | None, flag(_SHOWN, "Your own consent text, in a file.")] = None,
     instructions: Annotated[
-        Path | None,
-        typer.Option(help="A file of text to add to the instructions.", rich_help_panel=_SHOWN),
+        Path | None, flag(_SHOWN, "A file of text to add to the instructions.")
     ] = None,
     seconds: Annotated[
-        float | None,
-        typer.Option(help="The time a screen takes, for the estimate.", rich_help_panel=_WHO),
+        float | None, flag(_WHO, "The time a screen takes, for the estimate.")
     ] = None,
     fit: Annotated[
-        Literal["crop", "pad"],
-        typer.Option(help="How results of different shapes are matched.", rich_help_panel=_SHOWN),
+        Literal["crop", "pad"], flag(_SHOWN, "How results of different shapes are matched.")
     ] = "crop",
-    max_side: Annotated[
-        int, typer.Option(help="The longest side of a picture, in pixels.", rich_help_panel=_SHOWN)
-    ] = 1280,
+    max_side: Annotated[int, flag(_SHOWN, "The longest side of a picture, in pixels.")] = 1280,
     columns: Columns = None,
     pairs: PairsFlag = None,
     results: ResultsFlag = None,

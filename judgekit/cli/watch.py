@@ -10,12 +10,8 @@ from judgekit.cli._options import Flags, Seed, command_app
 from judgekit.cli._output import present, prints_result
 from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
-from judgekit.errors import InputError
 
 app = command_app()
-
-ALARM = 4
-"""The exit code."""
 
 
 @app.command()
@@ -39,7 +35,7 @@ def watch(
     ] = "step",
     dimension: shared.Dimensions = None,
     fail_on_alarm: Annotated[
-        bool, typer.Option("--fail-on-alarm", help=f"Exit with {ALARM} if there is an alarm.")
+        bool, typer.Option("--fail-on-alarm", help="Exit with 4 if there is an alarm.")
     ] = False,
     scalars: Annotated[
         Path | None,
@@ -63,10 +59,6 @@ def watch(
     from judgekit.analysis.watch import compute
     from judgekit.io.writing import write_table
 
-    read = {path.resolve() for path in (*(scores or ()), *(human or ()))}
-    for path in filter(None, (scalars, output["to"])):
-        if path.resolve() in read:
-            raise InputError(f"{path} is one of the files to read. Write to another name.")
     result = compute.watch(
         scores or [],
         human,
@@ -88,4 +80,4 @@ def watch(
         tell(f"Wrote {write_html(result, html, data=data).path}")
     present(result, **output)
     if fail_on_alarm and result.alarm:
-        raise typer.Exit(ALARM)
+        raise typer.Exit(shared.GATE_FAILED)
