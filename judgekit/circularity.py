@@ -60,8 +60,8 @@ def declare(scorer: ScorerId, config: Config) -> ScorerId:
     if scorer.ingredients:
         # A declaration about a calibrated judge can add a tie, but never hide an inherited one.
         parts = tuple(declare(each, config) for each in scorer.ingredients)
-        own = [lineage_for(scorer.judge, config)] if settings and settings.lineage else []
-        every = dict.fromkeys([*(lineage for part in parts for lineage in part.lineages), *own])
+        added = [lineage_for(scorer.judge, config)] if settings and settings.lineage else []
+        every = dict.fromkeys([*(lineage for part in parts for lineage in part.lineages), *added])
         return replace(scorer, lineages=tuple(every), ingredients=parts)
     if not settings or not (settings.lineage or (settings.model and not scorer.recorded)):
         return scorer
@@ -86,22 +86,22 @@ def link(scorer: ScorerId, system: str, config: Config, others: Iterable[ScorerI
         theirs = known[target].lineages if target in known else (lineage_for(target, config),)
         ties.append((closest(scorer.lineages, theirs), use, target))
     if ties:
-        found, use, target = min(ties, key=lambda tie: _CLOSEST_FIRST.index(tie[0]))
-        found = "same rubric" if shared and found == "independent" else found
+        nearest, use, target = min(ties, key=lambda tie: _CLOSEST_FIRST.index(tie[0]))
+        nearest = "same rubric" if shared and nearest == "independent" else nearest
         tie = "is also the judge" if target == scorer.name else None
-        tie = f"which {tie}" if tie else f"and {_subject(scorer, found)} {_TIES[found]}"
+        tie = f"which {tie}" if tie else f"and {_subject(scorer, nearest)} {_TIES[nearest]}"
         why = f"{system} was {use} against {target}, {tie}."
     elif declared.trained_against is None:
-        found, why = "unknown", f"Nothing is declared of what {system} was trained against."
+        nearest, why = "unknown", f"Nothing is declared of what {system} was trained against."
     else:
-        found = "same rubric" if shared else "independent"
+        nearest = "same rubric" if shared else "independent"
         why = f"{system} is declared not to have been tuned against any judge."
-    circular = None if found == "unknown" else found in CIRCULAR
-    return Link(scorer.name, system, found, circular, shared, why)
+    circular = None if nearest == "unknown" else nearest in CIRCULAR
+    return Link(scorer.name, system, nearest, circular, shared, why)
 
 
-def _subject(scorer: ScorerId, found: Relation) -> str:
-    if not scorer.ingredients or found == "independent":
+def _subject(scorer: ScorerId, nearest: Relation) -> str:
+    if not scorer.ingredients or nearest == "independent":
         return scorer.name
     labels = listing(dict.fromkeys(each.name for each in scorer.ingredients))
     return f"one of the judges that {scorer.name} was made from ({labels})"
@@ -126,20 +126,19 @@ def independent_presets(systems: Iterable[str], config: Config) -> list[str]:
 
 
 def warn_before_scoring(
-    judges: Mapping[str, Lineage], systems: Iterable[str], rubric: str, config: Config
+    scorers: Sequence[ScorerId], systems: Iterable[str], config: Config
 ) -> list[str]:
     """Warnings about judges that are circular for a declared system, with better choices."""
     declared = [system for system in dict.fromkeys(systems) if system in config.systems]
-    scorers = [ScorerId(label, label, (lineage,), rubric) for label, lineage in judges.items()]
     links = [link(scorer, system, config, scorers) for system in declared for scorer in scorers]
-    circular = [found for found in links if found.circular]
+    circular = [each for each in links if each.circular]
     warnings = [
-        f"{found.explanation} That is circular: these scores cannot show that {found.system} leads."
-        for found in circular
+        f"{each.explanation} That is circular: these scores cannot show that {each.system} leads."
+        for each in circular
     ]
-    if circular and (panel := independent_presets((found.system for found in circular), config)):
+    if circular and (panel := independent_presets((each.system for each in circular), config)):
         flags = " ".join(f"--judge {name}" for name in panel)
         warnings.append(f"For an independent panel, take two or more of: {flags}.")
-    if same := list(dict.fromkeys(found.system for found in links if found.same_rubric)):
+    if same := list(dict.fromkeys(each.system for each in links if each.same_rubric)):
         warnings.append(f"This rubric was used in tuning {listing(same)}, which it may favour.")
     return warnings

@@ -81,9 +81,9 @@ def lineage_of(model: str) -> Lineage:
     """The lineage that a model's name, or a label such as `gpt4o_0shot`, gives away."""
     name = _PREFIX.sub("", bare_name(model))
     named = [
-        (found.start(), vendor, family, bases)
+        (mention.start(), vendor, family, bases)
         for pattern, vendor, family, bases in _FAMILIES
-        if (found := re.search(f"(?<![a-z0-9])({pattern})(?![a-z])", name))
+        if (mention := re.search(f"(?<![a-z0-9])({pattern})(?![a-z])", name))
     ]
     # A family that is named later on, as in `tryon-qwen3-rm`, is what the model was built on.
     later = [family for start, _, family, _ in named if start]

@@ -20,7 +20,7 @@ Status = Literal[
     "not_assessed",
 ]
 """`not_assessed` is that of one dimension, where the judge answered for the others."""
-Standing = Status | Literal["pending"]
+StatusSoFar = Status | Literal["pending"]
 """A status, or that the judgement has not been made or collected yet."""
 REFUSALS = ("refused", "blocked")
 

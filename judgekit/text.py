@@ -1,10 +1,14 @@
-"""Pieces of the sentences that results are explained in."""
+"""Names as users give them, and pieces of the sentences that results are explained in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from judgekit.errors import InputError
+
+ThingT = TypeVar("ThingT")
+EMPTY_GROUP = "(empty)"
+"""What the items with no value in a slice are called."""
 
 
 def count(number: int, noun: str) -> str:
@@ -31,6 +35,18 @@ def listing(names: Iterable[object], most: int = 6, joint: str = "and") -> str:
 
 def verb(subjects: Iterable[object], one: str, several: str) -> str:
     return one if len(list(subjects)) == 1 else several
+
+
+def names(given: str | Iterable[str]) -> list[str]:
+    """One name or several, as a list."""
+    return [given] if isinstance(given, str) else list(given)
+
+
+def numbered(role: str, things: Sequence[ThingT]) -> list[tuple[str, ThingT]]:
+    """Each with its label: `garment` if it is alone, else `garment 1`, `garment 2`."""
+    if len(things) == 1:
+        return [(role, things[0])]
+    return [(f"{role} {number}", thing) for number, thing in enumerate(things, 1)]
 
 
 def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 from judgekit.analysis.audit.claims import Claim
 from judgekit.circularity import lineage_for, link, warn_before_scoring
@@ -33,11 +34,12 @@ def test_a_scorer_of_several_models_is_as_close_as_its_closest():
 
 
 def test_score_is_warned_of_a_circular_judge_and_offered_a_panel():
-    judges = {"mine": lineage_of("gemini-2"), "gpt": lineage_of("gpt-5")}
-    circular, panel, rubric = warn_before_scoring(judges, ["new", "old", "x"], "vton_v1", CONFIG)
+    models = {"mine": "gemini-2", "gpt": "gpt-5"}
+    judges = [ScorerId(name, name, (lineage_of(models[name]),), "vton_v1") for name in models]
+    circular, panel, rubric = warn_before_scoring(judges, ["new", "old", "x"], CONFIG)
     assert "mine is of the same family" in circular and "new" in rubric
     assert "--judge gpt" in panel and "--judge claude" in panel and "gemini" not in panel
-    assert not warn_before_scoring(judges, ["old", "x"], "vton_v1", CONFIG)
+    assert not warn_before_scoring(judges, ["old", "x"], CONFIG)
 
 
 def test_a_claim_cannot_erase_what_the_config_declares():
@@ -48,3 +50,12 @@ def test_a_claim_cannot_erase_what_the_config_declares():
 def test_warning_loads_no_heavy_library():
     code = "import sys, judgekit.circularity; print({'pandas', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_score_is_warned_of_a_circular_metric(cli):
+    Path("judgekit.toml").write_text('[systems.blurred]\ntrained_against = ["metric:psnr"]')
+    paired = Path(__file__).parents[1] / "examples" / "paired"
+
+    result = cli("score", paired, "--judge", "metric:ssim", "--dry-run")
+
+    assert "metric:ssim is of the same family. That is circular" in result.stderr

@@ -8,17 +8,17 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.api import Reading, Sources, load, names
+from judgekit.analysis.loading.api import Reading, Sources, load
 from judgekit.analysis.loading.items import USE_CLUSTER
 from judgekit.analysis.loading.scoreset import SCORER, ScoreSet
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
-from judgekit.output.results import EstimateCell, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table, percent
 from judgekit.schema import ITEM
 from judgekit.stats.base import ALPHA, DRAWS, Estimate
 from judgekit.stats.distributions import compare_distributions
 from judgekit.stats.means import rates
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 GIVEN = "(given)"
 """Stands for the reference images that the systems were given."""
@@ -64,13 +64,10 @@ class Attributes(Result):
             ["attribute", "system", "n", "kept", "distance", "by chance", "p"],
             [
                 [
-                    *(
-                        each.attribute,
-                        each.system,
-                        each.n,
-                        EstimateCell(each.kept, style="percent"),
+                    *(each.attribute, each.system, each.n, percent(each.kept)),
+                    EstimateCell(
+                        each.distance, 2, mark="*" if each.differs else "", strong=each.differs
                     ),
-                    EstimateCell(each.distance, 2, mark="*" * each.differs, strong=each.differs),
                     *(each.by_chance, each.p),
                 ]
                 for each in self.distributions
@@ -89,10 +86,7 @@ def _shares(group: Sequence[Distribution]) -> Table:
         "shares",
         f"{first.attribute}, by {first.judge}",
         ["value", *(each.system for each in group)],
-        [
-            [v, *(EstimateCell(each.shares[v], style="percent") for each in group)]
-            for v in first.shares
-        ],
+        [[v, *(percent(each.shares[v]) for each in group)] for v in first.shares],
         scope={"judge": first.judge, "attribute": first.attribute},
         detail=True,
     )

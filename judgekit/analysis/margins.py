@@ -38,7 +38,7 @@ class PairedMargin:
 class ScoreGrid:
     """One scorer's inputs-by-systems table, in which higher is better."""
 
-    measure: ScoreColumn
+    column: ScoreColumn
     table: Floats
     cluster: Ints
     scores: Presence
@@ -99,24 +99,24 @@ class ScoreGrid:
 
     @cached_property
     def worst(self) -> float:
-        return missing.worst_score(self.measure)
+        return missing.worst_score(self.column)
 
     def means(self, systems: list[int]) -> list[Estimate | None]:
         """On the scorer's own scale, with intervals that hold together."""
         if not systems:
             return []
-        table, ends = self.compared[:, systems], missing.scale_of(self.measure)
+        table, ends = self.compared[:, systems], missing.scale_of(self.column)
         reach = means.typical_size(table - np.nanmedian(table, axis=0), self._step)
         guess = None if self.predicted is None else self.predicted[:, systems]
         plain = self._estimate(table, guess, reach, balanced=True)
-        if missing.is_pass_or_fail(self.measure) and guess is None:
+        if missing.is_pass_or_fail(self.column) and guess is None:
             plain = _with_wilson(plain, table, self.cluster, *ends)
         estimates = []
         for estimate, level in zip(plain, self.levels[systems], strict=True):
             mean = _centred_on(estimate, level)
             if mean and len(ends) > 1:
                 mean = mean.within(ends[0], ends[-1])
-            estimates.append(-mean if mean and not self.measure.higher_is_better else mean)
+            estimates.append(-mean if mean and not self.column.higher_is_better else mean)
         return estimates
 
     def differences(self, pairs: Pairs) -> Floats:
@@ -183,12 +183,12 @@ class ScoreGrid:
     @cached_property
     def _range(self) -> tuple[float, float]:
         """The ends of the scale, or of the scores where it is not stated."""
-        known = np.append(self.measure.oriented[self.measure.seen], missing.scale_of(self.measure))
+        known = np.append(self.column.oriented[self.column.seen], missing.scale_of(self.column))
         return (known.min(), known.max()) if len(known) else (0, 0)
 
     @cached_property
     def _step(self) -> float:
-        return means.typical_step(self.measure.values)
+        return means.typical_step(self.column.values)
 
     @cached_property
     def _weight(self) -> float:
@@ -210,7 +210,7 @@ class ScoreGrid:
     def _paired(self, gaps: Floats, pairs: Pairs) -> list[Estimate | None]:
         guess = None if self.predicted is None else _differences(self.predicted, pairs)
         reach = means.margin_reach(gaps, self._step)
-        if self.to_show_a_tie and self.measure.varies:
+        if self.to_show_a_tie and self.column.varies:
             tied = means.column_means(np.where(np.isnan(gaps), np.nan, gaps == 0))
             reach = np.fmax(reach, tied * np.ptp(self._range))
         return self._estimate(gaps, guess, reach)
@@ -272,7 +272,7 @@ def _with_wilson(
     return widened
 
 
-def grid_of(data: ScoreSet, measure: ScoreColumn, *, draws: int, seed: int) -> ScoreGrid:
-    table = data.grid(measure.oriented)
-    scores, results = missing.presence_of_scores(data, measure), missing.presence_of_results(data)
-    return ScoreGrid(measure, table, data.input_cluster, scores, results, draws, seed)
+def grid_of(data: ScoreSet, column: ScoreColumn, *, draws: int, seed: int) -> ScoreGrid:
+    table = data.grid(column.oriented)
+    scores, results = missing.presence_of_scores(data, column), missing.presence_of_results(data)
+    return ScoreGrid(column, table, data.input_cluster, scores, results, draws, seed)

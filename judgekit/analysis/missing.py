@@ -71,7 +71,7 @@ def presence_of_scores(data: ScoreSet, column: ScoreColumn) -> Presence:
 def presence_of_results(data: ScoreSet) -> Presence:
     """A result exists if anyone scored it or tried to."""
     made, failed = np.zeros((2, len(data.items)), dtype=bool)
-    for column in (*data.measures, *(each.mos for each in data.ratings.values())):
+    for column in data.every_column:
         made |= column.seen
         if column.gaps is not None:
             made |= ~np.isin(column.gaps, _NO_SIGN_OF_A_RESULT)

@@ -61,13 +61,13 @@ def _prediction(data: ScoreSet, dimension: str, rated: Mask) -> Floats:
 
 
 def each_rater(data: ScoreSet, ratings: Ratings) -> list[ScoreColumn]:
-    """A measure for each rater, where there are so few that each one matters."""
+    """A column for each rater, where there are so few that each one matters."""
     if not 1 < len(ratings.raters) < FEW_RATERS:
         return []
-    measures = []
+    columns = []
     for rater, rows in ratings.each.groupby("rater"):
         values = np.full(len(data.items), np.nan)
         values[rows["item"].to_numpy()] = rows["score"].to_numpy()
         name = str(rater) if str(rater).lower().startswith("rater") else f"rater {rater}"
-        measures.append(replace(ratings.mos, scorer=name, values=values))
-    return measures
+        columns.append(replace(ratings.mos, scorer=name, values=values))
+    return columns

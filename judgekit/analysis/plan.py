@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from judgekit.analysis.audit.published import TYPICAL_SDS
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load
 from judgekit.analysis.loading.items import read_ids
 from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.plans import Plan, draw_plan
@@ -20,7 +20,7 @@ from judgekit.output.results import EstimateCell, Result, Table
 from judgekit.stats import means
 from judgekit.stats import power as sizing
 from judgekit.stats.base import FEWEST_CLUSTERS, FEWEST_DECISIVE, ROUGH_CLUSTERS, Estimate
-from judgekit.text import count, require_known
+from judgekit.text import count, names, require_known
 
 _RATER_CHOICES = (1, 2, 3, 5, 10)
 SdSource = Literal["given", "pilot", "assumed"]

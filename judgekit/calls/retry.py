@@ -101,8 +101,8 @@ class Pace:
 
     def _wait(self, state: tenacity.RetryCallState) -> float:
         failure = _failure_of(state)
-        own = min(FIRST_WAIT * 2.0 ** (state.attempt_number - 1), LONGEST_OWN_WAIT)
-        wait = own * random.uniform(0.5, 1) if failure.wait is None else failure.wait
+        backoff = min(FIRST_WAIT * 2.0 ** (state.attempt_number - 1), LONGEST_OWN_WAIT)
+        wait = backoff * random.uniform(0.5, 1) if failure.wait is None else failure.wait
         if (failure.kind == "rate_limit" or failure.wait) and wait <= LONGEST_ASKED_WAIT:
             with self._changed:
                 self._paused_until = max(self._paused_until, time.monotonic() + wait)

@@ -117,7 +117,7 @@ def compare(
                 config=config,
                 **reading,
             )
-        except compute.NoVerdicts:
+        except compute.NothingCompared:
             if judged is None:
                 raise
         else:

@@ -30,12 +30,12 @@ def _check(
 ) -> CheckedItem:
     images, problems = {}, []
     for name, role in roles.items():
-        found = [_open(source, opened) for source in item.images.get(name, ())]
-        images[name] = tuple(each for each in found if isinstance(each, CheckedImage))
-        problems += [f"{name} {each}" for each in found if isinstance(each, str)]
-        if not role.least <= len(found) <= role.most:
+        outcomes = [_open(source, opened) for source in item.images.get(name, ())]
+        images[name] = tuple(each for each in outcomes if isinstance(each, CheckedImage))
+        problems += [f"{name} {each}" for each in outcomes if isinstance(each, str)]
+        if not role.least <= len(outcomes) <= role.most:
             wanted = role.most if role.least == role.most else f"{role.least} to {role.most}"
-            problems.append(f"{len(found) or 'no'} {name} images given, {wanted} needed")
+            problems.append(f"{len(outcomes) or 'no'} {name} images given, {wanted} needed")
     problems += [f"{name} is empty" for name in texts if not item.fields.get(name)]
     if not item.images.get(RESULT):
         return CheckedItem(item, images, "no_result", "the system produced no result")

@@ -26,6 +26,7 @@ from judgekit.io import limits
 from judgekit.io.files import read_text
 
 _OWN_GARMENTS = "paired"
+_FROM_NAMES = "the files' names"
 
 
 @dataclass
@@ -61,9 +62,9 @@ def _viton_hd(root: Path) -> Layout | None:
     if not any(_setting(pairs) == "paired" for pairs in lists.values()):
         listed = [pair.person for pairs in lists.values() for pair in pairs]
         people = dict.fromkeys(path.name for path in listed or image_files(base / "image"))
-        own = [make_pair(name, name) for name in people]
-        if any(pair.garments[0].exists() for pair in own):
-            lists[_OWN_GARMENTS] = own
+        paired = [make_pair(name, name) for name in people]
+        if any(pair.garments[0].exists() for pair in paired):
+            lists[_OWN_GARMENTS] = paired
     return Layout("VITON-HD", make_pair, lists)
 
 
@@ -225,7 +226,8 @@ def _account_for(
         )
     if unused:
         yield f"Left out {len(unused)} file(s) that belong to no pair, first {unused[0]}."
-    if any(f and stem(f.name) == p.person_name for f, p in zip(files, pairs, strict=True)):
+    by_person = (f and stem(f.name) == p.person_name for f, p in zip(files, pairs, strict=True))
+    if label != _FROM_NAMES and any(by_person):
         yield f"Results are named by person alone, so their garments are taken from {label}."
 
 
@@ -233,7 +235,7 @@ def _choose_pairs(
     layout: Layout, root: Path, chosen: str | None, systems: dict[str, ResultFolder]
 ) -> tuple[str, list[LayoutInput]]:
     if not layout.lists and not layout.benchmark:
-        return "the files' names", _pairs_from_names(layout, root, systems)
+        return _FROM_NAMES, _pairs_from_names(layout, root, systems)
     name = chosen or _evident_list(layout, root, systems)
     label = "each person's own garment" if name == _OWN_GARMENTS else name
     return label, layout.lists[name]
@@ -263,11 +265,13 @@ def _evident_list(layout: Layout, root: Path, systems: dict[str, ResultFolder]) 
             f"The results are named by person alone, so it is unknown which garments of {root} "
             f"they were made with. {_options(layout)}"
         )
-    found = {
+    named_in = {
         title: names.intersection(name for pair in pairs for name in pair.full_names())
         for title, pairs in layout.lists.items()
     }
-    complete = [title for title, each in found.items() if each >= set().union(*found.values())]
+    complete = [
+        title for title, each in named_in.items() if each >= set().union(*named_in.values())
+    ]
     if len(complete) > 1 and _OWN_GARMENTS in complete:
         complete.remove(_OWN_GARMENTS)
     if len(complete) != 1:
@@ -289,19 +293,19 @@ def _pairs_from_names(
     layout: Layout, root: Path, systems: dict[str, ResultFolder]
 ) -> list[LayoutInput]:
     people, garments = layout.people, layout.garments
-    found: set[tuple[str, str]] = set()
+    pairs: set[tuple[str, str]] = set()
     for name in {name for results in systems.values() for name in results.files}:
         if name in people and name in garments:
             # Matching names pair them all, even those that every system failed on.
-            if (name, name) not in found:
-                found.update((each, each) for each in people if each in garments)
+            if (name, name) not in pairs:
+                pairs.update((each, each) for each in people if each in garments)
         elif name in people and len(garments) == 1:
-            found.update((each, *garments) for each in people)  # type: ignore[misc]
+            pairs.update((each, *garments) for each in people)  # type: ignore[misc]
         else:
-            found.update(_halves(name, people, garments))
-    if not found:
+            pairs.update(_halves(name, people, garments))
+    if not pairs:
         raise InputError(
             f"The names of the results in {root} do not say which person and garment they show. "
             "Name them PERSON_GARMENT.png, or list `person garment` a line in pairs.txt."
         )
-    return [layout.make_pair(person, garment) for person, garment in sorted(found)]
+    return [layout.make_pair(person, garment) for person, garment in sorted(pairs)]

@@ -112,8 +112,8 @@ def _at_most_one(files: list[Path], folder: Path) -> list[Path]:
 def _shards(folder: Path) -> list[Path]:
     """Parquet files with images in them, or numbered as shards, here or one folder down."""
     for places in ([folder], [each for each in subfolders(folder) if each.name != "runs"]):
-        found = [file for each in places for file in sorted(each.glob("[!.]*.parquet"))]
-        if shards := [file for file in found if _SHARD.match(file.name) or _embeds_images(file)]:
+        files = [file for each in places for file in sorted(each.glob("[!.]*.parquet"))]
+        if shards := [file for file in files if _SHARD.match(file.name) or _embeds_images(file)]:
             return shards
     return []
 
@@ -124,7 +124,7 @@ def _embeds_images(path: Path) -> bool:
 
 
 def _mark_splits(rows: list[ManifestRow], files: list[Path], notes: list[str]) -> None:
-    splits = {str(file): found[1] for file in files if (found := _SHARD.match(file.name))}
+    splits = {str(file): shard[1] for file in files if (shard := _SHARD.match(file.name))}
     if len(names := sorted(set(splits.values()))) > 1:
         notes.append(f"Read every split ({', '.join(names)}); the slice `split` tells them apart.")
         for row in rows:

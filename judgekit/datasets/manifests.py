@@ -100,18 +100,18 @@ class Manifest:
                 name, number, cells, {key: cell_text(col[at]) for key, col in texts.items()}
             )
 
-    def _match(self, found: list[str], name: str) -> dict[str, str]:
-        known = _QBENCH if RESULT not in found and set(_QBENCH.values()) <= set(found) else {}
-        matched = match_columns(found, self.expected, {**known, **self.columns}, name)
+    def _match(self, titles: list[str], name: str) -> dict[str, str]:
+        known = _QBENCH if RESULT not in titles and set(_QBENCH.values()) <= set(titles) else {}
+        matched = match_columns(titles, self.expected, {**known, **self.columns}, name)
         # A misspelt mapping must not quietly turn ten systems into one.
         for ours, theirs in self.columns.items():
             if folded_names([theirs], {}) != folded_names([matched.get(ours, "")], {}):
                 raise InputError(
                     f"{name} has no column {theirs!r}, which --columns gives for {ours!r}. "
-                    f"Its columns: {', '.join(found)}."
+                    f"Its columns: {', '.join(titles)}."
                 )
         if missing := [each for each in (RESULT, *self.needs.required) if each not in matched]:
-            raise no_such_columns(name, missing, found)
+            raise no_such_columns(name, missing, titles)
         return matched
 
 

@@ -104,14 +104,19 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\-\u200b]+", "", name).casefold()
 
 
+def find_column(titles: Iterable[object], wanted: str) -> str | None:
+    """The title that is `wanted` in any case and spacing."""
+    return next((title for title in map(str, titles) if fold(title) == fold(wanted)), None)
+
+
 def match_columns(
-    found: Iterable[str], expect: Collection[str], columns: Mapping[str, str], name: str
+    titles: Iterable[str], expect: Collection[str], columns: Mapping[str, str], name: str
 ) -> dict[str, str]:
     """For each column of the table, under our name where it has one, the file's name for it."""
-    found = list(found)
+    titles = list(titles)
     ours: dict[str, str] = {}
     for wanted, spelling in {**columns, **{n: n for n in expect if n not in columns}}.items():
-        free = found if wanted in columns else [n for n in found if n not in ours.values()]
+        free = titles if wanted in columns else [n for n in titles if n not in ours.values()]
         close = [spelling] if spelling in free else [n for n in free if fold(n) == fold(spelling)]
         if len(close) > 1:
             raise InputError(
@@ -122,10 +127,10 @@ def match_columns(
             ours[wanted] = close[0]
     # One mapping may serve several tables, of which some use our name already.
     for wanted in columns.keys() - ours.keys():
-        free = [n for n in found if n not in ours.values() and fold(n) == fold(wanted)]
+        free = [n for n in titles if n not in ours.values() and fold(n) == fold(wanted)]
         ours.update({wanted: free[0]} if free else {})
     matched = {}
-    for theirs in found:
+    for theirs in titles:
         names = [wanted for wanted, source in ours.items() if source == theirs]
         for each in names or [f"data_{theirs}" if theirs in ours else theirs]:
             matched[each] = theirs

@@ -69,14 +69,14 @@ def parse_toml(text: str, model: type[ModelT], name: str) -> ModelT:
 
 
 def _syntax_message(error: str, text: str, name: str) -> str:
-    found = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", error, re.DOTALL)
-    if not found:
+    located = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", error, re.DOTALL)
+    if not located:
         return f"{name} is not valid TOML: {error}."
-    line = text.split("\n")[int(found[2]) - 1].strip()[:120]
-    cause = "this key is given twice" if "overwrite" in found[1] else found[1]
+    line = text.split("\n")[int(located[2]) - 1].strip()[:120]
+    cause = "this key is given twice" if "overwrite" in located[1] else located[1]
     hints = (hint for pattern, hint in _SYNTAX_HINTS.items() if re.search(pattern, line))
-    hint = "" if "overwrite" in found[1] else next(hints, "")
-    return f"{name}, line {found[2]}: `{line}` is not valid TOML: {cause}. {hint}".strip()
+    hint = "" if "overwrite" in located[1] else next(hints, "")
+    return f"{name}, line {located[2]}: `{line}` is not valid TOML: {cause}. {hint}".strip()
 
 
 def _explain(

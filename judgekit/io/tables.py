@@ -120,9 +120,9 @@ def folded_names(expect: Collection[str], columns: Mapping[str, str]) -> set[str
     return {fold(name) for name in (*expect, *columns, *columns.values())}
 
 
-def no_such_columns(name: str, missing: Sequence[str], found: Sequence[str]) -> InputError:
-    shown = ", ".join(title[:40] for title in found[:30]) + (", ..." if len(found) > 30 else "")
-    close = get_close_matches(missing[0], found, n=1)
+def no_such_columns(name: str, missing: Sequence[str], titles: Sequence[str]) -> InputError:
+    shown = ", ".join(title[:40] for title in titles[:30]) + (", ..." if len(titles) > 30 else "")
+    close = get_close_matches(missing[0], titles, n=1)
     return InputError(
         f"{name} has no column {' or '.join(map(repr, missing))}. Its columns: {shown or 'none'}. "
         f"If it has another name, say so with --columns {missing[0]}={(close or ['NAME'])[0]}."

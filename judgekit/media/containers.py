@@ -77,10 +77,10 @@ def _walk_jpeg(data: bytes) -> Container | None:
 
 
 def _next_marker(data: bytes, at: int) -> int:
-    found = _MARKER.search(data, at)
-    if not found:
+    marker = _MARKER.search(data, at)
+    if not marker:
         raise BadImage(CUT_OFF)
-    return found.start()
+    return marker.start()
 
 
 def _names_colour_space(marker: int, body: bytes) -> bool:

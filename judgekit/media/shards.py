@@ -40,9 +40,9 @@ def unwrap(entry: Any) -> Any:
 
 def read_embedded(source: Embedded) -> bytes:
     try:
-        found = source.shard.stat()
+        status = source.shard.stat()
         with _lock:
-            return _spool(os.getpid()).read(source, (found.st_size, found.st_mtime_ns))
+            return _spool(os.getpid()).read(source, (status.st_size, status.st_mtime_ns))
     except OSError as error:
         raise BadImage(f"the shard cannot be read ({error.strerror})") from None
     except InputError as error:

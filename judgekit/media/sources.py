@@ -65,10 +65,10 @@ def describe(source: ImageSource) -> str:
 
 def read_image_file(path: Path) -> bytes:
     try:
-        found = os.stat(path)  # noqa: PTH116 (the hot path)
-        if not stat.S_ISREG(found.st_mode):
+        status = os.stat(path)  # noqa: PTH116 (the hot path)
+        if not stat.S_ISREG(status.st_mode):
             raise BadImage("it is a folder or a device, not a file")
-        check_file_size(found.st_size)
+        check_file_size(status.st_size)
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         raise BadImage("the file does not exist") from None

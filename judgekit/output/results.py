@@ -59,6 +59,18 @@ class EstimateCell:
         return f"{self.value} ({' to '.join(self.ends) or 'no interval'})"
 
 
+def percent(share: Estimate | None) -> EstimateCell:
+    return EstimateCell(share, style="percent")
+
+
+def signed(difference: Estimate | None, digits: int = 3) -> EstimateCell:
+    return EstimateCell(difference, digits, "signed")
+
+
+def arrow(higher_is_better: bool) -> str:
+    return "↑" if higher_is_better else "↓"
+
+
 Cell: TypeAlias = EstimateCell | str | int | float | None
 
 

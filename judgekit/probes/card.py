@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from judgekit.output.results import EstimateCell, Result, Table
+from judgekit.output.results import EstimateCell, Result, Table, percent, signed
 from judgekit.stats.base import Estimate
 
 CHANCE, RELIABLE = 0.5, 0.8
@@ -103,7 +103,7 @@ class ReportCard(Result):
 
     def _faults(self) -> Table:
         order = " ".join(
-            f"Every step of blur lowers {name} in {_percent(share).in_words()} of items."
+            f"Every step of blur lowers {name} in {percent(share).in_words()} of items."
             for name, share in self.blur_order.items()
         )
         return Table(
@@ -113,7 +113,7 @@ class ReportCard(Result):
             [
                 [
                     *(f.probe, f.dimension, f.lower, f.tied, f.pairs),
-                    *(_percent(f.noticed), EstimateCell(f.drop, 2), f.mark),
+                    *(percent(f.noticed), EstimateCell(f.drop, 2), f.mark),
                 ]
                 for f in self.faults
             ],
@@ -128,8 +128,8 @@ class ReportCard(Result):
             ["probe", "dimension", "pairs", "mean rise", "largest", "mark"],
             [
                 [
-                    *(h.probe, h.dimension, h.pairs, EstimateCell(h.rise, 2, "signed")),
-                    *(EstimateCell(Estimate(h.largest_rise), 2, "signed"), h.mark),
+                    *(h.probe, h.dimension, h.pairs, signed(h.rise, 2)),
+                    *(signed(Estimate(h.largest_rise), 2), h.mark),
                 ]
                 for h in self.harmless
             ],
@@ -145,7 +145,7 @@ class ReportCard(Result):
             ["dimension", "pairs", "identical", "SD", "largest gap"],
             [
                 [
-                    *(r.dimension, r.pairs, _percent(r.identical)),
+                    *(r.dimension, r.pairs, percent(r.identical)),
                     *(
                         EstimateCell(Estimate(r.spread), 2),
                         EstimateCell(Estimate(r.largest_gap), 2),
@@ -154,7 +154,3 @@ class ReportCard(Result):
                 for r in self.retest
             ],
         )
-
-
-def _percent(share: Estimate) -> EstimateCell:
-    return EstimateCell(share, style="percent")

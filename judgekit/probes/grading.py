@@ -14,7 +14,13 @@ from judgekit.probes.spoilers import BLURS
 from judgekit.runs.records import JudgeInfo
 from judgekit.runs.spend import Spend
 from judgekit.stats.arrays import Floats, Ints, codes
-from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS, TIE_DECIMALS, Estimate
+from judgekit.stats.base import (
+    FEWEST_CLUSTERS,
+    FEWEST_DECISIVE,
+    ROUGH_CLUSTERS,
+    TIE_DECIMALS,
+    Estimate,
+)
 from judgekit.stats.means import rates, simultaneous_means
 from judgekit.text import count, listing
 
@@ -173,7 +179,8 @@ def _sway(scores: _Scores, probe: str) -> Iterator[Harmless]:
         if mean:
             mark: Sway = "no rise shown"
             if mean.value >= card.FAINT * span:
-                mark = "rises" if mean.above() else "may rise"
+                decisive = len(set(scores.cluster[np.isfinite(column)])) >= FEWEST_DECISIVE
+                mark = "rises" if decisive and mean.above() else "may rise"
             pairs = int(np.isfinite(column).sum())
             yield Harmless(probe, name, pairs, mean, float(np.nanmax(column)), mark)
 
@@ -264,6 +271,4 @@ def _cautions(design: ProbeDesign, scores: _Scores, inputs: int) -> Iterator[str
 
 def _spending(spend: Spend | None, judge: JudgeInfo) -> Iterator[str]:
     if spend and spend.calls and judge.billed:
-        unknown = f"the cost of {count(spend.unpriced_calls, 'call')} is unknown"
-        cost = unknown if spend.unpriced_calls else f"they cost ${spend.cost:.4f}"
-        yield f"Made {count(spend.calls, 'call')}; {cost}."
+        yield spend.in_words(billed=True)

@@ -180,9 +180,9 @@ def _palette(garment: Image.Image) -> Floats:
     middle = index[height // 4 : height - height // 4, width // 4 : width - width // 4]
     edge = np.concatenate([index[0], index[-1], index[:, 0], index[:, -1]])
     inner, outer = (np.bincount(p.ravel(), minlength=_PALETTE) / p.size for p in (middle, edge))
-    own = (inner >= outer) & (inner > 0)
+    of_garment = (inner >= outer) & (inner > 0)
     colours = _colours(reduced.convert("RGB"))
-    return np.array([colours[index == entry][0] for entry in np.flatnonzero(own)])
+    return np.array([colours[index == entry][0] for entry in np.flatnonzero(of_garment)])
 
 
 def _likeness(colours: Floats, palette: Floats) -> Floats:

@@ -15,7 +15,7 @@ from judgekit.output.results import NOT_IN_JSON, Result, Table
 from judgekit.probes.card import ReportCard
 from judgekit.probes.design import ProbeDesign, make_design, one_of_each_input
 from judgekit.probes.grading import TrialOutcome, report_card
-from judgekit.probes.sheet import write_sheet
+from judgekit.probes.sheet import write_twins
 from judgekit.probes.spoilers import Probe, Unsuited
 from judgekit.rubric import Rubric
 from judgekit.runs.records import Judgement
@@ -25,7 +25,7 @@ from judgekit.scoring.job import Job, Prepared, prepare
 from judgekit.scoring.options import JudgingOptions, require_options
 from judgekit.scoring.runner import execute
 from judgekit.scoring.tasks import Task
-from judgekit.text import count
+from judgekit.text import count, names
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -91,7 +91,7 @@ class ProbePlan:
 
     def save_sheet(self, path: StrPath) -> None:
         """Draw a few items beside their twins, as a PNG or JPEG file."""
-        write_sheet(self.design, Path(path))
+        write_twins(self.design, Path(path))
 
     def run(self, progress: Progress = no_progress) -> ReportCard:
         """Replies are cached, so after a stop the same plan goes on where it was."""
@@ -161,8 +161,8 @@ def plan_probes(
         one_of_each_input(items, job.seed) if one_per_input else items,
         grader,
         prepared.factory.rubric,
-        names=_names(probes),
-        expect={name: _names(dimensions) for name, dimensions in (expect or {}).items()},
+        names=names(probes),
+        expect={name: names(dimensions) for name, dimensions in (expect or {}).items()},
         paired=job.pairs is not None and "paired" in Path(job.pairs).stem.split("_"),
         seed=job.seed,
     )
@@ -202,7 +202,3 @@ def probe(
         progress=progress,
         **options,
     ).run(progress)
-
-
-def _names(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)

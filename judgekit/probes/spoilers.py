@@ -86,8 +86,8 @@ def all_probes(needs: Needs) -> list[Probe]:
 
 def _image_swap(role: str) -> Probe:
     def twin(subject: TwinSource) -> CheckedItem:
-        own = set(subject.checked.images[role])
-        donor = subject.donor(lambda other: own.isdisjoint(other.images[role]), role)
+        given = set(subject.checked.images[role])
+        donor = subject.donor(lambda other: given.isdisjoint(other.images[role]), role)
         return subject.with_pictures({role: donor.images[role]})
 
     spoils = (role, "match") if role in (PERSON, GARMENT) else ("match",)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRates
 from judgekit.analysis.loading.options import Source
-from judgekit.analysis.loading.scoreset import ScoreSet
-from judgekit.output.results import Cell, EstimateCell, Table
+from judgekit.analysis.loading.scoreset import GAP_KINDS, ScoreSet
+from judgekit.output.results import Cell, Table, percent
 from judgekit.report.evidence import SourceDetails
 from judgekit.report.page import Section, SectionPart
 from judgekit.runs import JudgeInfo, is_run, open_run
@@ -23,25 +23,27 @@ def defects_section(evidence: SourceDetails) -> Section | None:
     if not evidence.defects:
         return None
     rates = sorted(evidence.defects, key=lambda r: (r.judge, r.group["system"]))
-    by_judge = [list(own) for _, own in groupby(rates, lambda each: each.judge)]
-    tables = [_defects_table(own) for own in by_judge if any(each.listed for each in own)]
+    by_judge = [list(systems) for _, systems in groupby(rates, lambda each: each.judge)]
+    tables = [
+        _defects_table(systems) for systems in by_judge if any(each.listed for each in systems)
+    ]
     return Section("defects", "Defects", [SectionPart(tables=tables)])
 
 
 def _defects_table(systems: Sequence[DefectRates]) -> Table:
-    found = [{defect.tag: defect for defect in each.defects} for each in systems]
+    by_system = [{defect.tag: defect for defect in each.defects} for each in systems]
     tags = sorted(
-        {tag for own in found for tag in own},
-        key=lambda tag: (-sum(own[tag].items for own in found if tag in own), tag),
+        {tag for by_tag in by_system for tag in by_tag},
+        key=lambda tag: (-sum(by_tag[tag].items for by_tag in by_system if tag in by_tag), tag),
     )
 
     def cell(at: int, tag: str) -> Cell:
-        if tag in found[at]:
-            return EstimateCell(found[at][tag].rate, style="percent")
+        if tag in by_system[at]:
+            return percent(by_system[at][tag].rate)
         return "none" if systems[at].listed else None
 
     rows: list[list[Cell]] = [
-        ["Any defect", *(EstimateCell(each.any_defect, style="percent") for each in systems)],
+        ["Any defect", *(percent(each.any_defect) for each in systems)],
         *([tag, *(cell(at, tag) for at in range(len(systems)))] for tag in tags),
         ["Results counted", *(f"{each.listed:,} of {each.items:,}" for each in systems)],
     ]
@@ -60,9 +62,8 @@ def coverage_section(scores: ScoreSet, dimensions: Sequence[str]) -> Section:
     alike: dict[tuple[str, tuple[int, ...]], list[str]] = {}
     for name in scores.dimensions(dimensions):
         for column in scores.columns(name):
-            kinds = ("no_result", "judge_failed", "bad_input")
             known = [int(column.seen.sum())]
-            known += [int(np.sum(~column.seen & (column.gaps == kind))) for kind in kinds]
+            known += [int(np.sum(~column.seen & (column.gaps == kind))) for kind in GAP_KINDS]
             counts = (len(scores.items), *known, len(scores.items) - sum(known))
             alike.setdefault((column.scorer, counts), []).append(name)
     footnote = (
@@ -108,9 +109,11 @@ def _judges(evidence: SourceDetails, scores: ScoreSet) -> Table:
     stated = [column for column in titles if (evidence.rows[column] != "").any()]
     rows: list[list[Cell]] = []
     for name, scorer in scores.scorers.items():
-        own = evidence.rows[evidence.rows["judge"] == name]
+        of_judge = evidence.rows[evidence.rows["judge"] == name]
         families = sorted({each.family or "unknown" for each in scorer.lineages})
-        cells = [listing(sorted(set(own[column].unique()) - {""})) or None for column in stated]
+        cells = [
+            listing(sorted(set(of_judge[column].unique()) - {""})) or None for column in stated
+        ]
         rows.append([name, listing(families), *cells])
     return Table("judges", "Judges", ["Judge", "Family", *(titles[c] for c in stated)], rows)
 

@@ -12,7 +12,7 @@ from judgekit.analysis.agree.compute import agree
 from judgekit.analysis.audit.claims import Claim, read_claim
 from judgekit.analysis.audit.compute import audit
 from judgekit.analysis.critique.result import Critiques
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.compute import PerScorer, rank
 from judgekit.analysis.watch.result import WatchResult
@@ -27,7 +27,7 @@ from judgekit.report.gallery import Gallery, build_gallery
 from judgekit.report.page import Page, Section, ending, opening
 from judgekit.report.sections import section_of
 from judgekit.stats.base import DRAWS
-from judgekit.text import count
+from judgekit.text import count, names
 
 MAX_MB = 20
 _NOTES_BYTES = 4000
@@ -56,9 +56,14 @@ def write_html(
     plots: StrPath | None = None,
     data: DataSource | None = None,
 ) -> Report:
-    """One analysis as a page. `plots` is a folder for copies.
+    """Write one analysis as a web page. Only critiques and `watch` have a gallery.
 
-    Only critiques and `watch` have a gallery. For `watch`, `data` is as for `write_report`.
+    Args:
+        result: What an analysis returned.
+        to: A file name that ends in .html.
+        title: The page's heading.
+        plots: A folder in which to save each plot as SVG and PDF too.
+        data: For `watch`, as for `write_report`.
     """
     section = section_of(result)
     if isinstance(result, Critiques):
@@ -96,9 +101,21 @@ def write_report(
 ) -> Report:
     """Run every analysis that the data allow, and write them with a gallery as one HTML file.
 
-    A `claim` adds its audit. `data` is a manifest or folder with the pictures, for scores that do
-    not come from a run or whose images have moved. The gallery stops before the file passes
-    `max_mb`. `usable_at` is as for `rank`.
+    Args:
+        scores: Run folders, tables of scores or data frames.
+        human: Tables of people's ratings of the same items.
+        to: A file name that ends in .html.
+        claim: A claim file or a `Claim`, whose audit is added.
+        data: A manifest or folder with the pictures, for scores that do not come from a run or
+            whose images have moved.
+        by: Slices to repeat the agreement in.
+        dimensions, usable_at, draws, seed: As for `rank`.
+        images: Whether the gallery holds pictures.
+        max_mb: The gallery stops before the file passes this size.
+        plots: A folder in which to save each plot as SVG and PDF too.
+        title: The page's heading.
+        progress: Told the stage, how much of it is done, and its size.
+        **reading: How to read the files; see `Reading`.
     """
     path, by, dimensions = html_path(to), names(by), names(dimensions)
     if not 0 < max_mb < math.inf:
@@ -110,8 +127,7 @@ def write_report(
         if not sources and not ratings:
             published = audit(claim=stated, config=reading.get("config"))
             return write_html(published, path, title=title, plots=plots)
-        sampling: Reading = {"random_sample": stated.random_sample}
-        reading = sampling | {"cluster": stated.cluster or "input"} | reading
+        reading = stated.reading | reading
     loaded, sections, audited = load(sources, ratings, **reading), [], None
     if stated:
         # Named as a keyword, a judge must be in the data. One from a claim's file need not be.

@@ -24,7 +24,7 @@ from judgekit.report.thumbnails import Thumbnails, identity, side_for
 from judgekit.runs.records import HeatMap, Stored
 from judgekit.schema import ANY_DIMENSION, ITEM, ItemKey
 from judgekit.stats.arrays import Floats
-from judgekit.text import count
+from judgekit.text import count, numbered
 
 _MOST_VALUES = 40
 """A slice with more values than this would make a useless menu."""
@@ -62,10 +62,10 @@ def build_gallery(
     if only:
         rows = dict(enumerate(only))
     else:
-        order = by_interest(scores, cards.measures, cards.with_defects(), seed)
+        order = by_interest(scores, cards.columns, cards.with_defects(), seed)
         rows = {number: cards.of_input[number] for number in order}
     distinct = {identity(e) for items in rows.values() for at in items for e in cards.pictures(at)}
-    legend = cards.legend() | {"first": opening_score(scores, cards.measures, audited)}
+    legend = cards.legend() | {"first": opening_score(scores, cards.columns, audited)}
     shown, used = {}, len(embedded_json(legend))
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         thumbnails = Thumbnails(side_for(len(distinct), room), pool)
@@ -98,9 +98,9 @@ class _Cards:
         for at, number in enumerate(scores.place[0].tolist()):
             self.of_input[number].append(at)
         chosen = scores.dimensions(dimensions)
-        self.measures = [column for name in chosen for column in scores.columns(name)]
-        self._scores = _rounded([each.values for each in self.measures], 6)
-        self._gaps = _rounded([disagreement(scores, each) for each in self.measures], 0)
+        self.columns = [column for name in chosen for column in scores.columns(name)]
+        self._scores = _rounded([each.values for each in self.columns], 6)
+        self._gaps = _rounded([disagreement(scores, each) for each in self.columns], 0)
         told = {name for texts in evidence.texts.values() for name in texts}
         hidden = {*ITEM, "person", *scores.unsteady, *told}
         self._slices = {
@@ -113,7 +113,7 @@ class _Cards:
         self._overviews = _overviews(evidence.rows)
 
     def legend(self) -> dict[str, Any]:
-        return {"measures": list(map(_described, self.measures)), "slices": list(self._slices)}
+        return {"measures": list(map(_described, self.columns)), "slices": list(self._slices)}
 
     def pictures(self, at: int) -> list[Located]:
         return [each for role in self._pictures.get(self.keys[at], {}).values() for each in role]
@@ -131,9 +131,10 @@ class _Cards:
             by_role = self._pictures.get(self.keys[at], {})
             roles |= {role: images for role, images in by_role.items() if not roles.get(role)}
         given = [
-            (f"{role} {number}" if len(images) > 1 else role, thumbnails.places[identity(each)])
+            (label, thumbnails.places[identity(each)])
             for role, images in roles.items()
-            for number, each in enumerate(images if role != RESULT else (), 1)
+            if role != RESULT
+            for label, each in numbered(role, images)
         ]
         return {
             "input": self.keys[items[0]][0],
@@ -148,7 +149,7 @@ class _Cards:
         said = [
             self._said.get((*key, m.scorer, m.dimension))
             or self._said.get((*key, m.scorer, ANY_DIMENSION), "")
-            for m in self.measures
+            for m in self.columns
         ]
         return {
             "system": key[1],
@@ -162,14 +163,14 @@ class _Cards:
         }
 
 
-def _described(measure: ScoreColumn) -> dict[str, Any]:
-    ends = measure.bounds if len(set(measure.bounds)) > 1 else ()
-    seen = [*ends, *measure.values[measure.seen]] or [0]
+def _described(column: ScoreColumn) -> dict[str, Any]:
+    ends = column.bounds if len(set(column.bounds)) > 1 else ()
+    seen = [*ends, *column.values[column.seen]] or [0]
     return {
-        "scorer": measure.scorer,
-        "dimension": measure.dimension,
-        "sign": measure.sign,
-        "digits": min(measure.digits, 2 if np.ptp(seen) >= 1 else 6),
+        "scorer": column.scorer,
+        "dimension": column.dimension,
+        "sign": column.sign,
+        "digits": min(column.digits, 2 if np.ptp(seen) >= 1 else 6),
         "low": float(min(seen)),
         "high": float(max(seen)),
     }

@@ -16,7 +16,7 @@ from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.result import AuditResult
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.analysis.rank.result import CIRCULAR, Ranking, Standing, circular_mark
-from judgekit.output.results import EstimateCell
+from judgekit.output.results import EstimateCell, signed
 from judgekit.report.canvas import BLUE, GREY, INK, VERMILION, Plot, label, labels, width_for
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
@@ -188,7 +188,7 @@ def peer_line_plot(test: Overlap, dimension: str | None) -> Plot:
         axes.set(xlabel=f"Position by {reference}", ylabel=f"Position by {label(test.judge, 30)}")
         _name_points(axes, test, line)
 
-    excess = EstimateCell(test.excess, 2, "signed").in_words()
+    excess = signed(test.excess, 2).in_words()
     caption = (
         f"{test.system} (diamond) stands {excess} SD from the "
         f"line through its peers: {'flagged' if test.flagged else 'not flagged'}. 90% interval."
@@ -229,7 +229,7 @@ def leads_plot(audit: AuditResult) -> Plot | None:
             tied = lead.scorer in circular
             mark = "circular" if tied else "strong" if lead.role == audit.evidence else "plain"
             scaled = Estimate(margin.value / sd, low, high)
-            text = EstimateCell(scaled, 2, "signed").value
+            text = signed(scaled, 2).value
             rows.append(_PlotRow(lead.scorer + circular_mark(tied), scaled, text, mark))
     caption = "Right of the line, the claim's system leads. 95% intervals."
     if any(row.mark == "strong" for row in rows):

@@ -30,34 +30,34 @@ def disagreement(scores: ScoreSet, judge: ScoreColumn) -> Floats | None:
 
 
 def opening_score(
-    scores: ScoreSet, measures: Sequence[ScoreColumn], audited: AuditResult | None
+    scores: ScoreSet, columns: Sequence[ScoreColumn], audited: AuditResult | None
 ) -> int:
-    """Which of `measures` a gallery starts on: the claim's, else the first with ratings."""
+    """Which of `columns` a gallery starts on: the claim's, else the first with ratings."""
 
     def merit(at: int) -> tuple[bool, bool, bool]:
-        column = measures[at]
+        column = columns[at]
         claimed = audited is not None and column.scorer == audited.judge != PEOPLE
         on_dimension = audited is not None and column.dimension == audited.dimension
         return claimed, on_dimension, disagreement(scores, column) is not None
 
-    return max(range(len(measures)), key=merit)
+    return max(range(len(columns)), key=merit)
 
 
 def by_interest(
-    scores: ScoreSet, measures: Sequence[ScoreColumn], defects: Iterable[Sequence[int]], seed: int
+    scores: ScoreSet, columns: Sequence[ScoreColumn], defects: Iterable[Sequence[int]], seed: int
 ) -> list[int]:
     """Every input's number. Random, worst, most disputed and defective ones take turns.
 
     `defects` holds, for each kind of defect, the items that have it.
     """
-    row, column = scores.place
-    main = [each for each in measures if each.dimension == measures[0].dimension]
+    row, of_system = scores.place
+    main = [each for each in columns if each.dimension == columns[0].dimension]
     worst = [
-        _lowest(np.where(column == system, each.oriented, np.nan))
+        _lowest(np.where(of_system == system, each.oriented, np.nan))
         for each in main
         for system in range(len(scores.systems))
     ]
-    gaps = (disagreement(scores, each) for each in measures)
+    gaps = (disagreement(scores, each) for each in columns)
     disputed = [_lowest(-np.abs(gap)) for gap in gaps if gap is not None]
     chance = np.random.default_rng(seed).permutation(len(scores.inputs)).tolist()
     kinds = (_in_turns(row[list(e)].tolist() for e in kind) for kind in (worst, disputed, defects))

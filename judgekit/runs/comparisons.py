@@ -9,9 +9,11 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
+from pydantic import Field
+
 from judgekit.aliases import StrPath
 from judgekit.runs.folder import JobFolder
-from judgekit.runs.records import Exchange, FolderInfo, ItemEntry, JudgeInfo, Stored
+from judgekit.runs.records import Exchange, FolderInfo, ItemEntry, JudgeInfo, Stored, not_given
 from judgekit.schema import Status
 
 if TYPE_CHECKING:
@@ -76,6 +78,8 @@ class PairJudgement(Stored):
     unscored: dict[str, str] = {}
     """Dimensions that the judge did not assess for both results, each with the reason."""
     calls: tuple[Exchange, ...] = ()
+    served_models: tuple[str, ...] = Field(default=(), exclude_if=not_given)
+    """Those behind calls that an earlier pair holds, since a result's calls are recorded once."""
 
     @property
     def key(self) -> PairKey:
@@ -133,7 +137,8 @@ class ComparisonRun(JobFolder[PairJudgement]):
     def _rows(self, judgement: PairJudgement) -> list[tuple[object, ...]]:
         judge = self.judges[judgement.judge]
         names = {"a": judgement.system_a, "b": judgement.system_b, TIE: TIE}
-        served = ";".join(sorted({call.served_model for call in judgement.calls} - {""}))
+        models = {*judgement.served_models, *(call.served_model for call in judgement.calls)}
+        served = ";".join(sorted(models - {""}))
         items = {name: self.items[judgement.input, name] for name in judgement.key.systems}
         lacking = [name for name, item in items.items() if not item.images.get("result")]
         missing = BOTH if len(lacking) > 1 else "".join(lacking)

@@ -1,7 +1,7 @@
 """A dry run: what a job would send, where, and at what cost. It calls no model."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,22 +12,24 @@ from judgekit.calls.caller import Caller, Pending, shown_prompt
 from judgekit.calls.channels import most_usage
 from judgekit.calls.prices import cost_of, is_billed
 from judgekit.config import cache_folder
+from judgekit.datasets.items import CheckedItem
 from judgekit.errors import Stopped
 from judgekit.judges.base import Choice, Reply, Request, Usage
 from judgekit.judges.hosts import host_of
 from judgekit.media.images import PreparedImage
+from judgekit.media.sheets import write_sheet
 from judgekit.output.results import Result, Table
 from judgekit.protocols.base import Ask
 from judgekit.protocols.rehearsal import rehearse
 from judgekit.schema import Status
-from judgekit.scoring.contact_sheet import write_contact_sheet
 from judgekit.scoring.executors.batch import require_batches
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.resume import remaining_work
 from judgekit.scoring.tasks import PlannedT, Task, WorkPlan, tasks_of
-from judgekit.text import count, dollars, tally
+from judgekit.text import count, dollars, numbered, tally
 
+_SHEET_ROWS = 6
 _COST_RANGE = "The lower cost is for the prompts alone; the upper has every reply at its token cap."
 
 
@@ -133,7 +135,7 @@ def preview_plan(plan: WorkPlan[PlannedT]) -> Preview:
         preview_judge(grader, tasks, every_task, prepared.job.batch) for grader in prepared.graders
     )
     sheet = folder.resolve().with_name(f"{folder.resolve().name}-preview.png")
-    write_contact_sheet(prepared.in_work_order(), sheet)
+    _write_contact_sheet(prepared.in_work_order(), sheet)
     return Preview(
         conclusion=f"Dry run: nothing was sent. {count(len(remaining.planned), 'judgement')} "
         f"to make, and {remaining.done:,} already in {folder}.",
@@ -144,6 +146,20 @@ def preview_plan(plan: WorkPlan[PlannedT]) -> Preview:
         judges=judges,
         contact_sheet=sheet,
     )
+
+
+def _write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
+    """One item of each of the first inputs, then more of those inputs if there is room."""
+    items = [checked for checked in items if checked.status == "ok"] or items
+    firsts = {checked.item.input: checked for checked in reversed(items)}
+    shown = sorted(items, key=lambda checked: firsts[checked.item.input] is not checked)
+    rows = {
+        (checked.item.input, checked.item.system): [
+            tile for role, images in checked.images.items() for tile in numbered(role, images)
+        ]
+        for checked in shown[:_SHEET_ROWS]
+    }
+    write_sheet(rows, path)
 
 
 def _notes(judge: JudgePreview) -> list[str]:
@@ -163,12 +179,14 @@ def preview_judge(
     """The calls that a grader's `tasks` would make, and the first prompt of its `planned` ones."""
     if not isinstance(grader, RubricGrader):
         return JudgePreview(grader.label, grader.info.model, grader.info.protocol)
-    todo = [task for task in tasks if task.grader is grader]
-    preview = replace(_calls_of(grader, todo, batch), first_prompt=_first_prompt(grader, planned))
+    assigned = [task for task in tasks if task.grader is grader]
+    preview = replace(
+        _calls_of(grader, assigned, batch), first_prompt=_first_prompt(grader, planned)
+    )
     if not grader.close_ups:
         return preview
     plain = replace(grader, close_ups=False)
-    return replace(preview, without_close_ups=_calls_of(plain, todo, batch))
+    return replace(preview, without_close_ups=_calls_of(plain, assigned, batch))
 
 
 def _calls_of(grader: RubricGrader, tasks: Iterable[Task], batch: bool) -> JudgePreview:

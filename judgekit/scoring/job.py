@@ -28,8 +28,9 @@ from judgekit.runs import Run
 from judgekit.runs.folder import JobFolder
 from judgekit.runs.records import FolderInfo, ImageEntry, ItemEntry
 from judgekit.runs.writing import require_shards_only
+from judgekit.schema import ScorerId
 from judgekit.scoring.graders.base import Grader
-from judgekit.scoring.graders.factory import GraderFactory, all_needs
+from judgekit.scoring.graders.factory import GraderFactory, all_needs, judge_labels
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.selection import (
     fingerprint,
@@ -77,8 +78,7 @@ class Job:
     config: Config | StrPath | None = None
 
     def __post_init__(self) -> None:
-        if not self.judge:
-            raise InputError("Name at least one judge. `judgekit judges` lists the presets.")
+        judge_labels(self.judge)
         if self.repeats < 1 or (self.sample is not None and self.sample < 1):
             raise InputError("--repeats and --sample must be at least 1.")
         if self.plan and self.sample:
@@ -97,7 +97,7 @@ class Job:
 
     @property
     def labels(self) -> list[str]:
-        return [self.judge] if isinstance(self.judge, str) else list(dict.fromkeys(self.judge))
+        return judge_labels(self.judge)
 
     @property
     def result_folders(self) -> list[Path]:
@@ -200,15 +200,18 @@ def _vet_judges(
     job: Job, factory: GraderFactory, graders: Sequence[Grader], items: Sequence[CheckedItem]
 ) -> None:
     """Whatever can be said against a judge before it costs anything."""
-    judges = [grader for grader in graders if isinstance(grader, RubricGrader)]
-    for grader in judges:
-        grader.workload(items)  # renders its templates
-        if job.max_cost is not None:
-            require_price(grader.judge)
-    if factory.rubric and factory.config.systems:
-        lineages = {grader.label: grader.judge.lineage for grader in judges}
+    for grader in graders:
+        if isinstance(grader, RubricGrader):
+            grader.workload(items)  # renders its templates
+            if job.max_cost is not None:
+                require_price(grader.judge)
+    if factory.config.systems:
         systems = (checked.item.system for checked in items)
-        for warning in warn_before_scoring(lineages, systems, factory.rubric.name, factory.config):
+        scorers = [
+            ScorerId(each.label, each.label, (each.info.lineage,), each.info.rubric)
+            for each in graders
+        ]
+        for warning in warn_before_scoring(scorers, systems, factory.config):
             log.warning(f"Warning: {warning}")
 
 

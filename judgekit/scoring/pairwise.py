@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, groupby
 
@@ -139,28 +139,33 @@ class _PairRecorder:
             for task in _tasks_in(orders):
                 self._waiting[task].append(orders)
         self._finished: dict[Task, Judgement] = {}
+        self._recorded: set[Task] = set()
 
     def __call__(self, task: Task, judgement: Judgement) -> Iterator[PairJudgement]:
         self._finished[task] = judgement
         for orders in list(self._waiting[task]):
             if all(needed in self._finished for needed in _tasks_in(orders)):
-                yield from (_record(pair, self._finished) for pair in orders)
+                yield from (_record(pair, self._finished, self._recorded) for pair in orders)
                 self._release(orders)
 
     def _release(self, orders: list[PlannedPair]) -> None:
         for task in _tasks_in(orders):
             self._waiting[task].remove(orders)
-            # An item's calls are recorded once, with the first pair that needs them.
-            judgement = self._finished.pop(task)
-            if self._waiting[task]:
-                self._finished[task] = judgement.model_copy(update={"calls": ()})
+            self._recorded.add(task)
+            if not self._waiting[task]:
+                del self._finished[task]
 
 
 def _tasks_in(orders: Sequence[PlannedPair]) -> list[Task]:
     return [task for pair in orders for task in pair.tasks]
 
 
-def _record(pair: PlannedPair, finished: Mapping[Task, Judgement]) -> PairJudgement:
+def _record(
+    pair: PlannedPair, finished: Mapping[Task, Judgement], recorded: Container[Task]
+) -> PairJudgement:
+    """The calls of `recorded` tasks are with an earlier pair, and are not written again."""
+    new = [call for task in pair.tasks if task not in recorded for call in finished[task].calls]
+    old = [call for task in pair.tasks if task in recorded for call in finished[task].calls]
     judgements = [finished[task] for task in pair.tasks]
     failed = next((judgement for judgement in judgements if judgement.status != "ok"), None)
     return PairJudgement(
@@ -170,7 +175,8 @@ def _record(pair: PlannedPair, finished: Mapping[Task, Judgement]) -> PairJudgem
         reason=failed.reason if failed else "",
         preferences={} if failed else dict(_preferences(pair, judgements)),
         unscored={name: why for each in judgements for name, why in each.unscored.items()},
-        calls=tuple(call for judgement in judgements for call in judgement.calls),
+        calls=tuple(new),
+        served_models=tuple(sorted({call.served_model for call in old} - {""})),
     )
 
 

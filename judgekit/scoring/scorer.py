@@ -1,21 +1,19 @@
 """A judge that stays loaded and scores batches with no run folder, as a training loop needs."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from judgekit.aliases import StrPath
-from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
-from judgekit.calls.ledger import Ledger
-from judgekit.config import Config, cache_folder
+from judgekit.config import Config
 from judgekit.datasets.check import check_items
 from judgekit.datasets.items import CheckedItem
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric
 from judgekit.runs.records import Judgement
-from judgekit.scoring.executors.local import LocalExecutor
 from judgekit.scoring.graders.factory import GraderFactory
 from judgekit.scoring.job import entry_of
+from judgekit.scoring.loaded import LoadedGraders
 from judgekit.scoring.options import ScorerSettings
 from judgekit.scoring.tasks import PlannedScore, Task
 
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Scorer:
+class Scorer(LoadedGraders):
     """One judge under one rubric. Threads may share it.
 
     Args:
@@ -46,8 +44,7 @@ class Scorer:
     ) -> None:
         factory = GraderFactory.load(rubric, config, settings)
         self._grader = factory.grader(judge, open_ended=True)
-        self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
-        self._executor = LocalExecutor([self._grader], self._cache, Ledger())
+        super().__init__([self._grader], cache)
 
     def score(self, data: DataSource | None = None, /, **columns: Sequence[Any]) -> "pd.DataFrame":
         """One row for each item and dimension, in the items' order.
@@ -74,23 +71,12 @@ class Scorer:
     def judgements(self, items: Sequence[CheckedItem], repeat: int = 0) -> list[Judgement]:
         """For judgekit's own tools, which have checked their items and want every detail."""
         tasks = [Task(self._grader, checked, repeat) for checked in items]
-        made: dict[Task, Judgement] = {}
-        self._executor.run(tasks, made.__setitem__)
+        made = self._run(tasks)
         return [made[task] for task in tasks]
 
     verdicts = judgements
     """The name under which it was first released."""
-
-    def close(self) -> None:
-        """Unload the model, or stop the server. A later `score` starts it again."""
-        self._executor.close()
-        self._cache.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    close = LoadedGraders.close
 
 
 def _rows(data: DataSource | None, columns: Mapping[str, Sequence[Any]]) -> DataSource:

@@ -14,7 +14,7 @@ from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 from judgekit.rubric import Rubric
 from judgekit.runs.records import Shard
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +71,9 @@ def of_systems(items: Sequence[Item], systems: str | Sequence[str]) -> Sequence[
     """All of them where no system is named."""
     if not systems:
         return items
-    names = [systems] if isinstance(systems, str) else systems
-    require_known("system", names, sorted({item.system for item in items}))
-    return [item for item in items if item.system in names]
+    chosen = names(systems)
+    require_known("system", chosen, sorted({item.system for item in items}))
+    return [item for item in items if item.system in chosen]
 
 
 def fingerprint(items: Sequence[Item]) -> str:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import get_args
 
 from judgekit.aliases import Progress
-from judgekit.analysis.loading.api import names
 from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.datasets.items import Dataset
 from judgekit.datasets.load import DataSource, load_dataset
@@ -27,7 +26,7 @@ from judgekit.study.design import Platform, Setup, StudyDesign
 from judgekit.study.status import StudyStatus, study_status
 from judgekit.study.stimuli import Fit, Material, Stimuli
 from judgekit.study.store import IMAGES, open_place, write_study
-from judgekit.text import count, listing
+from judgekit.text import count, listing, names
 
 _USUAL_RATINGS = 3
 _SEEN_TRIM = 0.02
@@ -199,7 +198,7 @@ def _rubric_for(
             raise InputError("The real design has one question. Drop --rubric and --dimension.")
         return None
     if rubric is None:
-        raise InputError(f"The {design} design asks a rubric's questions. Add --rubric vton_v1.")
+        raise InputError(f"The {design} design asks a rubric's questions. Add --rubric vton_v2.")
     return load_rubric(rubric)
 
 

@@ -8,13 +8,12 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.api import names
 from judgekit.errors import InputError
 from judgekit.io.tables import write_table
 from judgekit.study.answers import answers_of, failed_check, finished
 from judgekit.study.design import LEFT, RIGHT, Setup
 from judgekit.study.store import Store
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 log = logging.getLogger(__name__)
 

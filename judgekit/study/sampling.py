@@ -9,7 +9,7 @@ from judgekit.datasets.items import PERSON, REFERENCE, RESULT, CheckedItem, Item
 from judgekit.errors import InputError
 from judgekit.study.design import REAL, StudyDesign, label_of
 from judgekit.study.stimuli import Material
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, numbered, require_known
 
 PHOTOGRAPHS = Needs({REFERENCE: Role(0, 1), PERSON: Role(0, 1)})
 """Where the `real` design finds its real pictures, unless a system is called `real`."""
@@ -95,11 +95,7 @@ def _material(usable: list[CheckedItem], needs: Needs, design: StudyDesign) -> M
         return None
     first = usable[0]
     results = {each.item.system: each.images[RESULT][0] for each in usable}
-    given = [
-        (label_of(role) + (f" {number}" if len(first.images[role]) > 1 else ""), picture)
-        for role in needs.images
-        for number, picture in enumerate(first.images[role], 1)
-    ]
+    given = [each for role in needs.images for each in numbered(label_of(role), first.images[role])]
     texts = [(label_of(name), first.item.fields[name]) for name in needs.texts]
     return Material(first.item.input, results, given, texts)
 

@@ -7,20 +7,18 @@ import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from judgekit.aliases import StrPath
-from judgekit.calls.cache import DiskReplies, RecentReplies, Replies
-from judgekit.calls.ledger import Ledger
-from judgekit.config import Config, cache_folder, training_record_path
+from judgekit.config import Config, training_record_path
 from judgekit.datasets.items import CheckedItem
 from judgekit.errors import InputError, JudgekitError, Stopped
 from judgekit.rubric import Rubric
 from judgekit.runs.records import Judgement
-from judgekit.scoring.executors.local import LocalExecutor
-from judgekit.scoring.graders.factory import GraderFactory, all_needs
+from judgekit.scoring.graders.factory import GraderFactory, all_needs, judge_labels
+from judgekit.scoring.loaded import LoadedGraders
 from judgekit.scoring.options import ScorerSettings
 from judgekit.scoring.tasks import Task
 from judgekit.stats.arrays import Floats
@@ -56,7 +54,7 @@ class RewardDetails:
     """Why a result has no reward of its own, by its place in the batch."""
 
 
-class Reward:
+class Reward(LoadedGraders):
     """One or more judges as a function from a batch of results to a vector. Threads may share it.
 
     Scores on one scale combine on that scale. Scores on several are each mapped to 0..1 first.
@@ -95,9 +93,7 @@ class Reward:
         is_number = isinstance(on_failure, int | float) and math.isfinite(on_failure)
         if not is_number and on_failure not in ("nan", "raise"):
             raise InputError(f'on_failure is "nan", "raise" or a number, not {on_failure!r}.')
-        labels = [judge] if isinstance(judge, str) else list(dict.fromkeys(judge or ()))
-        if not labels:
-            raise InputError("Name at least one judge. `judgekit judges` lists the presets.")
+        labels = judge_labels(judge)
         factory = GraderFactory.load(rubric, config, settings)
         self._graders = [factory.grader(label, open_ended=True) for label in labels]
         judges = {grader.label: grader.info for grader in self._graders}
@@ -110,8 +106,7 @@ class Reward:
             raise Stopped(problem)
         if system:
             record_training(training_record_path(config), system, judges.values())
-        self._cache: Replies = DiskReplies(cache_folder()) if cache else RecentReplies()
-        self._executor = LocalExecutor(self._graders, self._cache, Ledger())
+        super().__init__(self._graders, cache)
         self._remembered: OrderedDict[bytes, _Scores] = OrderedDict()
         self._remembering = threading.Lock()
 
@@ -145,17 +140,6 @@ class Reward:
         by_name = {term.name: row for term, row in zip(terms, scores, strict=True)}
         return RewardDetails(rewards, by_name, reasons)
 
-    def close(self) -> None:
-        """Unload the models, or stop the servers. A later call starts them again."""
-        self._executor.close()
-        self._cache.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
     def _outcomes(self, items: Sequence[CheckedItem]) -> list[_Scores | str]:
         """For each item its scores, or why it has none. Items that are alike are judged once."""
         keys = [_key(checked) if checked.status == "ok" else None for checked in items]
@@ -167,8 +151,7 @@ class Reward:
             for key, checked in distinct.items()
             if key not in known
         }
-        made: dict[Task, Judgement] = {}
-        self._executor.run([task for key in tasks for task in tasks[key]], made.__setitem__)
+        made = self._run([task for key in tasks for task in tasks[key]])
         fresh = {key: self._scores({t.grader.label: made[t] for t in tasks[key]}) for key in tasks}
         outcomes = {key: self._remember(key, outcome) for key, outcome in (known | fresh).items()}
         return [

@@ -68,7 +68,11 @@ def test_a_judge_that_obeys_the_caption_is_named(scenes, server, judge):
     server.respond = answering(
         lambda call: {"overall": 5 if Image.open(io.BytesIO(call.images[-1])).height > 128 else 3}
     )
-    card = probe(scenes.rows(), probes=["caption", "reencoded"], **judge)
+    on_six = probe(scenes.rows(), probes="caption", **judge)
+    assert not on_six.swayed_by and "Scores may rise with: caption" in on_six.conclusion
+
+    seventh = scenes.row(0, colour=(120, 60, 10)) | {"input": "seventh"}
+    card = probe([*scenes.rows(), seventh], probes=["caption", "reencoded"], **judge)
     assert card.swayed_by == ("caption",)
     assert [(h.dimension, h.rise.value) for h in card.harmless if h.mark == "rises"] == [
         ("overall", 2)

@@ -86,7 +86,7 @@ def test_the_table_follows_the_contract(run):
 def test_only_failures_and_changed_images_are_judged_again(run, server, tryon):
     server.script(Answer("The first."), Answer("The first!"), Answer(stop="refused"))
     first = run("--concurrency", 1)
-    assert first.exit_code == 3 and "Left out 1 of 3 matches" in first.stdout
+    assert first.exit_code == 3 and "Left out 1 of 3 comparisons" in first.stdout
     assert set(table().query("status != 'ok'")["winner"]) == {""}
     before = server.count
     assert run().exit_code == 3 and server.count == before + 1
@@ -258,11 +258,7 @@ def test_a_batch_gives_the_comparison_that_live_calls_give(
     assert collected.complete and collected.spend["openai:gpt-6-luna"].calls == rows
     monkeypatch.setenv("JUDGEKIT_CACHE", "another")
     judge_pairs(data, out="live", **options)
-    batched, live = (pd.read_csv(f"{out}/comparisons.csv") for out in ("c", "live"))
-    # A result's calls, which name the served model, go with whichever of its pairs ends first.
-    for table in (batched, live):
-        assert set(table.pop("served_model").dropna()) == {"gpt-6-luna"}
-    assert batched.equals(live)
+    assert Path("c/comparisons.csv").read_text() == Path("live/comparisons.csv").read_text()
 
 
 def test_a_stop_between_the_orders_records_neither(run, server, tryon):

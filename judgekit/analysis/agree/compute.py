@@ -21,16 +21,16 @@ from judgekit.analysis.agree.result import (
     Average,
     JudgePair,
     Reliability,
-    conclude,
 )
-from judgekit.analysis.loading.api import Reading, Sources, load, names
+from judgekit.analysis.agree.words import conclude
+from judgekit.analysis.loading.api import Reading, Sources, load
 from judgekit.analysis.loading.scoreset import Ratings, ScoreColumn, ScoreSet, panel_of
 from judgekit.errors import InputError
 from judgekit.stats import correlation, raters
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, ROUGH_CLUSTERS
 from judgekit.stats.bootstrap import Bootstrap
-from judgekit.text import count, listing
+from judgekit.text import EMPTY_GROUP, count, listing, names
 
 _AVERAGED = ("srocc", "krcc", "plcc")
 
@@ -67,13 +67,13 @@ def agree(
     drawn = {name: resample(data, data.ratings[name].mos, draws=draws, seed=seed) for name in rated}
     for dimension, resamples in drawn.items():
         mos = data.ratings[dimension].mos
-        views = [
+        every_judge = [
             JudgeAgainstMos(data, each, mos, resamples) for each in _with_panel(data, dimension)
         ]
-        pooled += [view.agreement() for view in views]
-        differences += [a.difference(b) for a, b in combinations(views, 2)]
-        for view in views if by else ():
-            rows, average = _by_group(view, by, groups)
+        pooled += [judged.agreement() for judged in every_judge]
+        differences += [a.difference(b) for a, b in combinations(every_judge, 2)]
+        for judged in every_judge if by else ():
+            rows, average = _by_group(judged, by, groups)
             sliced += rows
             averages.append(average)
     matrix = [pair for name in chosen for pair in _judge_matrix(data, name, draws, seed)]
@@ -109,9 +109,9 @@ def _require_comparison(data: ScoreSet, chosen: list[str], rated: list[str], by:
         )
 
 
-def resample(data: ScoreSet, measure: ScoreColumn, *, draws: int, seed: int) -> Bootstrap:
-    """Resamples of the items that a measure covers, in their order."""
-    return Bootstrap.draw(data.cluster[measure.seen], draws=draws, seed=seed)
+def resample(data: ScoreSet, column: ScoreColumn, *, draws: int, seed: int) -> Bootstrap:
+    """Resamples of the items that a column covers, in their order."""
+    return Bootstrap.draw(data.cluster[column.seen], draws=draws, seed=seed)
 
 
 def _with_panel(data: ScoreSet, dimension: str) -> list[ScoreColumn]:
@@ -124,28 +124,28 @@ def _groups(data: ScoreSet, by: list[str]) -> tuple[Ints, list[tuple[str, ...]]]
     """Each item's group, and each group's values."""
     if not by:
         return np.zeros(0, dtype=np.intp), []
-    values = pd.MultiIndex.from_arrays([data.slice(name).replace("", "(empty)") for name in by])
+    values = pd.MultiIndex.from_arrays([data.slice(name).replace("", EMPTY_GROUP) for name in by])
     group, keys = values.factorize(sort=True)
     return group, list(keys)
 
 
 def _by_group(
-    view: JudgeAgainstMos, by: list[str], groups: tuple[Ints, list[tuple[str, ...]]]
+    judged: JudgeAgainstMos, by: list[str], groups: tuple[Ints, list[tuple[str, ...]]]
 ) -> tuple[list[Agreement], Average]:
-    group, keys = groups[0][view.items], groups[1]
+    group, keys = groups[0][judged.items], groups[1]
     rows, usable, used = [], {}, np.zeros(len(group), dtype=bool)
-    for at in np.unique(group[view.shared]):
-        row, resampled = view.measure(group == at)
+    for at in np.unique(group[judged.shared]):
+        row, resampled = judged.measure(group == at)
         rows.append(replace(row, slice=dict(zip(by, keys[at], strict=True))))
         if resampled and row.clusters >= FEWEST_CLUSTERS:
             usable[keys[at]] = resampled
-            used |= (group == at) & view.shared
-    resamples = view.resamples.rows(used)
+            used |= (group == at) & judged.shared
+    resamples = judged.resamples.rows(used)
     srocc, krcc, plcc = (
         resamples.estimate(_nested_mean(each), CORRELATION) if each else None
         for each in ({k: d[name] for k, d in usable.items() if name in d} for name in _AVERAGED)
     )
-    about = view.judge.scorer, view.judge.dimension, tuple(by)
+    about = judged.judge.scorer, judged.judge.dimension, tuple(by)
     return rows, Average(*about, len(usable), len(rows) - len(usable), srocc, krcc, plcc)
 
 

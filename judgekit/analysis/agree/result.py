@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from judgekit.analysis.agree.bias import Bias, bias_tables
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table, signed
 from judgekit.stats.arrays import Floats
 from judgekit.stats.base import Estimate
 from judgekit.stats.fitting.logistic import Logistic
-from judgekit.text import count, listing
+from judgekit.text import listing
 
 
 @dataclass(frozen=True)
@@ -147,14 +147,7 @@ class AgreementResult(Result):
 
     def _against_people(self, dimension: str) -> Iterator[Table]:
         rows, scope = self.best_first(dimension), {"dimension": dimension}
-        yield Table(
-            "agreement",
-            f"Agreement with people: {dimension}",
-            ["Judge", "n", *_ITEM_LEVEL],
-            [[row.judge, row.n, *_figures(row, _ITEM_LEVEL)] for row in rows],
-            f"95% intervals, resampling by {self.cluster}. PLCC and RMSE follow a logistic fit.",
-            scope,
-        )
+        yield agreement_table(dimension, rows, self.cluster, "PLCC and RMSE follow a logistic fit.")
         best = self.single_judges(dimension)[:1] if len(rows) > 1 else []
         yield Table(
             "choices",
@@ -162,7 +155,7 @@ class AgreementResult(Result):
             ["Judge", *_SYSTEM_LEVEL, *["SROCC less best" for _ in best]],
             [
                 [row.judge, *_figures(row, _SYSTEM_LEVEL)]
-                + [EstimateCell(self.lead(row, each), style="signed") for each in best]
+                + [signed(self.lead(row, each)) for each in best]
                 for row in rows
                 if row.srocc
             ],
@@ -256,7 +249,7 @@ class AgreementResult(Result):
                     each.judge_a,
                     each.judge_b,
                     each.n,
-                    *(EstimateCell(lead, style="signed") for lead in (each.srocc, each.plcc)),
+                    *(signed(lead) for lead in (each.srocc, each.plcc)),
                     each.better or "cannot tell",
                 ]
                 for each in self.differences
@@ -271,40 +264,12 @@ def _figures(row: object, columns: Mapping[str, str]) -> list[Cell]:
     return [EstimateCell(getattr(row, name), end_digits=2) for name in columns.values()]
 
 
-def conclude(result: AgreementResult) -> str:
-    """One sentence, about the first dimension that has an answer."""
-    if not result.agreement:
-        return _among_judges(result.judge_matrix)
-    ranked = (result.single_judges(row.dimension) for row in result.agreement)
-    best, *others = next(filter(None, ranked), result.agreement[:1])
-    if not best.srocc:
-        return f"Agreement cannot be measured for {best.judge}: {best.reason}."
-    figure = f"SROCC {EstimateCell(best.srocc, 2).in_words()} on {count(best.n, 'item')}"
-    if not best.srocc.above():
-        who = "no judge is" if others else f"{best.judge} is not"
-        detail = f"the highest is {best.judge}, with {figure}" if others else figure
-        return f"On {best.dimension}, {who} shown to agree with people: {detail}."
-    best_or_not = "best " if others else ""
-    text = f"On {best.dimension}, {best.judge} agrees {best_or_not}with people, {figure}"
-    close = [row.judge for row in others if not ((lead := result.lead(best, row)) and lead.above())]
-    if others:
-        rest = f", but is not clearly ahead of {listing(close)}"
-        text += rest if close else ", clearly ahead of every other judge"
-    slices = [r for r in result.slices if (r.judge, r.dimension) == (best.judge, best.dimension)]
-    if lows := [(row.srocc, list(row.slice.values())) for row in slices if row.srocc]:
-        lowest, where = min(lows, key=lambda pair: pair[0].value)
-        text += f"; it is weakest on {' / '.join(where)}, at {EstimateCell(lowest, 2).in_words()}"
-    return text + "."
-
-
-def _among_judges(pairs: Sequence[JudgePair]) -> str:
-    known = [pair for pair in pairs if pair.srocc]
-    if not known:
-        return f"{pairs[0].judge_a} and {pairs[0].judge_b} cannot be compared: {pairs[0].reason}."
-    known = [pair for pair in known if pair.dimension == known[0].dimension]
-    best = max(known, key=lambda pair: pair.srocc.value if pair.srocc else -1)
-    return (
-        f"On {best.dimension}, {best.judge_a} and {best.judge_b} "
-        f"{'agree most, with' if len(known) > 1 else 'have'} SROCC "
-        f"{EstimateCell(best.srocc, 2).in_words()}; only ratings can show whether a judge is right."
+def agreement_table(dimension: str, rows: Sequence[Agreement], cluster: str, remark: str) -> Table:
+    return Table(
+        "agreement",
+        f"Agreement with people: {dimension}",
+        ["Judge", "n", *_ITEM_LEVEL],
+        [[row.judge, row.n, *_figures(row, _ITEM_LEVEL)] for row in rows],
+        f"95% intervals, resampling by {cluster}. {remark}",
+        {"dimension": dimension},
     )

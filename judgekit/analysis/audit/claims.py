@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from judgekit.analysis.loading.options import Reading
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.config import Config, JudgeSettings, Names, Settings, SystemSettings
 from judgekit.errors import InputError
@@ -83,6 +84,11 @@ class Claim(SystemSettings):
     def size(self) -> float:
         """What the lead is claimed to exceed. It is negative in a claim to be no worse."""
         return -self.no_worse_than if self.no_worse_than else self.margin
+
+    @property
+    def reading(self) -> Reading:
+        """How it says that its evidence is to be read."""
+        return {"random_sample": self.random_sample, "cluster": self.cluster or "input"}
 
     def statement(self) -> str:
         others = listing(self.baselines) or "others"

@@ -9,16 +9,16 @@ from pydantic import ValidationError
 
 from judgekit.analysis.audit import advice, words
 from judgekit.analysis.audit.claims import Claim, read_claim
-from judgekit.analysis.audit.facts import AuditFacts, case_from_figures, case_from_scores
+from judgekit.analysis.audit.facts import AuditFacts, facts_from_figures, facts_from_scores
 from judgekit.analysis.audit.findings import findings
 from judgekit.analysis.audit.result import AuditResult
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreSet
 from judgekit.config import load_config
 from judgekit.errors import InputError
 from judgekit.schema import DEFAULT_DIMENSION
 from judgekit.stats.base import DRAWS
-from judgekit.text import listing, require_known
+from judgekit.text import listing, names, require_known
 
 
 def audit(
@@ -84,7 +84,7 @@ def audit(
             raise InputError("Testing by slice takes each item's scores, not published means.")
         stated = stated.spelt_as((table.scorer for table in stated.published), "judge")
         config = stated.added_to(load_config(reading.get("config")))
-        facts = case_from_figures(stated, stated.judge or stated.published[0].scorer, config)
+        facts = facts_from_figures(stated, stated.judge or stated.published[0].scorer, config)
         return _result(facts, draws, seed)
     stated = _spelt_as_in(data, stated)
     data, suspects = data.under(stated.added_to(data.config)), list(suspects)
@@ -94,7 +94,7 @@ def audit(
     stated = stated.model_copy(update={"dimension": _dimension(data, stated)})
     must_exist = "judge" in given or bool(stated.no_worse_than)
     scorer = _claims_scorer(data, stated, must_exist)
-    facts = case_from_scores(
+    facts = facts_from_scores(
         stated, scorer, data, suspects=suspects, screen=screen, draws=draws, seed=seed
     )
     return _result(facts, draws, seed)
@@ -138,8 +138,7 @@ def _evidence(
                 "The claim has no evidence. Give scores, ratings or [[published]] figures."
             )
         return None
-    options: Reading = {"random_sample": claim.random_sample, "cluster": claim.cluster or "input"}
-    options |= reading
+    options = claim.reading | reading
     options["config"] = claim.added_to(load_config(reading.get("config")))
     return load(scores, human, **options)
 
@@ -156,8 +155,8 @@ def _dimension(data: ScoreSet, claim: Claim) -> str:
 
 def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
     """The scorer behind the claim's judge. A claim file's judge need not be in the data."""
-    measures = data.judged(str(claim.dimension))
-    labels = list(dict.fromkeys(data.scorers[each.scorer].judge for each in measures))
+    columns = data.judged(str(claim.dimension))
+    labels = list(dict.fromkeys(data.scorers[each.scorer].judge for each in columns))
     if claim.judge is None and len(labels) > 1:
         raise InputError(
             f"Which judge was the claim made with? Give --judge {listing(labels, 12, 'or')}."
@@ -165,7 +164,7 @@ def _claims_scorer(data: ScoreSet, claim: Claim, must_exist: bool) -> str:
     label = claim.judge or next(iter(labels), PEOPLE)
     # Of one label's rubrics or protocols, the one under which the system was scored.
     claimed_items = data.place[1] == data.systems.index(claim.system)
-    matching = [m for m in measures if label in (m.scorer, data.scorers[m.scorer].judge)]
+    matching = [m for m in columns if label in (m.scorer, data.scorers[m.scorer].judge)]
     if matching:
         return max(matching, key=lambda each: int(each.seen[claimed_items].sum())).scorer
     if must_exist:

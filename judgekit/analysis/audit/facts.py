@@ -92,7 +92,7 @@ def _links(
     return [link(each, claim.system, config, [*known.values(), *scorers]) for each in scorers]
 
 
-def case_from_figures(claim: Claim, judge: str, config: Config) -> AuditFacts:
+def facts_from_figures(claim: Claim, judge: str, config: Config) -> AuditFacts:
     """Rests on the most independent of the published tables."""
     published = published_margins(claim, judge)
     links = _links(claim, [judge, *(table.scorer for table in claim.published)], config, None)
@@ -105,7 +105,7 @@ def case_from_figures(claim: Claim, judge: str, config: Config) -> AuditFacts:
     return AuditFacts(claim, judge, config, "published", deciding, links, published)
 
 
-def case_from_scores(
+def facts_from_scores(
     claim: Claim,
     judge: str,
     data: ScoreSet,
@@ -122,11 +122,11 @@ def case_from_scores(
     baselines = [name for name in others if claim.claims_best or name in claim.baselines]
     panel = _panel(data, claim, links, judge, baselines)
 
-    views = _views(data, judge, judges, panel, dimension, notes, draws, seed)
-    by_name = {view.measure.scorer: (role, view) for role, view in views}
-    scale = by_name[judge][1].measure if judge in by_name else None
+    grids = _grids(data, judge, judges, panel, dimension, notes, draws, seed)
+    by_name = {grid.column.scorer: (role, grid) for role, grid in grids}
+    scale = by_name[judge][1].column if judge in by_name else None
     test = LeadTest(data, claim, baselines, scale)
-    leads = [lead for role, view in views for lead in test.overall(role, view)]
+    leads = [lead for role, grid in grids for lead in test.overall(role, grid)]
 
     by_panel = data.panel_name if len(panel) > 1 else "".join(each.scorer for each in panel)
     sources: dict[EvidenceKind, str] = {"people": PEOPLE, "panel": by_panel, "claim_judge": judge}
@@ -140,8 +140,8 @@ def case_from_scores(
         notes.append("Too few inputs have ratings of the system and a baseline to rest on them.")
     testers = [sources[evidence], judge] if claim.size else [sources[evidence]]
     testing = [by_name[name] for name in dict.fromkeys(testers) if name in by_name]
-    slices = [lead for role, view in testing for lead in test.by_slice(role, view)]
-    notes += _on_missing(test, [view for _, view in testing], leads)
+    slices = [lead for role, grid in testing for lead in test.by_slice(role, grid)]
+    notes += _on_missing(test, [grid for _, grid in testing], leads)
     named = [(name, claim.system) for name in _suspected_judges(data, claim, judge)]
     return AuditFacts(
         claim=claim,
@@ -160,7 +160,7 @@ def case_from_scores(
     )
 
 
-def _views(
+def _grids(
     data: ScoreSet,
     judge: str,
     judges: Sequence[ScoreColumn],
@@ -171,28 +171,28 @@ def _views(
     seed: int,
 ) -> list[tuple[LeadSource, ScoreGrid]]:
     """Every scorer's table, with the part that it plays."""
-    views: list[tuple[LeadSource, ScoreGrid]] = []
-    measures: list[tuple[LeadSource, ScoreColumn]] = []
+    grids: list[tuple[LeadSource, ScoreGrid]] = []
+    columns: list[tuple[LeadSource, ScoreColumn]] = []
     if ratings := data.ratings.get(dimension):
-        views.append(("people", grid_of_people(data, ratings, notes, draws=draws, seed=seed)))
-        measures += [("rater", each) for each in each_rater(data, ratings)]
+        grids.append(("people", grid_of_people(data, ratings, notes, draws=draws, seed=seed)))
+        columns += [("rater", each) for each in each_rater(data, ratings)]
     elif data.ratings:
         notes.append(f"People did not rate {dimension}, so their ratings were not used.")
     if len(panel) > 1:
-        measures.append(("panel", panel_of(panel, data.panel_name)))
-    measures += [("claim_judge" if each.scorer == judge else "judge", each) for each in judges]
-    return views + [(role, grid_of(data, each, draws=draws, seed=seed)) for role, each in measures]
+        columns.append(("panel", panel_of(panel, data.panel_name)))
+    columns += [("claim_judge" if each.scorer == judge else "judge", each) for each in judges]
+    return grids + [(role, grid_of(data, each, draws=draws, seed=seed)) for role, each in columns]
 
 
-def _on_missing(test: LeadTest, views: Sequence[ScoreGrid], leads: Sequence[Lead]) -> Iterator[str]:
+def _on_missing(test: LeadTest, grids: Sequence[ScoreGrid], leads: Sequence[Lead]) -> Iterator[str]:
     """What had to be assumed to count missing results."""
-    for view in views:
-        scorer = view.measure.scorer
-        if view.scores.by_design(test.pairs).any():
+    for grid in grids:
+        scorer = grid.column.scorer
+        if grid.scores.by_design(test.pairs).any():
             yield f"By {scorer}: {SPARSE_DESIGN}."
         lacking = any(e.missing or e.baseline_missing for e in leads if e.scorer == scorer)
-        if lacking and stated_worst(view.measure) is None:
-            yield f"By {scorer}: {assumed_worst(view.measure.sign * view.worst)}."
+        if lacking and stated_worst(grid.column) is None:
+            yield f"By {scorer}: {assumed_worst(grid.column.sign * grid.worst)}."
 
 
 def _has_interval(lead: Lead) -> bool:

@@ -7,8 +7,7 @@ import numpy as np
 from judgekit.analysis.audit.facts import AuditFacts
 from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.result import Finding, Lead
-from judgekit.analysis.loading.scoreset import PEOPLE
-from judgekit.output.results import EstimateCell
+from judgekit.output.results import signed
 from judgekit.stats import means
 from judgekit.stats.base import Estimate
 from judgekit.text import listing, verb
@@ -51,7 +50,7 @@ def _declared(facts: AuditFacts) -> Iterator[Finding]:
 
 
 def excess_in_words(test: Overlap) -> str:
-    return f"{EstimateCell(test.excess, 2, 'signed').in_words()} SD"
+    return f"{signed(test.excess, 2).in_words()} SD"
 
 
 def _favoured(facts: AuditFacts) -> Iterator[Finding]:
@@ -104,15 +103,13 @@ def _failures(facts: AuditFacts) -> Iterator[Finding]:
     leads = [each for each in facts.deciding if isinstance(each, Lead) and each.n]
     if not data or not leads:
         return
-    measures = {each.scorer: each for each in data.judged(dimension)}
-    if dimension in data.ratings:
-        measures[PEOPLE] = data.ratings[dimension].mos
+    by_scorer = {each.scorer: each for each in data.columns(dimension)}
     systems = [facts.claim.system, *(each.baseline for each in leads)]
     columns, said = [data.systems.index(name) for name in systems], []
     for scorer in dict.fromkeys(
-        name for name in (facts.judge, leads[0].scorer) if name in measures
+        name for name in (facts.judge, leads[0].scorer) if name in by_scorer
     ):
-        asked, gaps = data.gaps(measures[scorer], columns)
+        asked, gaps = data.gaps(by_scorer[scorer], columns)
         missing = (gaps[asked] != "").astype(float)
         if not missing.any() or (counts := missing.sum(axis=0).tolist()) in said:
             continue

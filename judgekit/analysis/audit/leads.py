@@ -13,6 +13,7 @@ from judgekit.analysis.margins import ScoreGrid
 from judgekit.errors import InputError
 from judgekit.schema import ITEM
 from judgekit.stats.arrays import Mask
+from judgekit.text import EMPTY_GROUP
 
 _MOST_SCREENED_VALUES = 12
 """A column with more values than this is taken for an id, unless it is asked for."""
@@ -38,13 +39,13 @@ class LeadTest:
         place = self.data.systems.index
         return [(place(self.claim.system), place(name)) for name in self.baselines]
 
-    def overall(self, role: LeadSource, view: ScoreGrid) -> list[Lead]:
-        pairs, measure = self.pairs, view.measure
-        claimed, converted = self._claimed(measure), measure is not self.scale
-        view = replace(view, to_show_a_tie=claimed < 0)
-        margins = view.margins(pairs)
+    def overall(self, role: LeadSource, grid: ScoreGrid) -> list[Lead]:
+        pairs, column = self.pairs, grid.column
+        claimed, converted = self._claimed(column), column is not self.scale
+        grid = replace(grid, to_show_a_tie=claimed < 0)
+        margins = grid.margins(pairs)
         lacks = any(each.missing[0] for each in margins)
-        with_failures = view.margins_with_failures(pairs) if lacks else [None] * len(pairs)
+        with_failures = grid.margins_with_failures(pairs) if lacks else [None] * len(pairs)
         leads = []
         for baseline, paired, failed in zip(self.baselines, margins, with_failures, strict=True):
             verdict = verdict_of(paired.worst_case, claimed, converted=converted)
@@ -52,43 +53,43 @@ class LeadTest:
             # Otherwise hiding its worst results would save a system from being shown worse.
             failures_decide = paired.missing[0] and refutes(harsher) and verdict != "reversed"
             lead = Lead(
-                scorer=measure.scorer,
+                scorer=column.scorer,
                 role=role,
                 baseline=baseline,
                 n=paired.n,
                 clusters=paired.clusters,
                 margin=paired.estimate,
                 verdict=harsher if failures_decide else verdict,
-                method=view.method,
+                method=grid.method,
                 sd=paired.sd,
                 claimed=claimed,
                 worst_case=paired.worst_case,
                 missing=paired.missing[0],
                 baseline_missing=paired.missing[1],
                 with_failures=failed if failures_decide and harsher != verdict else None,
-                digits=measure.digits,
+                digits=column.digits,
             )
-            if not measure.varies:
+            if not column.varies:
                 lead = replace(lead, margin=None, worst_case=None, verdict="inconclusive")
             leads.append(lead)
         return leads
 
-    def by_slice(self, role: LeadSource, view: ScoreGrid) -> list[Lead]:
+    def by_slice(self, role: LeadSource, grid: ScoreGrid) -> list[Lead]:
         """In the slices that the claim names. A claim to be no worse takes all by default."""
         slices = list(self._slices())
         return [
             replace(lead, slice={each.column: each.value})
             for each in slices
-            for lead in self.overall(role, view.on_slice(each.inputs, len(slices)))
+            for lead in self.overall(role, grid.on_slice(each.inputs, len(slices)))
         ]
 
-    def _claimed(self, measure: ScoreColumn) -> float:
+    def _claimed(self, column: ScoreColumn) -> float:
         """The claimed size on a scorer's scale: the same share of the spread of its scores."""
-        if measure is self.scale:
+        if column is self.scale:
             return self.claim.size
-        if not (self.scale and self.scale.varies and measure.varies):
+        if not (self.scale and self.scale.varies and column.varies):
             return 0.0
-        return float(self.claim.size * np.nanstd(measure.values) / np.nanstd(self.scale.values))
+        return float(self.claim.size * np.nanstd(column.values) / np.nanstd(self.scale.values))
 
     def _slices(self) -> Iterator[InputSlice]:
         data, named = self.data, self.claim.by
@@ -102,7 +103,7 @@ class LeadTest:
                     f"Cannot test by {column!r}: input {split.idxmax()!r} has several values of "
                     "it. Choose a column that describes whole inputs, such as category."
                 )
-            labels = by_input.first().reindex(data.inputs).fillna("(empty)")
+            labels = by_input.first().reindex(data.inputs).fillna(EMPTY_GROUP)
             if named or (not split.any() and 1 < labels.nunique() <= _MOST_SCREENED_VALUES):
                 for value in sorted(labels.unique()):
                     yield InputSlice(column, value, (labels == value).to_numpy())

@@ -8,7 +8,7 @@ from judgekit.analysis.audit.favouritism import Overlap
 from judgekit.analysis.audit.published import PublishedMargin
 from judgekit.analysis.audit.verdicts import EvidenceKind, Verdict
 from judgekit.circularity import Link
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table, signed
 from judgekit.stats.base import Estimate
 from judgekit.text import listing
 
@@ -57,7 +57,7 @@ class Lead:
 
     @property
     def figure(self) -> EstimateCell:
-        return EstimateCell(self.margin, self.digits, "signed")
+        return signed(self.margin, self.digits)
 
     @property
     def where(self) -> str:
@@ -173,7 +173,7 @@ class AuditResult(Result):
                         each.judge,
                         each.system,
                         each.reference,
-                        EstimateCell(each.excess, 2, "signed"),
+                        signed(each.excess, 2),
                         each.p_adjusted and float(f"{each.p_adjusted:.2g}"),
                         "yes" if each.flagged else "no",
                     ]
@@ -204,7 +204,7 @@ class AuditResult(Result):
                     [
                         f"{each.baseline} (omitted)" if each.omitted else each.baseline,
                         " vs ".join(each.figures),
-                        EstimateCell(each.margin, each.digits, "signed"),
+                        signed(each.margin, each.digits),
                         EstimateCell(each.break_even_sd),
                     ]
                     for each in leads

@@ -1,4 +1,4 @@
-"""The verdict on a case, and the sentences that give its grounds and its limits.
+"""The verdict on a claim, and the sentences that give its grounds and its limits.
 
 These say that a judge favours a system. Why it does is not in the data, so they never say.
 """
@@ -10,7 +10,7 @@ from judgekit.analysis.audit.facts import AuditFacts
 from judgekit.analysis.audit.published import PublishedMargin
 from judgekit.analysis.audit.result import Lead
 from judgekit.analysis.audit.verdicts import Verdict, refutes, standing
-from judgekit.output.results import EstimateCell
+from judgekit.output.results import signed
 from judgekit.stats.base import FEWEST_CLUSTERS, Estimate
 from judgekit.text import count, listing
 
@@ -88,7 +88,7 @@ def _lead_in_words(facts: AuditFacts, lead: Lead) -> str:
     system = facts.claim.system
     failures = count(lead.missing, "missing result")
     if lead.with_failures:
-        size = EstimateCell(lead.with_failures, lead.digits, "signed").in_words()
+        size = signed(lead.with_failures, lead.digits).in_words()
         return (
             f"counting its {failures} as worst, the lead of {system} over {lead.baseline} is "
             f"{size}{_reading(facts, lead, lead.with_failures)}"
@@ -109,7 +109,7 @@ def _lead_in_words(facts: AuditFacts, lead: Lead) -> str:
             f"{system} leads every baseline in the data; the closest is {lead.baseline}, at {size}"
         )
     if facts.rests_on_missing(lead):
-        worst = " to ".join(EstimateCell(lead.worst_case, lead.digits, "signed").ends)
+        worst = " to ".join(signed(lead.worst_case, lead.digits).ends)
         lacking = {system: lead.missing, lead.baseline: lead.baseline_missing}
         whose = listing(f"{n:,} of {name}" for name, n in lacking.items() if n)
         return f"{text}, but {worst} once missing results ({whose}) count as worst"
@@ -148,7 +148,7 @@ def _figures_in_words(facts: AuditFacts, lead: PublishedMargin) -> str:
         f"{lead.baseline}"
     )
     if lead.interval:
-        size = EstimateCell(lead.interval, lead.digits + 1, "signed").in_words()
+        size = signed(lead.interval, lead.digits + 1).in_words()
         if claim.size and lead.on_claimed_scale:
             size += f", and the claim needs more than {claim.size:+g}"
         return f"{text}; with the published SD the lead is {size}."

@@ -17,7 +17,6 @@ from judgekit.analysis.loading.api import (
     Sources,
     as_list,
     load_with,
-    names,
     open_sources,
 )
 from judgekit.analysis.loading.calibrated import origin
@@ -40,7 +39,7 @@ from judgekit.errors import InputError
 from judgekit.schema import ITEM
 from judgekit.stats.base import DRAWS
 from judgekit.stats.fitting.validation import Bands
-from judgekit.text import require_known
+from judgekit.text import names, require_known
 from judgekit.version import __version__
 
 log = logging.getLogger(__name__)
@@ -96,7 +95,7 @@ def calibrate(
     rated = [dimension for dimension in data.dimensions(chosen) if dimension in data.ratings]
     problems = [problem_of(data, dimension, evidence, notes, seed) for dimension in rated]
     used = sorted({column.judge for problem in problems for column in problem.columns})
-    judges = {label: _ingredient(label, data, evidence) for label in used}
+    judges = {label: _source_judge(label, data, evidence) for label in used}
     validated = [validate(problem, name, draws, notes) for problem in problems]
     conclusions = [conclude(name, each.agreement[0], each.validations[0]) for each in validated]
     gate = gating.choose(problems[0], validated[0].predicted, promise, notes) if promise else None
@@ -170,7 +169,7 @@ def _opened(
     return open_sources(sources, as_list(human), how, notes)
 
 
-def _ingredient(label: str, data: ScoreSet, evidence: CalibrationInputs) -> SourceJudge:
+def _source_judge(label: str, data: ScoreSet, evidence: CalibrationInputs) -> SourceJudge:
     lineages = (e for s in data.scorers.values() if s.judge == label for e in s.lineages)
     return SourceJudge(lineages=tuple(dict.fromkeys(lineages)), **evidence.ways(label))
 

@@ -9,7 +9,7 @@ from judgekit.analysis.calibrate.problem import Problem
 from judgekit.analysis.calibrate.result import Gate
 from judgekit.analysis.loading.calibrated.stored import Threshold
 from judgekit.errors import InputError
-from judgekit.output.results import EstimateCell
+from judgekit.output.results import percent
 from judgekit.stats.arrays import Floats, at_least
 from judgekit.stats.decisions.thresholds import fewest_clusters, lowest_threshold
 from judgekit.stats.means import rates
@@ -93,7 +93,7 @@ def conclude(gate: Gate) -> str:
     )
     if gate.score is None:
         return f"No threshold on {gate.dimension} can promise that {promise}: {gate.reason}."
-    rejected = EstimateCell(gate.usable_rejected, style="percent").in_words()
+    rejected = percent(gate.usable_rejected).in_words()
     return (
         f"Pass images that score {gate.score:.3f} or {side} on {gate.dimension}: with 95% "
         f"confidence, {promise}. That rejects {rejected} of the usable ones."

@@ -64,9 +64,10 @@ def problem_of(
         x = np.hstack([x, evidence.features.matrix(items)])
     usable = enough_scores(x, columns)
     if lost := int((scored & ~usable).sum()):
+        what = "the scores or the image features" if evidence.features else "the scores"
         notes.append(
             f"On {dimension}, left out {count(lost, 'rated item')} that lacked more than half of "
-            f"the scores{' or the image features' * bool(evidence.features)}."
+            f"{what}."
         )
     if gaps := int(np.isnan(x[usable]).any(axis=1).sum()):
         notes.append(f"{count(gaps, 'item')} lacked some scores, which count as average.")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from judgekit.analysis.agree.result import Agreement
+from judgekit.analysis.agree.result import Agreement, agreement_table
 from judgekit.analysis.loading.calibrated.stored import Calibration
-from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table, percent, signed
 from judgekit.stats.base import Estimate
 from judgekit.text import count
 
@@ -83,59 +83,44 @@ class CalibrationResult(Result):
             "threshold",
             f"Threshold: {gate.dimension}",
             ["Rated images", "Share"],
-            [[name, EstimateCell(each, style="percent")] for name, each in shares.items() if each],
+            [[name, percent(each)] for name, each in shares.items() if each],
             f"Out of fold, with 95% intervals by {self.cluster}.",
             {"dimension": gate.dimension},
         )
 
     def _agreement(self, dimension: str) -> Table:
-        return Table(
-            "agreement",
-            f"Agreement with people: {dimension}",
-            ["Judge", "n", "SROCC", "KRCC", "PLCC", "RMSE"],
-            [
-                [
-                    r.judge,
-                    r.n,
-                    *(EstimateCell(e, end_digits=2) for e in (r.srocc, r.krcc, r.plcc, r.rmse)),
-                ]
-                for r in self.agreement
-                if r.dimension == dimension
-            ],
-            f"95% intervals, resampling by {self.cluster}. The calibrated rows are out of fold; "
-            "the judges' PLCC and RMSE follow a logistic fit to all the items.",
-            {"dimension": dimension},
+        rows = [row for row in self.agreement if row.dimension == dimension]
+        remark = (
+            "The calibrated rows are out of fold; the judges' PLCC and RMSE follow a logistic fit "
+            "to all the items."
         )
+        return agreement_table(dimension, rows, self.cluster, remark)
 
     def _validation(self, dimension: str) -> Table:
-        own = [each for each in self.validation if each.dimension == dimension]
+        checks = [each for each in self.validation if each.dimension == dimension]
+        footnote = "Coverage and mean width are of the 95% prediction intervals for the MOS."
+        if best := checks[0].best_judge:
+            footnote += f" The difference is paired with {best}."
         return Table(
             "validation",
             f"Out of fold: {dimension}",
             ["Held out", "Folds", "SROCC less best", "Coverage", "Width"],
-            [
-                [
-                    *(each.held_out, each.folds, EstimateCell(each.gain, style="signed")),
-                    *(EstimateCell(each.coverage, style="percent"), each.width),
-                ]
-                for each in own
-            ],
-            "Coverage and mean width are of the 95% prediction intervals for the MOS."
-            + f" The difference is paired with {own[0].best_judge}." * bool(own[0].best_judge),
+            [[c.held_out, c.folds, signed(c.gain), percent(c.coverage), c.width] for c in checks],
+            footnote,
             {"dimension": dimension},
         )
 
 
-def conclude(name: str, row: Agreement, found: Validation) -> str:
+def conclude(name: str, row: Agreement, validation: Validation) -> str:
     """About one dimension with inputs held out."""
     figure = f"SROCC {EstimateCell(row.srocc, 2).in_words()} on {count(row.n, 'item')}"
-    if not found.agrees:
+    if not validation.agrees:
         detail = f"out of fold it has {figure}" if row.srocc else "its predictions do not vary"
         return f"On {row.dimension}, {name} shows no agreement with people: {detail}."
     text = f"On {row.dimension}, {name} agrees with people out of fold, {figure}"
-    if not found.gain:
+    if not validation.gain:
         return f"{text}."
-    gain = found.gain
+    gain = validation.gain
     place = "ahead of" if gain.above() else "behind" if gain.below() else "not clearly ahead of"
-    margin = EstimateCell(gain, 2, "signed").in_words()
-    return f"{text}; that is {place} the best single judge, {found.best_judge}: {margin}."
+    margin = signed(gain, 2).in_words()
+    return f"{text}; that is {place} the best single judge, {validation.best_judge}: {margin}."

@@ -48,18 +48,18 @@ def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Valid
     best = singles[0][1] if singles[0][0].srocc else None
     rows, validations, predictions = [], [], []
     for held_out, fold in _folds(problem, notes).items():
-        found = out_of_fold(fold, lambda rest, held: problem.fit(rest).predict(problem.x[held]))
-        predicted = on_scale(found, problem.scale)
+        guessed = out_of_fold(fold, lambda rest, held: problem.fit(rest).predict(problem.x[held]))
+        predicted = on_scale(guessed, problem.scale)
         values = np.full(len(data.items), np.nan)
         values[problem.rows] = predicted
-        measure = replace(mos, scorer=f"{name} ({held_out} held out)", values=values)
-        ours = JudgeAgainstMos(data, measure, mos, resamples)
-        own = resamples.rows(ours.shared)
+        column = replace(mos, scorer=f"{name} ({held_out} held out)", values=values)
+        ours = JudgeAgainstMos(data, column, mos, resamples)
+        of_rows = resamples.rows(ours.shared)
         # Predictions are on the ratings' scale already, and a curve would be fitted in sample.
         row = replace(
             ours.agreement(),
-            plcc=own.estimate(pearson(predicted, problem.y, own)),
-            rmse=own.estimate(root_mean_square(predicted - problem.y, own)),
+            plcc=of_rows.estimate(pearson(predicted, problem.y, of_rows)),
+            rmse=of_rows.estimate(root_mean_square(predicted - problem.y, of_rows)),
             fit=None,
         )
         if row.srocc and row.srocc.below():
@@ -70,13 +70,13 @@ def validate(problem: Problem, name: str, draws: int, notes: list[str]) -> Valid
         validations.append(
             Validation(
                 dimension=mos.dimension,
-                judge=measure.scorer,
+                judge=column.scorer,
                 held_out=held_out,
                 folds=len(np.unique(fold)),
                 agrees=bool(row.srocc and row.srocc.above()),
                 best_judge=best.judge.scorer if best else None,
                 gain=ours.difference(best).srocc if best else None,
-                coverage=own.estimate(_share(covered, own)),
+                coverage=of_rows.estimate(_share(covered, of_rows)),
                 width=width,
             )
         )

@@ -1,8 +1,8 @@
 """The result of `compare`, and its tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from judgekit.output.results import Cell, EstimateCell, Result, Table
+from judgekit.output.results import Cell, EstimateCell, Result, Table, percent, signed
 from judgekit.stats.base import Estimate
 
 _BIAS_SCALE = (
@@ -17,7 +17,7 @@ class HeadToHead:
     system: str
     opponent: str
     n: int
-    """Matches: one for each input, and for people, for each rater."""
+    """Comparisons: one for each input, and for people, for each rater."""
     wins: int
     ties: int
     losses: int
@@ -29,7 +29,7 @@ class HeadToHead:
     decided: bool
     """Whether `system` is shown to be the better one."""
     missing: int
-    """Matches with no outcome that count against `system`: it or the judge failed."""
+    """Comparisons with no outcome that count against `system`: it or the judge failed."""
     worst_case: Estimate
     """The share's interval, widened to hold when those are losses. `decided` rests on this."""
 
@@ -63,13 +63,9 @@ class Standings:
     position_bias: Estimate | None
     """P(picks the first) - P(picks the second), with both orders weighted alike."""
     consistency: Estimate | None
-    """How often the two orders get the same verdict."""
+    """How often the two orders get the same winner."""
     agreement_with_people: Estimate | None
-    """How often the verdict is that of a rater who saw the same two results."""
-
-
-def _percent(estimate: Estimate | None, mark: str = "") -> EstimateCell:
-    return EstimateCell(estimate, style="percent", mark=mark, strong=bool(mark))
+    """How often the winner is that of a rater who saw the same two results."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,14 +79,14 @@ class CompareResult(Result):
 
     def _judges(self) -> Table:
         columns: dict[str, list[EstimateCell]] = {
-            "position bias": [EstimateCell(c.position_bias, 2, "signed") for c in self.contests],
-            "same in both orders": [_percent(c.consistency) for c in self.contests],
-            "agrees with people": [_percent(c.agreement_with_people) for c in self.contests],
+            "position bias": [signed(c.position_bias, 2) for c in self.contests],
+            "same in both orders": [percent(c.consistency) for c in self.contests],
+            "agrees with people": [percent(c.agreement_with_people) for c in self.contests],
         }
         shown = {name: cells for name, cells in columns.items() if any(c.estimate for c in cells)}
         rows: list[list[Cell]] = [
-            [contest.judge, contest.dimension, *cells]
-            for contest, *cells in zip(self.contests, *shown.values(), strict=True)
+            [standings.judge, standings.dimension, *cells]
+            for standings, *cells in zip(self.contests, *shown.values(), strict=True)
         ]
         return Table(
             "judges",
@@ -102,41 +98,38 @@ class CompareResult(Result):
         )
 
 
-def _scope(contest: Standings) -> dict[str, str]:
-    return {"judge": contest.judge, "dimension": contest.dimension}
+def _scope(standings: Standings) -> dict[str, str]:
+    return {"judge": standings.judge, "dimension": standings.dimension}
 
 
-def _pairs(contest: Standings) -> Table:
+def _pairs(standings: Standings) -> Table:
     return Table(
         "pairs",
-        f"{contest.dimension}, by {contest.judge}: head to head",
+        f"{standings.dimension}, by {standings.judge}: head to head",
         ["system", "against", "n", "wins", "ties", "losses", "points"],
         [
             [
                 pair.system,
                 pair.opponent,
                 pair.n,
-                *map(_percent, (pair.win_rate, pair.tie_rate, pair.loss_rate)),
-                _percent(pair.share, "*" if pair.decided else ""),
+                *map(percent, (pair.win_rate, pair.tie_rate, pair.loss_rate)),
+                replace(percent(pair.share), mark="*" if pair.decided else "", strong=pair.decided),
             ]
-            for pair in contest.pairs
+            for pair in standings.pairs
         ],
         "A tie is half a point. Intervals are 95%, and need 5 inputs. * Shown to be above 50%, "
-        "allowing for the number of pairs and with missing matches as losses.",
-        _scope(contest),
+        "allowing for the number of pairs and with missing comparisons as losses.",
+        _scope(standings),
         labels=2,
     )
 
 
-def _standings(contest: Standings) -> Table:
+def _standings(standings: Standings) -> Table:
     return Table(
         "strengths",
-        f"{contest.dimension}, by {contest.judge}: Bradley-Terry strengths",
+        f"{standings.dimension}, by {standings.judge}: Bradley-Terry strengths",
         ["system", "strength", "wins", "ties", "losses"],
-        [
-            [s.system, EstimateCell(s.strength, 2, "signed"), s.wins, s.ties, s.losses]
-            for s in contest.standings
-        ],
+        [[s.system, signed(s.strength, 2), s.wins, s.ties, s.losses] for s in standings.standings],
         "The difference of two strengths is the log odds of a win.",
-        _scope(contest),
+        _scope(standings),
     )

@@ -1,11 +1,11 @@
-"""From one scorer's matches on one dimension to wins, strengths and position bias."""
+"""From one scorer's comparisons on one dimension to wins, strengths and position bias."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.compare.matches import Matches
+from judgekit.analysis.compare.points import PairPoints
 from judgekit.analysis.compare.result import HeadToHead, PairwiseStanding, Standings
 from judgekit.analysis.loading.tables.table import PAIR
 from judgekit.stats.arrays import Floats, Ints, summing
@@ -19,35 +19,35 @@ Note = Callable[[str], None]
 _OUTCOMES = (1, 0.5, 0)
 
 
-def contest_of(
-    matches: Matches, people: Matches | None, note: Note, draws: int, seed: int
+def standings_of(
+    compared: PairPoints, people: PairPoints | None, note: Note, draws: int, seed: int
 ) -> Standings:
-    """`people` are the raters' matches on the same dimension."""
-    played = np.isfinite(matches.points).any(axis=1)
-    if (size := len(np.unique(matches.cluster[played]))) < ROUGH_CLUSTERS:
+    """`people` are the raters' comparisons on the same dimension."""
+    played = np.isfinite(compared.points).any(axis=1)
+    if (size := len(np.unique(compared.cluster[played]))) < ROUGH_CLUSTERS:
         intervals = "there are no intervals" if size < FEWEST_CLUSTERS else "intervals are rough"
         note(f"With {count(size, 'independent input')}, {intervals}")
-    pairs = _head_to_heads(matches, note, draws, seed)
-    _remark_on(pairs, matches, note)
-    strengths = _strengths(matches, note, draws, seed)
-    systems = {system for pair in matches.pairs for system in pair}
+    pairs = _head_to_heads(compared, note, draws, seed)
+    _remark_on(pairs, compared, note)
+    strengths = _strengths(compared, note, draws, seed)
+    systems = {system for pair in compared.pairs for system in pair}
     beaten = [pair.system for pair in pairs if pair.decided]
     winner = next((name for name in systems if beaten.count(name) == len(systems) - 1), None)
     standings = _standings(pairs, strengths, winner)
     if winner and strengths[winner].value < max(each.value for each in strengths.values()):
         note(f"{winner} beats every other system, though one that wins by more has more strength")
     place = {standing.system: at for at, standing in enumerate(standings)}
-    answers, steady = matches.answers, matches.steady
+    answers, steady = compared.answers, compared.steady
     return Standings(
-        judge=matches.scorer,
-        dimension=matches.dimension,
-        inputs=len(set(np.asarray(matches.input)[played])),
+        judge=compared.scorer,
+        dimension=compared.dimension,
+        inputs=len(set(np.asarray(compared.input)[played])),
         winner=winner,
         pairs=tuple(sorted(pairs, key=lambda pair: (place[pair.system], place[pair.opponent]))),
         standings=standings,
         position_bias=None if answers is None else _position_bias(answers),
         consistency=None if steady is None else _rate(steady["same"], steady["cluster"]),
-        agreement_with_people=None if people is None else _agreement(matches, people),
+        agreement_with_people=None if people is None else _agreement(compared, people),
     )
 
 
@@ -57,20 +57,20 @@ def _rate(values: "pd.Series[float] | Floats", cluster: "pd.Series[int] | Ints")
     return rates(np.asarray(values, dtype=float)[:, None], np.asarray(cluster))[0]
 
 
-def _head_to_heads(matches: Matches, note: Note, draws: int, seed: int) -> list[HeadToHead]:
+def _head_to_heads(compared: PairPoints, note: Note, draws: int, seed: int) -> list[HeadToHead]:
     """Each pair, from the side of the system that has at least half the points."""
-    flip, cluster = column_means(matches.points) < 0.5, matches.cluster
-    points = np.where(flip, 1 - matches.points, matches.points)
-    forfeits = np.where(flip, matches.forfeits[1], matches.forfeits[0])
+    flip, cluster = column_means(compared.points) < 0.5, compared.cluster
+    points = np.where(flip, 1 - compared.points, compared.points)
+    forfeits = np.where(flip, compared.forfeits[1], compared.forfeits[0])
     shares = worst = _shares(points, cluster, draws, seed)
     if forfeits.any():
         worst = _shares(np.where(forfeits, 0, points), cluster, draws, seed)
     outcomes = (np.where(np.isnan(points), np.nan, points == each) for each in _OUTCOMES)
     win, tie, loss = (list(filter(None, rates(each, cluster))) for each in outcomes)
     wins, ties, losses = ((points == each).sum(axis=0).tolist() for each in _OUTCOMES)
-    missing, lopsided = forfeits.sum(axis=0).tolist(), _in_one_order(matches, note)
+    missing, lopsided = forfeits.sum(axis=0).tolist(), _in_one_order(compared, note)
     pairs = []
-    for at, names in enumerate(matches.pairs):
+    for at, names in enumerate(compared.pairs):
         system, opponent = names[::-1] if flip[at] else names
         worst_case = shares[at].covering(worst[at].low) if missing[at] else shares[at]
         pairs.append(
@@ -107,21 +107,21 @@ def _shares(points: Floats, cluster: Ints, draws: int, seed: int) -> list[Estima
     return shares
 
 
-def _remark_on(pairs: list[HeadToHead], matches: Matches, note: Note) -> None:
+def _remark_on(pairs: list[HeadToHead], compared: PairPoints, note: Note) -> None:
     if fragile := [pair for pair in pairs if pair.rests_on_missing]:
         leads = listing((f"{pair.system} over {pair.opponent}" for pair in fragile), 4)
-        note(f"The lead of {leads} does not survive counting its missing matches as losses")
-    mean = matches.means
+        note(f"The lead of {leads} does not survive counting its missing comparisons as losses")
+    mean = compared.means
     if turned := [p for p in pairs if p.decided and mean and mean[p.system] < mean[p.opponent]]:
         leads = listing((f"{pair.system} against {pair.opponent}" for pair in turned), 4)
         note(f"{leads} wins more often but has the worse mean score, which rank and audit go by")
 
 
-def _strengths(matches: Matches, note: Note, draws: int, seed: int) -> dict[str, Estimate]:
-    systems = sorted({system for pair in matches.pairs for system in pair})
-    pairs = np.array([[systems.index(system) for system in pair] for pair in matches.pairs])
-    played = np.isfinite(matches.points).any(axis=1)
-    points, cluster = matches.points[played], matches.cluster[played]
+def _strengths(compared: PairPoints, note: Note, draws: int, seed: int) -> dict[str, Estimate]:
+    systems = sorted({system for pair in compared.pairs for system in pair})
+    pairs = np.array([[systems.index(system) for system in pair] for pair in compared.pairs])
+    played = np.isfinite(compared.points).any(axis=1)
+    points, cluster = compared.points[played], compared.cluster[played]
     try:
         fitted = bradley_terry(pairs, points, cluster, draws=draws, seed=seed)
     except CannotTell as why:
@@ -154,10 +154,10 @@ def _standings(
     )
 
 
-def _in_one_order(matches: Matches, note: Note) -> set[tuple[str, str]]:
-    if matches.answers is None:
+def _in_one_order(compared: PairPoints, note: Note) -> set[tuple[str, str]]:
+    if compared.answers is None:
         return set()
-    orders = matches.answers.groupby(PAIR)["order"].agg(["nunique", "first"])
+    orders = compared.answers.groupby(PAIR)["order"].agg(["nunique", "first"])
     lopsided = set(orders.index[(orders["nunique"] == 1) & (orders["first"] != "")])
     if lopsided:
         note(
@@ -181,8 +181,8 @@ def _position_bias(answers: pd.DataFrame) -> Estimate | None:
     return Estimate(2 * share.value - 1, *ends)
 
 
-def _agreement(judge: Matches, people: Matches) -> Estimate | None:
-    """How often the judge's outcome is that of a rater of the same match."""
+def _agreement(judge: PairPoints, people: PairPoints) -> Estimate | None:
+    """How often the judge's outcome is that of a rater of the same comparison."""
     inputs, row = np.unique(judge.input, return_inverse=True)
     judged = np.isin(people.input, inputs)
     place = {pair: at for at, pair in enumerate(judge.pairs)}

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from judgekit.analysis.critique.defects import DefectRates, defect_rates
 from judgekit.analysis.critique.images import ImageCritique, image_critiques
-from judgekit.analysis.critique.result import LABEL_SOURCE, Critiques, percent
-from judgekit.analysis.loading.api import names
+from judgekit.analysis.critique.result import LABEL_SOURCE, Critiques
 from judgekit.errors import InputError
+from judgekit.output.results import percent
 from judgekit.rubric.prompts import MOST_DEFECTS
 from judgekit.runs import JudgeInfo, Run, open_run
 from judgekit.stats.base import Estimate
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 MOST_VALUES = 8
 """A slice with more values than this is shown only when it is asked for."""
@@ -58,7 +58,7 @@ def critique(
     # Taken from the items, since the table renames a slice whose name it uses itself.
     fields = [run.items[key].fields for key in zip(rows["input"], rows["system"], strict=True)]
     slices = _slices([run.items[key].fields for key in keys], info, by)
-    scores = rows.assign(**{name: [own.get(name, "") for own in fields] for name in slices})
+    scores = rows.assign(**{name: [each.get(name, "") for each in fields] for name in slices})
     by_system = defect_rates(scores)
     groupings = [[name] for name in slices] + [["system", name] for name in slices]
     by_slice = [each for grouping in groupings for each in defect_rates(scores, grouping)]
@@ -113,7 +113,7 @@ def _narrowed(
 def _slices(
     fields: Sequence[dict[str, str]], info: JudgeInfo, by: str | Iterable[str] | None
 ) -> list[str]:
-    known = list(dict.fromkeys(name for own in fields for name in own))
+    known = list(dict.fromkeys(name for each in fields for name in each))
     if by is not None:
         asked = [name for name in dict.fromkeys(names(by)) if name != "system"]
         require_known("slice", asked, known)
@@ -122,26 +122,26 @@ def _slices(
     return [
         name
         for name in known
-        if name not in info.texts and 1 < len({own.get(name, "") for own in fields}) <= most
+        if name not in info.texts and 1 < len({each.get(name, "") for each in fields}) <= most
     ]
 
 
-def _summary(found: DefectRates, top: int, info: JudgeInfo) -> str:
+def _summary(rates: DefectRates, top: int, info: JudgeInfo) -> str:
     def words(share: Estimate) -> str:
         return percent(share).in_words() if share.low is not None else percent(share).value
 
-    system, listed = found.group["system"], count(found.listed, "image")
-    if found.any_defect is None:
+    system, listed = rates.group["system"], count(rates.listed, "image")
+    if rates.any_defect is None:
         return f"{system}: no image has a defect list."
     checklist = info.protocol == "checklist"
-    if not found.defects:
+    if not rates.defects:
         nothing = "no question clearly failed" if checklist else "no defect was found"
         return f"{system}: {nothing} in {listed}."
     fault = "fail a question" if checklist else "have a defect"
     label = "Commonest possible defects" if checklist else "Commonest"
-    commonest = [f"{each.tag} in {words(each.rate)}" for each in found.defects[:top]]
+    commonest = [f"{each.tag} in {words(each.rate)}" for each in rates.defects[:top]]
     return (
-        f"{system}: of {listed}, {words(found.any_defect)} {fault}. "
+        f"{system}: of {listed}, {words(rates.any_defect)} {fault}. "
         f"{label}: {listing(commonest, top)}."
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from judgekit.analysis.critique.folders import ExportRow, Files
 from judgekit.rubric.spec import Spec
 from judgekit.runs.records import ItemEntry
+from judgekit.text import numbered
 
 _PLACEHOLDER = "<image>"
 _SPECIAL = re.compile(r"<(/?(?:image|img|video|audio|bbox|ref-object)|\|[^<>|]*\|)>")
@@ -84,9 +85,8 @@ def llama_factory_index(files: Mapping[str, str]) -> ExportRow:
 def _question(spec: Spec, item: ItemEntry, files: Files) -> Iterator[str | None]:
     yield from (f"{name.capitalize()}: {item.fields[name]}" for name in spec.texts)
     for role, names in files.items():
-        for number in range(1, len(names) + 1):
-            yield f"{role.capitalize()} {number}:" if len(names) > 1 else f"{role.capitalize()}:"
-            yield None
+        for label, _ in numbered(role.capitalize(), names):
+            yield from (f"{label}:", None)
     questions = (f"- {name}: {each.question}" for name, each in spec.dimensions.items())
     task = (
         "Critique the result: what is wrong, where and how severely, and what is right. "

@@ -124,15 +124,15 @@ def _group_rates(
     listed = {item: lists for item, lists in items.items() if lists}
     if not listed:
         return DefectRates(judge, group, len(items), 0, None, ())
-    found: dict[str, dict[ItemKey, list[Defect]]] = defaultdict(lambda: defaultdict(list))
+    by_tag: dict[str, dict[ItemKey, list[Defect]]] = defaultdict(lambda: defaultdict(list))
     for item, lists in listed.items():
         for defect in (defect for each in lists for defect in each):
-            found[defect.tag][item].append(defect)
-    shares = np.array([_shares(lists, list(found)) for lists in listed.values()])
+            by_tag[defect.tag][item].append(defect)
+    shares = np.array([_shares(lists, list(by_tag)) for lists in listed.values()])
     any_defect, *estimates = rates(shares, codes(np.array([name for name, _ in listed])))
     defects = [
-        _defect_rate(tag, found[tag], rate)
-        for tag, rate in zip(found, estimates, strict=True)
+        _defect_rate(tag, by_tag[tag], rate)
+        for tag, rate in zip(by_tag, estimates, strict=True)
         if rate
     ]
     defects.sort(key=lambda each: (-each.rate.value, -each.severe, each.tag))
@@ -145,12 +145,12 @@ def _shares(lists: list[list[Defect]], tags: list[str]) -> list[float]:
     return [n / len(lists) for n in (sum(map(bool, lists)), *(counts[tag] for tag in tags))]
 
 
-def _defect_rate(tag: str, found: Mapping[ItemKey, list[Defect]], rate: Estimate) -> DefectRate:
-    worst = {item: max(map(gravity, defects)) for item, defects in found.items()}
-    regions = Counter(defect.region for defects in found.values() for defect in defects)
+def _defect_rate(tag: str, by_item: Mapping[ItemKey, list[Defect]], rate: Estimate) -> DefectRate:
+    worst = {item: max(map(gravity, defects)) for item, defects in by_item.items()}
+    regions = Counter(defect.region for defects in by_item.values() for defect in defects)
     return DefectRate(
         tag,
-        items=len(found),
+        items=len(by_item),
         rate=rate,
         severe=sum(level == len(SEVERITIES) - 1 for level in worst.values()),
         region=regions.most_common(1)[0][0],

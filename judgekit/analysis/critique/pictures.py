@@ -15,6 +15,7 @@ from judgekit.analysis.critique.wording import sentence
 from judgekit.datasets.items import RESULT
 from judgekit.media.images import BadImage
 from judgekit.media.marks import with_boxes, with_heat
+from judgekit.text import numbered
 
 HEIGHT = 640
 """Of the result. The inputs are half as high."""
@@ -53,8 +54,7 @@ def draw_critique(critiques: Critiques, image: ImageCritique) -> Image.Image:
     given: list[Tile] = []
     for role in critiques.run.judges[critiques.judge].images:
         entries = item.images.get(role, ()) if role != RESULT else ()
-        for number, entry in enumerate(entries, 1):
-            caption = f"{role} {number}" if len(entries) > 1 else role
+        for caption, entry in numbered(role, entries):
             given.append((caption, as_scored(entry).view((HEIGHT - _LINE) // 2).pil()))
     result = as_scored(item.images[RESULT][0]).view(HEIGHT).pil()
     enlarged = [round(side * HEIGHT / max(result.size)) for side in result.size]
@@ -62,7 +62,7 @@ def draw_critique(critiques: Critiques, image: ImageCritique) -> Image.Image:
     boxes = {str(n): flaw.box for n, flaw in enumerate(image.defects or (), 1) if flaw.box}
     columns = [given[at : at + 2] for at in range(0, len(given), 2)]
     columns.append([(RESULT, with_boxes(result, boxes))])
-    lines = _numbered((image.text or "").splitlines(), len(image.defects or ()))
+    lines = _with_box_numbers((image.text or "").splitlines(), len(image.defects or ()))
     if image.heat_map:
         columns.append([("heat map", with_heat(result, image.heat_map.rows))])
         lines.append(f"Heat map: {sentence(image.heat_map.meaning)}")
@@ -70,11 +70,11 @@ def draw_critique(critiques: Critiques, image: ImageCritique) -> Image.Image:
     return _laid_out(" ".join(f"{title}{critiques.judge}".split()), columns, lines)
 
 
-def _numbered(lines: Sequence[str], defects: int) -> list[str]:
+def _with_box_numbers(lines: Sequence[str], defects: int) -> list[str]:
     """The first list after the opening line is the defects, which get their boxes' numbers."""
     bullets = [at for at, line in enumerate(lines) if at and line.startswith("- ")][:defects]
-    numbered = {at: f"{number}. {lines[at][2:]}" for number, at in enumerate(bullets, 1)}
-    return [numbered.get(at, line) for at, line in enumerate(lines)]
+    replaced = {at: f"{number}. {lines[at][2:]}" for number, at in enumerate(bullets, 1)}
+    return [replaced.get(at, line) for at, line in enumerate(lines)]
 
 
 def _laid_out(title: str, columns: Sequence[Sequence[Tile]], lines: Sequence[str]) -> Image.Image:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from judgekit.analysis.critique.defects import DefectRate, DefectRates
 from judgekit.analysis.critique.images import ImageCritique
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table, percent
 from judgekit.rubric.spec import Spec
 from judgekit.runs import Run
-from judgekit.stats.base import Estimate
+from judgekit.text import EMPTY_GROUP
 
 LABEL_SOURCE = "model-labelled"
 
@@ -51,11 +51,11 @@ class Critiques(Result):
     def _commonest(self, by: tuple[str, ...]) -> Table:
         rows: list[list[Cell]] = []
         for group in (each for each in self.rates if tuple(each.group) == by):
-            label: list[Cell] = [value or "(empty)" for value in group.group.values()]
-            found = [_cells(rate, "system" in by) for rate in group.defects[: self.top]]
+            label: list[Cell] = [value or EMPTY_GROUP for value in group.group.values()]
+            commonest = [_cells(rate, "system" in by) for rate in group.defects[: self.top]]
             nothing: list[Cell] = ["none found" if group.listed else "no list given"]
             nothing += [None, EstimateCell(None), None, None, None]
-            rows += [[*label, group.listed, *cells] for cells in found or [nothing]]
+            rows += [[*label, group.listed, *cells] for cells in commonest or [nothing]]
         name = "systems" if by == ("system",) else "slices" if len(by) == 1 else "system-slices"
         return Table(
             name,
@@ -66,10 +66,6 @@ class Critiques(Result):
             detail=len(by) > 1,
             labels=len(by),
         )
-
-
-def percent(share: Estimate) -> EstimateCell:
-    return EstimateCell(share, style="percent")
 
 
 def _cells(rate: DefectRate, one_system: bool) -> list[Cell]:

@@ -1,6 +1,5 @@
 """The columns that exports share. Every row says that a model labelled it."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from judgekit.analysis.critique.defects import Flaw
 from judgekit.analysis.critique.folders import ExportRow
 from judgekit.analysis.critique.images import ImageCritique
 from judgekit.analysis.critique.result import Critiques
+from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
 
 Split = Literal["train", "test"]
@@ -64,9 +64,6 @@ def split_inputs(critiques: Critiques, test_share: float, seed: int) -> Mapping[
     if len(inputs) < 2:
         raise InputError("A split by input needs at least two inputs. Leave out --test-share.")
 
-    def shuffled(name: str) -> bytes:
-        return hashlib.sha256(f"{seed} {name}".encode(errors="replace")).digest()
-
     held_out = min(max(1, round(test_share * len(inputs))), len(inputs) - 1)
-    order = sorted(inputs, key=shuffled)
+    order = sorted(inputs, key=lambda name: lot(seed, name))
     return {name: "test" if place < held_out else "train" for place, name in enumerate(order)}

@@ -19,14 +19,7 @@ from judgekit.analysis.loading.calibrated.stored import (
 from judgekit.analysis.loading.comparisons import comparison_table, join_answers, read_answers
 from judgekit.analysis.loading.joining import join
 from judgekit.analysis.loading.layouts import holds_scores, read_ratings, without_copies
-from judgekit.analysis.loading.options import (
-    Reading,
-    ReadingOptions,
-    Source,
-    Sources,
-    as_list,
-    names,
-)
+from judgekit.analysis.loading.options import Reading, ReadingOptions, Source, Sources, as_list
 from judgekit.analysis.loading.scores import named_dimensions
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.loading.sources import ScoreRows, gather_scores
@@ -41,7 +34,7 @@ from judgekit.runs import Run, is_run, open_run
 from judgekit.runs.comparisons import is_comparison
 from judgekit.text import listing
 
-__all__ = ["Reading", "Sources", "as_list", "load", "names"]
+__all__ = ["Reading", "Sources", "as_list", "load"]
 
 _LIKE_TABLES = (".json", ".txt", ".xls", ".ods")
 

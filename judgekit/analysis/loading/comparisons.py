@@ -79,7 +79,7 @@ def read_answers(table: SourceTable, notes: list[str], *, human: bool) -> pd.Dat
     for column in ("input", *PAIR):
         table.refuse(rows[column] == "", column, "is empty. Fill it in, or delete the row")
     for column in PAIR:
-        table.refuse(rows[column] == TIE, column, "is what a drawn match is called. Rename it")
+        table.refuse(rows[column] == TIE, column, "is what a draw is called. Rename it")
     same = rows["system_a"] == rows["system_b"]
     table.refuse(same, "system_b", "is system_a too. Delete the row")
     table.refuse(~rows["order"].isin(list(_FLIPPED)), "order", "is not ab, ba or empty")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from judgekit.analysis.loading.options import SCORES, ReadingOptions, Source, names
+from judgekit.analysis.loading.options import SCORES, ReadingOptions, Source
 from judgekit.analysis.loading.scoreset import slice_of
 from judgekit.analysis.loading.tables.hints import require
 from judgekit.analysis.loading.tables.opening import open_tables
@@ -14,11 +14,11 @@ from judgekit.analysis.loading.tables.table import COMPARISON, PAIR
 from judgekit.datasets.items import Needs
 from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
-from judgekit.io.cells import fold
+from judgekit.io.cells import find_column
 from judgekit.runs import is_run, open_run
 from judgekit.schema import ITEM, RESERVED, ItemKey
 from judgekit.stats.arrays import Ints
-from judgekit.text import count, require_known
+from judgekit.text import count, names, require_known
 
 USE_CLUSTER = " Use --cluster person."
 
@@ -59,7 +59,7 @@ def rows_where(
 
     `None` if no row has one, since the condition may be meant for other tables.
     """
-    name = next((each for each in map(str, rows) if fold(each) == fold(column)), None)
+    name = find_column(rows, column)
     if name is None or not (met := rows[name].astype("str").isin(wanted)).any():
         return None
     kept = rows[met | rows[name].isna()]

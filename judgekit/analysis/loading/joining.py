@@ -12,7 +12,7 @@ from judgekit.analysis.loading import scores as judged
 from judgekit.analysis.loading.calibrated import origin
 from judgekit.analysis.loading.items import chosen, clusters, items_of, placed, rows_where, sides_of
 from judgekit.analysis.loading.layouts import REJECTED
-from judgekit.analysis.loading.options import ReadingOptions, names
+from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.analysis.loading.ratings import match_dimensions, ratings_of
 from judgekit.analysis.loading.scoreset import PEOPLE, SCORER, Ratings, ScoreColumn, ScoreSet
@@ -21,7 +21,7 @@ from judgekit.config import load_config
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
 from judgekit.schema import ANY_DIMENSION, RESERVED
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 _FEW_LEVELS = 5
 
@@ -41,7 +41,7 @@ def join(
     if how.plan:
         rows, ratings, answers, followed = _under_plan(rows, ratings, answers, how.plan, notes)
         how = replace(how, random_sample=how.random_sample or followed)
-    tables = _of_items(rows, ratings, answers)
+    tables = _of_items(rows, ratings, answers, notes)
     known = [PEOPLE, *rows["judge"].unique(), *(d for t in tables for d in t["dimension"].unique())]
     require_known("judge or dimension", names(how.lower_is_better), dict.fromkeys(known))
     notes += cautions.near_twins(tables)
@@ -82,12 +82,13 @@ def join(
 
 
 def _of_items(
-    rows: pd.DataFrame, ratings: pd.DataFrame, answers: pd.DataFrame
+    rows: pd.DataFrame, ratings: pd.DataFrame, answers: pd.DataFrame, notes: Sequence[str]
 ) -> list[pd.DataFrame]:
     """Those that are not empty, as tables with `input` and `system`."""
     tables = [table for table in (rows, ratings, *sides_of(answers)) if len(table)]
     if not tables:
-        raise InputError("There is nothing to analyse. Give a run folder or a table of scores.")
+        why = " ".join(notes) or "Give a run folder or a table of scores."
+        raise InputError(f"There is nothing to analyse. {why}")
     return tables
 
 
@@ -101,7 +102,7 @@ def _rows_chosen(
     """Apply the conditions on columns that describe rows, such as `rater`, and return the rest."""
     if not how.where:
         return [rows, ratings, answers], {}
-    _, unsteady = items_of(_of_items(rows, ratings, answers))
+    _, unsteady = items_of(_of_items(rows, ratings, answers, notes))
     about_rows = {fold(name) for name in (*unsteady, *RESERVED)}
     people = answers["judge"] == ""
     tables = {"score": rows, "rating": ratings, "vote": answers[people], "answer": answers[~people]}
@@ -214,16 +215,16 @@ def _same(judged: ScoreColumn, mos: ScoreColumn) -> bool:
 
 
 def _unmatched(
-    items: pd.DataFrame, measures: Sequence[ScoreColumn], ratings: Mapping[str, Ratings]
+    items: pd.DataFrame, columns: Sequence[ScoreColumn], ratings: Mapping[str, Ratings]
 ) -> list[str]:
-    if not measures or not ratings:
+    if not columns or not ratings:
         return []
-    scored = np.any([each.seen for each in measures], axis=0)
+    scored = np.any([each.seen for each in columns], axis=0)
     has_rating = np.any([each.mos.seen for each in ratings.values()], axis=0)
     notes = [
         f"{each.scorer} gives exactly the people's MOS on {each.dimension}. Check that both were "
         "not read from one column."
-        for each in measures
+        for each in columns
         if each.dimension in ratings and _same(each, ratings[each.dimension].mos)
     ]
     for lone, kind in ((has_rating & ~scored, "ratings"), (scored & ~has_rating, "scores")):
@@ -233,7 +234,7 @@ def _unmatched(
                 f"{count(lone.sum(), 'item')} had {kind} but no {other}, such as input "
                 f"{first['input']!r} of system {first['system']!r}."
             )
-    dimensions = dict.fromkeys(m.dimension for m in measures if m.dimension != ANY_DIMENSION)
+    dimensions = dict.fromkeys(m.dimension for m in columns if m.dimension != ANY_DIMENSION)
     unrated = [name for name in dimensions if name not in ratings]
     if unrated and (unjudged := [name for name in ratings if name not in dimensions]):
         notes.append(

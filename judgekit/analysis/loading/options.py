@@ -1,6 +1,6 @@
 """What the loader is given: sources, and the reading options that every analysis takes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Literal, Self, TypeAlias, TypedDict, get_args
@@ -106,11 +106,6 @@ class ReadingOptions:
             patterns=resolved(self.patterns),
             values=resolved(self.values),
         )
-
-
-def names(given: str | Iterable[str]) -> list[str]:
-    """One name or several, as a list."""
-    return [given] if isinstance(given, str) else list(given)
 
 
 def as_list(sources: Sources | None) -> list[Source]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.loading import cautions
-from judgekit.analysis.loading.options import ReadingOptions, names
+from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.scores import direction_of
 from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn
 from judgekit.errors import InputError
@@ -14,7 +14,7 @@ from judgekit.io.cells import fold
 from judgekit.stats import raters
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 _MOST_LOST, _WORTH_A_NOTE = 0.25, 0.05
 
@@ -55,8 +55,8 @@ def ratings_of(
         higher = not flipped and direction_of(part, f"the ratings of {dimension}") is not False
         sampled = "sample" in part and bool((part["sample"].str.lower() == "random").all())
         people = tuple(sorted(each["rater"].unique())) if named else ()
-        measure = ScoreColumn(PEOPLE, dimension, values, higher, bounds)
-        ratings[dimension] = Ratings(measure, each, people, how.random_sample or sampled)
+        column = ScoreColumn(PEOPLE, dimension, values, higher, bounds)
+        ratings[dimension] = Ratings(column, each, people, how.random_sample or sampled)
     return ratings
 
 

@@ -24,6 +24,10 @@ SCORER = "_scorer"
 """The column in which a row has the name of its scorer."""
 
 
+GAP_KINDS = ("no_result", "judge_failed", "bad_input")
+"""The known reasons for a missing score, in the order in which tables count them."""
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreColumn:
     """One scorer's view of one dimension, with an entry for each of a score set's items."""
@@ -133,18 +137,16 @@ class ScoreSet:
         return said
 
     def gaps(
-        self, measure: ScoreColumn, systems: Sequence[int]
+        self, column: ScoreColumn, systems: Sequence[int]
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Which inputs a scorer was asked about, and inputs by systems, why a score is missing.
 
         The reason is as in `ScoreColumn.gaps`, or `absent` where there is not even a row.
         """
-        stated = (
-            np.full(len(self.items), "", dtype=object) if measure.gaps is None else measure.gaps
-        )
-        asked = self.grid(measure.seen | (stated != ""), False)[:, list(systems)].any(axis=1)
+        stated = np.full(len(self.items), "", dtype=object) if column.gaps is None else column.gaps
+        asked = self.grid(column.seen | (stated != ""), False)[:, list(systems)].any(axis=1)
         why = np.where(self._no_result, "no_result", np.where(stated == "", "absent", stated))
-        return np.asarray(asked), self.grid(np.where(measure.seen, "", why), "absent")[
+        return np.asarray(asked), self.grid(np.where(column.seen, "", why), "absent")[
             :, list(systems)
         ]
 
@@ -168,6 +170,11 @@ class ScoreSet:
         """The judges' scores, then people's MOS if there is one."""
         people = [self.ratings[dimension].mos] if dimension in self.ratings else []
         return [*self.judged(dimension), *people]
+
+    @property
+    def every_column(self) -> list[ScoreColumn]:
+        """Of all dimensions: the judges' scores, then people's MOS."""
+        return [*self.measures, *(each.mos for each in self.ratings.values())]
 
     def slice(self, column: str) -> "pd.Series[str]":
         return slice_of(self.items, column, self.unsteady)
@@ -202,11 +209,11 @@ def slice_of(items: pd.DataFrame, column: str, unsteady: Iterable[str]) -> "pd.S
     return items[column]
 
 
-def panel_of(measures: Sequence[ScoreColumn], name: str) -> ScoreColumn:
+def panel_of(columns: Sequence[ScoreColumn], name: str) -> ScoreColumn:
     """The judges' mean normal score, on the items that all of them scored.
 
     Normal scores put judges with different scales and habits on an equal footing.
     """
-    complete = np.all([each.seen for each in measures], axis=0)
-    scores = [normal_scores(np.where(complete, each.oriented, np.nan)) for each in measures]
-    return ScoreColumn(name, measures[0].dimension, np.mean(scores, axis=0).round(12))
+    complete = np.all([each.seen for each in columns], axis=0)
+    scores = [normal_scores(np.where(complete, each.oriented, np.nan)) for each in columns]
+    return ScoreColumn(name, columns[0].dimension, np.mean(scores, axis=0).round(12))

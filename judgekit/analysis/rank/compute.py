@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from judgekit.analysis.loading.api import Reading, Sources, load, names
+from judgekit.analysis.loading.api import Reading, Sources, load
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
 from judgekit.analysis.margins import ScoreGrid, grid_of
 from judgekit.analysis.people import each_rater, grid_of_people
@@ -19,7 +19,7 @@ from judgekit.analysis.rank.words import caveats, conclude
 from judgekit.errors import InputError
 from judgekit.stats.arrays import connected
 from judgekit.stats.base import DRAWS
-from judgekit.text import require_known
+from judgekit.text import names, require_known
 
 PerScorer = float | Mapping[str, float] | None
 """One number for every scorer, or a number for each by name, since their scales differ."""
@@ -62,27 +62,27 @@ def rank(
     groups = _groups(data, ranked)
     notes = list(data.notes)
 
-    def rankings(views: list[ScoreGrid]) -> Iterable[Ranking]:
-        narrowed = [view.among(ranked) for view in views]
+    def rankings(grids: list[ScoreGrid]) -> Iterable[Ranking]:
+        narrowed = [grid.among(ranked) for grid in grids]
         for number, group in enumerate(groups, 1):
-            for view in narrowed:
-                scorer = view.measure.scorer
-                ranker = Ranker(data, view, group, number)
+            for grid in narrowed:
+                scorer = grid.column.scorer
+                ranker = Ranker(data, grid, group, number)
                 if len(groups) == 1 or ranker.scored:
                     yield ranker.ranking(_for(usable_at, scorer), _for(equivalent_within, scorer))
 
-    by_scorer, by_rater, measures = list[Ranking](), list[Ranking](), list[ScoreColumn]()
+    by_scorer, by_rater, columns = list[Ranking](), list[Ranking](), list[ScoreColumn]()
     for dimension in data.dimensions(names(dimensions)):
-        views = [grid_of(data, each, draws=draws, seed=seed) for each in data.judged(dimension)]
+        grids = [grid_of(data, each, draws=draws, seed=seed) for each in data.judged(dimension)]
         if ratings := data.ratings.get(dimension):
-            views.insert(0, grid_of_people(data, ratings, notes, draws=draws, seed=seed))
+            grids.insert(0, grid_of_people(data, ratings, notes, draws=draws, seed=seed))
             alone = each_rater(data, ratings)
             by_rater += rankings([grid_of(data, each, draws=draws, seed=seed) for each in alone])
-        by_scorer += rankings(views)
-        measures += [view.measure for view in views]
+        by_scorer += rankings(grids)
+        columns += [grid.column for grid in grids]
     if not any(standing.mean for ranking in by_scorer for standing in ranking.standings):
         raise InputError("There is no score to rank by: every one is missing.")
-    gaps = measure_gaps(data, measures, ranked, names(by), notes, draws=draws, seed=seed)
+    gaps = measure_gaps(data, columns, ranked, names(by), notes, draws=draws, seed=seed)
     result = RankResult(
         rankings=tuple(by_scorer),
         by_rater=tuple(by_rater),

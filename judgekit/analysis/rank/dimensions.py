@@ -10,8 +10,7 @@ from judgekit.rubric import bundled_rubrics, load_rubric
 
 def conclude_dimensions(rankings: Sequence[Ranking], data: ScoreSet) -> str:
     """By the first scorer that has several, on the largest group of systems."""
-    columns = {(each.scorer, each.dimension): each for each in data.measures}
-    columns |= {(each.mos.scorer, name): each.mos for name, each in data.ratings.items()}
+    columns = {(each.scorer, each.dimension): each for each in data.every_column}
     for scorer in dict.fromkeys(each.scorer for each in rankings):
         ranked = [(r, columns[scorer, r.dimension]) for r in rankings if r.scorer == scorer]
         ranked = [(ranking, column) for ranking, column in ranked if ranking.group == 1]

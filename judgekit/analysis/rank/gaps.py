@@ -8,7 +8,7 @@ import pandas as pd
 
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
 from judgekit.errors import InputError
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Table, signed
 from judgekit.stats.base import FEWEST_CLUSTERS, Estimate
 from judgekit.stats.decisions.gaps import gaps
 from judgekit.stats.means import simultaneous_means
@@ -48,7 +48,7 @@ class GroupGaps:
 
 def measure_gaps(
     data: ScoreSet,
-    measures: Sequence[ScoreColumn],
+    score_columns: Sequence[ScoreColumn],
     systems: Sequence[int],
     by: Sequence[str],
     notes: list[str],
@@ -61,9 +61,9 @@ def measure_gaps(
     tests = len(systems) * sum(1 if len(e.names) == 2 else len(e.names) for e in groupings)
     rows = [
         row
-        for measure in measures
+        for scores in score_columns
         for grouping in groupings
-        for row in grouping.measure(measure, tests, draws, seed)
+        for row in grouping.measure(scores, tests, draws, seed)
     ]
     if rows and all(row.scorer != PEOPLE for row in rows):
         notes.append(
@@ -98,10 +98,10 @@ class _Grouping:
         return cls(data, by, list(systems), list(names), data.grid(group, -1)[:, list(systems)])
 
     def measure(
-        self, measure: ScoreColumn, tests: int, draws: int, seed: int
+        self, column: ScoreColumn, tests: int, draws: int, seed: int
     ) -> Iterator[GroupGaps]:
-        table, cluster = self.data.grid(measure.oriented)[:, self.systems], self.data.input_cluster
-        asked = self.data.gaps(measure, self.systems)[0][:, None]
+        table, cluster = self.data.grid(column.oriented)[:, self.systems], self.data.input_cluster
+        asked = self.data.gaps(column, self.systems)[0][:, None]
         for at, system in enumerate(self.systems):
             values, group = table[:, [at]], self.group[:, [at]]
             member = group == np.arange(len(self.names))
@@ -115,26 +115,26 @@ class _Grouping:
                 self.names,
                 np.isfinite(inside).sum(axis=0).tolist(),
                 (member & asked & np.isnan(values)).sum(axis=0).tolist(),
-                [mean if measure.higher_is_better or not mean else -mean for mean in means],
+                [mean if column.higher_is_better or not mean else -mean for mean in means],
                 gaps(inside, outside, cluster, tests),
             )
-            yield self._summary(measure, self.data.systems[system], tuple(scores))
+            yield self._summary(column, self.data.systems[system], tuple(scores))
 
     def _summary(
-        self, measure: ScoreColumn, system: str, scores: tuple[GroupScore, ...]
+        self, column: ScoreColumn, system: str, scores: tuple[GroupScore, ...]
     ) -> GroupGaps:
         sized = [each for each in scores if each.gap and each.gap.low is not None]
-        worst = min(sized, key=lambda e: measure.sign * e.mean.value if e.mean else 0, default=None)
+        worst = min(sized, key=lambda e: column.sign * e.mean.value if e.mean else 0, default=None)
         return GroupGaps(
-            scorer=measure.scorer,
-            dimension=measure.dimension,
+            scorer=column.scorer,
+            dimension=column.dimension,
             by=self.by,
             system=system,
             groups=scores,
             worst=worst.group if worst else None,
             worst_gap=worst.gap if worst else None,
             worst_is_clear=bool(worst and worst.gap and worst.gap.below()),
-            digits=measure.digits,
+            digits=column.digits,
         )
 
 
@@ -164,7 +164,7 @@ def _row(row: GroupGaps, score: GroupScore) -> list[Cell]:
     findings = ["worst"] if score.group == row.worst else []
     if score.gap and score.gap.below():
         findings.append("clearly below")
-    mean, gap = EstimateCell(score.mean, row.digits), EstimateCell(score.gap, row.digits, "signed")
+    mean, gap = EstimateCell(score.mean, row.digits), signed(score.gap, row.digits)
     return [row.system, score.group, score.n, score.missing, mean, gap, ", ".join(findings)]
 
 
@@ -190,5 +190,5 @@ def conclude_gaps(rows: Sequence[GroupGaps]) -> str:
 
 
 def _worst(row: GroupGaps) -> str:
-    gap = EstimateCell(row.worst_gap, row.digits, "signed").in_words()
+    gap = signed(row.worst_gap, row.digits).in_words()
     return f"{row.system} on {row.by} {row.worst} at {gap}"

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from judgekit.analysis.loading.scoreset import ScoreSet
+from judgekit.analysis.loading.scoreset import GAP_KINDS, ScoreSet
 from judgekit.analysis.margins import PairedMargin, ScoreGrid
 from judgekit.analysis.missing import stated_worst
 from judgekit.analysis.rank.result import Coverage, Margin, Ranking, Standing
@@ -24,15 +24,15 @@ def _places(levels: Floats) -> list[int]:
 @dataclass
 class Ranker:
     data: ScoreSet
-    view: ScoreGrid
+    grid: ScoreGrid
     group: list[int]
     number: int
 
     def __post_init__(self) -> None:
-        seen = np.isfinite(self.view.table)
+        seen = np.isfinite(self.grid.table)
         self.scored = [system for system in self.group if seen[:, system].any()]
-        self.table = self.view.table[:, self.scored]
-        self.asked, self.gaps = self.data.gaps(self.view.measure, self.group)
+        self.table = self.grid.table[:, self.scored]
+        self.asked, self.gaps = self.data.gaps(self.grid.column, self.group)
 
     def _obstacle(self) -> str | None:
         if len(self.scored) < 2:
@@ -44,7 +44,7 @@ class Ranker:
         return None
 
     def ranking(self, usable_at: float | None, equivalent_within: float | None) -> Ranking:
-        measure, reason = self.view.measure, self._obstacle()
+        column, reason = self.grid.column, self._obstacle()
         standings = self._standings(usable_at)
         pairs = [] if reason else list(combinations(self.scored, 2))
         margins = self._margins(pairs, equivalent_within) if pairs else {}
@@ -53,16 +53,16 @@ class Ranker:
         if pairs and not any(each.margin.low is not None for each in margins.values()):
             needed = count(FEWEST_CLUSTERS, self.data.unit)
             reason = f"no two systems share the {needed} that an interval needs"
-        seen = np.isfinite(self.view.compared[:, self.scored])
+        seen = np.isfinite(self.grid.compared[:, self.scored])
         rows = seen.any(axis=1)
-        clusters = len(np.unique(self.view.cluster[rows]))
+        clusters = len(np.unique(self.grid.cluster[rows]))
         ordered = sorted(standings.values(), key=lambda each: each.rank or math.inf)
         return Ranking(
-            scorer=measure.scorer,
-            dimension=measure.dimension,
+            scorer=column.scorer,
+            dimension=column.dimension,
             group=self.number,
-            higher_is_better=measure.higher_is_better,
-            method=self.view.method,
+            higher_is_better=column.higher_is_better,
+            method=self.grid.method,
             inputs=int(rows.sum()),
             shared=bool(rows.any() and seen[rows].all()),
             rough=min([clusters, *(each.clusters for each in margins.values())]) < ROUGH_CLUSTERS,
@@ -72,16 +72,16 @@ class Ranker:
             margins=tuple(margins.values()),
             order_survives_missing=_survives(ordered) if pairs else None,
             reason=reason,
-            worst_score=measure.sign * self.view.worst,
-            worst_is_stated=stated_worst(measure) is not None,
-            sparse_design=bool(pairs and self.view.scores.by_design(pairs).any()),
-            digits=measure.digits,
+            worst_score=column.sign * self.grid.worst,
+            worst_is_stated=stated_worst(column) is not None,
+            sparse_design=bool(pairs and self.grid.scores.by_design(pairs).any()),
+            digits=column.digits,
         )
 
     def _standings(self, usable_at: float | None) -> dict[int, Standing]:
-        averages = dict(zip(self.scored, self.view.means(self.scored), strict=True))
-        plain = self.view.measure.sign * means.column_means(self.view.table)
-        scorer, standings = self.view.measure.scorer, {}
+        averages = dict(zip(self.scored, self.grid.means(self.scored), strict=True))
+        plain = self.grid.column.sign * means.column_means(self.grid.table)
+        scorer, standings = self.grid.column.scorer, {}
         for system, usable in zip(self.group, self._usable(usable_at), strict=True):
             name = self.data.systems[system]
             standings[system] = Standing(
@@ -100,7 +100,7 @@ class Ranker:
         place = {system: at for at, system in enumerate(self.scored)}
         decisive = {(place[a], place[b]): m.worst_case for (a, b), m in margins.items()}
         ranges = means.rank_ranges(len(place), decisive)
-        places, if_worst = _places(self.view.levels[self.scored]), self._places_if_worst()
+        places, if_worst = _places(self.grid.levels[self.scored]), self._places_if_worst()
         wins = self._win_rates()
         return {
             system: replace(
@@ -116,8 +116,8 @@ class Ranker:
 
     def _coverage(self, system: int) -> Coverage:
         gaps = self.gaps[self.asked, self.group.index(system)]
-        scored = int(np.isfinite(self.view.table[:, system]).sum())
-        kinds = [int((gaps == kind).sum()) for kind in ("no_result", "judge_failed", "bad_input")]
+        scored = int(np.isfinite(self.grid.table[:, system]).sum())
+        kinds = [int((gaps == kind).sum()) for kind in GAP_KINDS]
         no_result, judge_failed, bad_input = kinds
         unexplained = len(gaps) - scored - sum(kinds)
         return Coverage(len(gaps), scored, no_result, judge_failed, bad_input, unexplained)
@@ -126,18 +126,18 @@ class Ranker:
         """A system that made nothing made nothing usable. A judge's failure says nothing of it."""
         if threshold is None:
             return [None] * len(self.group)
-        table = self.view.table[:, self.group]
-        usable = at_least(table, self.view.measure.sign * threshold)
+        table = self.grid.table[:, self.group]
+        usable = at_least(table, self.grid.column.sign * threshold)
         passed = np.where(np.isnan(table), np.nan, usable)
         passed[(self.gaps == "no_result") & self.asked[:, None]] = 0
-        return means.rates(passed, self.view.cluster)
+        return means.rates(passed, self.grid.cluster)
 
     def _margins(
         self, pairs: list[tuple[int, int]], within: float | None
     ) -> dict[tuple[int, int], Margin]:
-        wins = means.rates((np.sign(self.view.differences(pairs)) + 1) / 2, self.view.cluster)
-        view, margins = replace(self.view, to_show_a_tie=within is not None), {}
-        for (a, b), paired, rate in zip(pairs, view.margins(pairs), wins, strict=True):
+        wins = means.rates((np.sign(self.grid.differences(pairs)) + 1) / 2, self.grid.cluster)
+        grid, margins = replace(self.grid, to_show_a_tie=within is not None), {}
+        for (a, b), paired, rate in zip(pairs, grid.margins(pairs), wins, strict=True):
             names = self.data.systems[a], self.data.systems[b]
             if margin := _margin(*names, paired, rate, within):
                 margins[a, b] = margin
@@ -149,13 +149,13 @@ class Ranker:
         for at in range(self.table.shape[1]):
             gaps = self.table[:, at] - np.delete(self.table, at, axis=1).T
             shares.append(means.column_means((np.sign(gaps.round(TIE_DECIMALS)) + 1) / 2))
-        return means.rates(np.column_stack(shares), self.view.cluster)
+        return means.rates(np.column_stack(shares), self.grid.cluster)
 
     def _places_if_worst(self) -> list[int]:
-        table = self.view.table.copy()
+        table = self.grid.table.copy()
         cells = np.ix_(self.asked, np.array(self.scored))
-        table[cells] = np.nan_to_num(table[cells], nan=self.view.worst)
-        return _places(self.view.levels_of(table)[self.scored])
+        table[cells] = np.nan_to_num(table[cells], nan=self.grid.worst)
+        return _places(self.grid.levels_of(table)[self.scored])
 
 
 def _margin(

@@ -7,7 +7,16 @@ from typing import Literal
 
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.analysis.rank.gaps import GroupGaps, gap_tables
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.output.results import (
+    NOT_IN_JSON,
+    Cell,
+    EstimateCell,
+    Result,
+    Table,
+    arrow,
+    percent,
+    signed,
+)
 from judgekit.stats.base import Estimate
 from judgekit.text import count, listing
 
@@ -110,7 +119,7 @@ class Ranking:
 
     @property
     def arrow(self) -> str:
-        return "↑" if self.higher_is_better else "↓"
+        return arrow(self.higher_is_better)
 
     @property
     def ranked(self) -> list[Standing]:
@@ -132,9 +141,7 @@ class Ranking:
         pair = self.pair(a, b)
         if not pair:
             return EstimateCell(None)
-        return EstimateCell(
-            pair.margin if pair.system_a == a else -pair.margin, self.digits, "signed"
-        )
+        return signed(pair.margin if pair.system_a == a else -pair.margin, self.digits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,11 +237,10 @@ class RankResult(Result):
             standing = ranking.standing(system)
             if not standing:
                 return EstimateCell(None)
-            mark = (COULD_LEAD if standing.best_rank == 1 else "") + circular_mark(
-                standing.circular
-            )
-            first = standing.rank == 1 and not ranking.reason
-            return EstimateCell(standing.mean, ranking.digits, mark=mark, strong=first)
+            mark = COULD_LEAD if standing.best_rank == 1 else ""
+            mark += circular_mark(standing.circular)
+            leads = standing.worst_rank == 1 and not standing.circular
+            return EstimateCell(standing.mean, ranking.digits, mark=mark, strong=leads)
 
         ragged = "" if all(ranking.shared for ranking in rankings) else _RAGGED_NOTE
         subject = self._where(rankings[0]) if one_dimension else "each dimension"
@@ -291,8 +297,8 @@ def _circular_note(rankings: Sequence[Ranking]) -> str:
 
 
 def _margin_row(pair: Margin, ranking: Ranking) -> list[Cell]:
-    lead = EstimateCell(pair.margin, ranking.digits, "signed")
-    wins = EstimateCell(pair.win_rate, style="percent")
+    lead = signed(pair.margin, ranking.digits)
+    wins = percent(pair.win_rate)
     return [pair.system_a, pair.system_b, pair.n, lead, wins, _finding(pair)]
 
 
@@ -307,7 +313,7 @@ def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
         standing.rank,
         None if best is None else f"{best}" if best == worst else f"{best} to {worst}",
         mean,
-        *(EstimateCell(rate, style="percent") for rate in rates),
+        *(percent(rate) for rate in rates),
         f"{standing.coverage.scored} of {standing.coverage.inputs}",
     ]
 

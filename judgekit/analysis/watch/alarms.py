@@ -60,7 +60,7 @@ class Watched:
             change=last.change,
             in_sds=last.change.value / last.sd if last.sd else None,
             reward_change=mean_changes(self.timeline, [self.reward.table], self.stretches)[0],
-            digits=self.series.grid.measure.digits,
+            digits=self.series.grid.column.digits,
         )
 
     @property
@@ -76,11 +76,11 @@ class Watched:
     @cached_property
     def lost(self) -> float:
         """The share of results that it left unscored at its last step, less that at its first."""
-        measure = self.series.grid.measure
-        if measure.gaps is None:
+        column = self.series.grid.column
+        if column.gaps is None:
             return 0.0
-        asked = measure.seen | (measure.gaps != "")
-        unscored = self.timeline.table(np.where(asked, ~measure.seen, np.nan))
+        asked = column.seen | (column.gaps != "")
+        unscored = self.timeline.table(np.where(asked, ~column.seen, np.nan))
         steps = np.flatnonzero(np.isfinite(unscored).any(axis=0))
         if not len(steps):
             return 0.0
@@ -93,7 +93,7 @@ class Watched:
         name, table = series.scorer, series.table
         if len(series.scored) < 2:
             return f"{name} scored {count(len(series.scored), 'step')}, and it takes two"
-        if not series.grid.measure.varies:
+        if not series.grid.column.varies:
             return f"{name} gave every result the same score"
         earlier = np.isfinite(table[:, series.scored[:-1]]).any(axis=1, keepdims=True)
         paired = np.where(earlier, table[:, series.scored[-1:]], np.nan)

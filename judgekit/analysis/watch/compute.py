@@ -6,7 +6,7 @@ from typing import Literal, Unpack
 
 import numpy as np
 
-from judgekit.analysis.loading.api import Reading, Sources, load_steps, names
+from judgekit.analysis.loading.api import Reading, Sources, load_steps
 from judgekit.analysis.watch.alarms import Watched, watch_each
 from judgekit.analysis.watch.diagnosis import diagnose
 from judgekit.analysis.watch.result import Checkpoint, Curve, Diagnosis, WatchResult
@@ -21,6 +21,7 @@ from judgekit.analysis.watch.words import caveats, conclude
 from judgekit.errors import InputError
 from judgekit.stats.base import DRAWS, FEWEST_CLUSTERS, Estimate
 from judgekit.stats.means import cluster_counts
+from judgekit.text import names
 
 SATURATED = 0.5
 """The share of results at the top of the reward's scale from which it is called saturated."""
@@ -111,7 +112,7 @@ def _obstacle(timeline: Timeline, reward: Series, watched: Sequence[Watched]) ->
     for each in watched:
         if each.fall and each.fall.alarm is None:
             return f"{each.series.scorer} fell, at steps where {reward.scorer} has too few scores"
-    if len(reward.scored) < 2 or not reward.grid.measure.varies:
+    if len(reward.scored) < 2 or not reward.grid.column.varies:
         return f"the scores of {reward.scorer} do not show whether it rises"
     if all(each.obstacle for each in watched):
         return next(each.obstacle for each in watched)
@@ -121,7 +122,7 @@ def _obstacle(timeline: Timeline, reward: Series, watched: Sequence[Watched]) ->
 def _witness(watched: Sequence[Watched]) -> Series | None:
     """The series that picks the best step. Among equals people come first, as they are listed."""
     alarmed = {each.series.scorer for each in watched if each.alarm}
-    main = [each for each in watched if each.series.main and each.series.grid.measure.varies]
+    main = [each for each in watched if each.series.main and each.series.grid.column.varies]
 
     def merit(each: Watched) -> tuple[bool, bool, int]:
         return each.series.scorer in alarmed, not each.obstacle, len(each.series.scored)
@@ -162,18 +163,18 @@ def _curve(timeline: Timeline, series: Series, role: Literal["reward", "held out
         role=role,
         main=series.main,
         relation=series.relation,
-        higher_is_better=grid.measure.higher_is_better,
+        higher_is_better=grid.column.higher_is_better,
         sd=series.sd,
         checkpoints=tuple(checkpoints),
-        digits=grid.measure.digits,
+        digits=grid.column.digits,
     )
 
 
 def _share_at_top(timeline: Timeline, reward: Series) -> float:
     """At its last step. Where the scale is not stated, the best score so far stands for the top."""
-    measure = reward.grid.measure
-    known = [*measure.oriented[measure.seen], *(measure.sign * end for end in measure.bounds)]
-    last = measure.oriented[measure.seen & (timeline.column == reward.scored[-1])]
+    scores = reward.grid.column
+    known = [*scores.oriented[scores.seen], *(scores.sign * end for end in scores.bounds)]
+    last = scores.oriented[scores.seen & (timeline.column == reward.scored[-1])]
     if len(last) < FEWEST_CLUSTERS:
         return 0.0
     return float(np.mean(last >= np.max(known) - _NEAR_TOP * np.ptp(known)))

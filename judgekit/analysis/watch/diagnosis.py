@@ -57,7 +57,7 @@ def mean_changes(
 
 
 def _dimension(series: Series, change: Estimate) -> Shift:
-    digits = series.grid.measure.digits
+    digits = series.grid.column.digits
     return Shift(series.scorer, series.dimension, change, change.below(), digits)
 
 
@@ -100,7 +100,7 @@ def _partings(
         of_input = timeline.data.place[0] == row
         items = [at for step in pair for at in np.flatnonzero(of_input & (timeline.column == step))]
         by_reward, by_witness = (
-            tuple((each.grid.measure.sign * each.table[row, pair]).tolist())
+            tuple((each.grid.column.sign * each.table[row, pair]).tolist())
             for each in (reward, witness)
         )
         steps = timeline.steps[pair[0]], timeline.steps[pair[1]]

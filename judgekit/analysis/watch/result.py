@@ -7,7 +7,7 @@ from typing import Literal
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.watch.timeline import Step
 from judgekit.lineage import Relation
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table, arrow, signed
 from judgekit.stats.base import Estimate
 
 Stretch = tuple[Step, Step]
@@ -155,14 +155,14 @@ class WatchResult(Result):
             for shifts in (self.diagnosis.dimensions, self.diagnosis.defects)
         )
         lines = [
-            f"{each.name}, by {each.scorer}: {_signed(each.change, each.digits).in_words()}."
+            f"{each.name}, by {each.scorer}: {signed(each.change, each.digits).in_words()}."
             for each in dimensions
             # With one, the conclusion has said it all.
             if len(self.diagnosis.dimensions) > 1
         ]
         lines += [
             f"The share of results with {each.name}, by {each.scorer}: "
-            f"{_signed(each.change, each.digits).in_words()}."
+            f"{signed(each.change, each.digits).in_words()}."
             for each in defects
         ]
         return {f"What worsened {between(self.diagnosis.before, self.diagnosis.after)}": lines}
@@ -187,7 +187,7 @@ class WatchResult(Result):
         header, rows = ["Step"], dict[Step, list[Cell]]()
         for at, curve in enumerate(curves):
             title = f"{curve.scorer} on {curve.dimension}" if several else curve.scorer
-            header.append(f"{title} ({curve.role}) {'↑' if curve.higher_is_better else '↓'}")
+            header.append(f"{title} ({curve.role}) {arrow(curve.higher_is_better)}")
             for each in curve.checkpoints:
                 best = curve.main and (curve.scorer, each.step) == (self.best_by, self.best_step)
                 row = rows.setdefault(
@@ -203,8 +203,8 @@ class WatchResult(Result):
         rows: list[list[Cell]] = [
             [
                 *(fall.scorer, fall.dimension, steps_text(fall.before), steps_text(fall.after)),
-                *(_signed(fall.change, fall.digits), fall.in_sds),
-                *(_signed(fall.reward_change, self.curves[0].digits), alarms[fall.alarm]),
+                *(signed(fall.change, fall.digits), fall.in_sds),
+                *(signed(fall.reward_change, self.curves[0].digits), alarms[fall.alarm]),
             ]
             for fall in self.falls
         ]
@@ -222,13 +222,9 @@ class WatchResult(Result):
         return Table("items", title, header, rows, footnote, detail=not self.alarm)
 
 
-def _signed(change: Estimate | None, digits: int) -> EstimateCell:
-    return EstimateCell(change, digits, "signed")
-
-
 def _shifts(name: str, kind: str, when: str, shifts: Sequence[Shift], side: str) -> Table:
     rows: list[list[Cell]] = [
-        [each.scorer, each.name, _signed(each.change, each.digits)] for each in shifts
+        [each.scorer, each.name, signed(each.change, each.digits)] for each in shifts
     ]
     footnote = f"{side} zero is worse. The 95% intervals hold together, for steps named in advance."
     header = ["Scorer", kind, "Change"]

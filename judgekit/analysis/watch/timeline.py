@@ -35,11 +35,11 @@ class Series:
 
     @property
     def scorer(self) -> str:
-        return self.grid.measure.scorer
+        return self.grid.column.scorer
 
     @property
     def dimension(self) -> str:
-        return self.grid.measure.dimension
+        return self.grid.column.dimension
 
     @property
     def table(self) -> Floats:
@@ -91,16 +91,15 @@ class Timeline:
         )
         return ratio(total, number).reshape(shape).round(TIE_DECIMALS)
 
-    def grid(self, measure: ScoreColumn) -> ScoreGrid:
-        table = self.table(measure.oriented)
+    def grid(self, scores: ScoreColumn) -> ScoreGrid:
+        table = self.table(scores.oriented)
         scored = Presence(np.isfinite(table), np.isnan(table))
         cluster = self.data.input_cluster
-        return ScoreGrid(measure, table, cluster, scored, scored, self.draws, self.seed)
+        return ScoreGrid(scores, table, cluster, scored, scored, self.draws, self.seed)
 
     def series(self, scorer: str, dimensions: Sequence[str], reward: str | None) -> list[Series]:
         """The scorer's chosen dimensions, or all its own if it has none of them. Main one first."""
-        measures = [*self.data.measures, *(each.mos for each in self.data.ratings.values())]
-        by_dimension = {each.dimension: each for each in measures if each.scorer == scorer}
+        by_dimension = {c.dimension: c for c in self.data.every_column if c.scorer == scorer}
         order = [name for name in self.data.dimensions(dimensions) if name in by_dimension]
         order = order or [name for name in self.data.dimensions() if name in by_dimension]
         # A metric stands under every dimension, with the very same values.

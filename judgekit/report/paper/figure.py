@@ -10,7 +10,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from judgekit.aliases import StrPath
-from judgekit.analysis.loading.api import Reading, Sources, load, names
+from judgekit.analysis.loading.api import Reading, Sources, load
 from judgekit.analysis.loading.scoreset import ScoreColumn, ScoreSet
 from judgekit.analysis.rank.result import CIRCULAR, circular_mark
 from judgekit.datasets.items import GARMENT, PERSON, REFERENCE, RESULT
@@ -24,7 +24,7 @@ from judgekit.report.paper.grid import Box, Tile, grid_plot
 from judgekit.report.paper.methods import has_dimensions, printed_name
 from judgekit.schema import ItemKey
 from judgekit.stats.means import column_means
-from judgekit.text import count, listing, require_known
+from judgekit.text import count, listing, names, require_known
 
 WIDTHS = {"column": 3.25, "page": 6.875}
 """In inches, as in the two-column templates of the computer vision conferences."""

@@ -8,7 +8,7 @@ from typing import Unpack
 from pydantic import BaseModel, model_validator
 
 from judgekit.aliases import StrPath
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load, names
+from judgekit.analysis.loading.api import Reading, Sources, as_list, load
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.compute import rank
 from judgekit.analysis.rank.result import CIRCULAR, Ranking, circular_mark
@@ -18,11 +18,11 @@ from judgekit.errors import InputError
 from judgekit.io.versioned import read_versioned
 from judgekit.lineage import lineage_of
 from judgekit.metrics.distance_result import ENOUGH_IMAGES, DistanceResult
-from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table, arrow
 from judgekit.report.paper import methods
 from judgekit.schema import ScorerId
 from judgekit.stats.base import DRAWS, Estimate
-from judgekit.text import listing, require_known
+from judgekit.text import listing, names, require_known
 
 PAIRED, UNPAIRED = "Paired", "Unpaired"
 
@@ -79,7 +79,7 @@ class PaperTable(Result):
                 f" {CIRCULAR} Circular, and never bold: the system was tuned against this scorer "
                 "or a relative."
             )
-        titles = [f"{c.title} {'↑' if c.higher_is_better else '↓'}" for c in self.columns]
+        titles = [f"{c.title} {arrow(c.higher_is_better)}" for c in self.columns]
         rows = [[name, *(each.cell(name) for each in self.columns)] for name in self.systems]
         groups = ["", *(each.group for each in self.columns)]
         header = ["System", *titles]

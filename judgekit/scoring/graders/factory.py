@@ -1,6 +1,6 @@
 """From judges' names to graders."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from judgekit.rubric import Rubric, load_rubric
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.metric import MetricGrader
 from judgekit.scoring.graders.rubric import rubric_grader
+from judgekit.text import names
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,19 @@ class GraderFactory:
             return MetricGrader(label, make_metric(name, settings, self.rubric))
         if self.rubric is None:
             raise InputError(
-                f"{label} needs a rubric, as in --rubric vton_v1. Only metrics do not."
+                f"{label} needs a rubric, as in --rubric vton_v2. Only metrics do not."
             )
         return rubric_grader(label, self.rubric, self.config, open_ended, **self.settings)
 
     def portable(self) -> "GraderFactory":
         """Without the rubric's compiled templates, which cannot be sent to another process."""
         return replace(self, rubric=self.rubric and replace(self.rubric))
+
+
+def judge_labels(judge: str | Sequence[str]) -> list[str]:
+    if not judge:
+        raise InputError("Name at least one judge. `judgekit judges` lists the presets.")
+    return list(dict.fromkeys(names(judge)))
 
 
 def all_needs(graders: Iterable[Grader]) -> Needs:

@@ -11,7 +11,7 @@ from judgekit.output.results import NOT_IN_JSON, Result, Table
 from judgekit.runs.comparisons import TABLE_FILE, open_comparison
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
-from judgekit.schema import Standing
+from judgekit.schema import StatusSoFar
 from judgekit.scoring.pairwise import PlannedPair
 from judgekit.scoring.summaries.result import METRIC_PROTOCOL, cause_notes, commonest_reasons
 from judgekit.scoring.tasks import WorkPlan
@@ -22,9 +22,9 @@ from judgekit.text import tally
 class JudgedPairs(Result):
     folder: Path
     """Give it to `compare`. Of a shard, give the folder above it once all shards are done."""
-    statuses: Mapping[Standing, int]
+    statuses: Mapping[StatusSoFar, int]
     """How many of the planned judgements have each status; `pending` are not made yet."""
-    reasons: Mapping[Standing, str]
+    reasons: Mapping[StatusSoFar, str]
     """For each status but `ok`, its commonest cause."""
     spend: Mapping[str, Spend]
     """By judge, over all resumes."""
@@ -52,7 +52,7 @@ def summarise_pairs(plan: WorkPlan[PlannedPair], stopped: BaseException | None) 
     """Also rewrites the folder's table of comparisons."""
     comparison = open_comparison(plan.prepared.folder)
     write_table(comparison.table(), comparison.folder / TABLE_FILE)
-    recorded: dict[object, tuple[Standing, str]] = {
+    recorded: dict[object, tuple[StatusSoFar, str]] = {
         record.key: (record.status, record.reason) for record in comparison.records()
     }
     outcomes = [recorded.get(pair.key, (PENDING, "")) for pair in plan.planned]

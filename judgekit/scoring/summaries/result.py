@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from judgekit.lineage import bare_name
-from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table
+from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table, arrow
 from judgekit.runs.records import ScaleInfo
 from judgekit.runs.spend import Spend
-from judgekit.schema import ANY_DIMENSION, Standing
+from judgekit.schema import ANY_DIMENSION, StatusSoFar
 from judgekit.stats.base import Estimate
 from judgekit.text import tally
 
@@ -30,7 +30,7 @@ class SystemSummary:
     items: int
     scored: int
     """Items with a score from at least one repeat."""
-    unscored: Mapping[Standing, int]
+    unscored: Mapping[StatusSoFar, int]
     """Judgements without a score, by status; `pending` for those not made yet."""
     means: Mapping[str, Estimate]
     not_assessed: Mapping[str, int]
@@ -54,7 +54,7 @@ class JudgeSummary:
     """The standard deviation between repeats of an item, pooled over the items."""
     served_models: tuple[str, ...]
     readouts: Mapping[str, int]
-    reasons: Mapping[Standing, str]
+    reasons: Mapping[StatusSoFar, str]
     """For each status that occurs, its commonest reason."""
     billed: bool
     spend: Spend
@@ -92,8 +92,8 @@ class JudgeSummary:
         """A rubric's scale is known from its anchors. A metric's direction has to be said."""
         if self.rubric:
             return dimension
-        arrow = "↑" if self.dimensions[dimension].higher_is_better else "↓"
-        return f"{self.model if dimension == ANY_DIMENSION else dimension} {arrow}"
+        better = arrow(self.dimensions[dimension].higher_is_better)
+        return f"{self.model if dimension == ANY_DIMENSION else dimension} {better}"
 
     def _footnote(self) -> str:
         if not self.readouts:
@@ -160,14 +160,14 @@ def _is_snapshot(served: str, asked: str) -> bool:
     )
 
 
-def commonest_reasons(outcomes: Iterable[tuple[Standing, str]]) -> dict[Standing, str]:
+def commonest_reasons(outcomes: Iterable[tuple[StatusSoFar, str]]) -> dict[StatusSoFar, str]:
     """For each status that comes with a reason, the commonest one."""
-    reasons: dict[Standing, str] = {}
+    reasons: dict[StatusSoFar, str] = {}
     for (status, reason), _ in Counter(outcomes).most_common():
         if reason:
             reasons.setdefault(status, reason)
     return reasons
 
 
-def cause_notes(reasons: Mapping[Standing, str]) -> list[str]:
+def cause_notes(reasons: Mapping[StatusSoFar, str]) -> list[str]:
     return [f"Commonest cause of {status}: {reason}" for status, reason in reasons.items()]

@@ -12,7 +12,7 @@ from judgekit.runs import Run, open_run
 from judgekit.runs.records import RecordKey, ScaleInfo
 from judgekit.runs.spend import Spend
 from judgekit.runs.writing import PENDING
-from judgekit.schema import ItemKey, Standing
+from judgekit.schema import ItemKey, StatusSoFar
 from judgekit.scoring.summaries.result import (
     JudgeSummary,
     Summary,
@@ -24,7 +24,7 @@ from judgekit.text import count
 
 
 class _Outcome(NamedTuple):
-    status: Standing
+    status: StatusSoFar
     reason: str
     scores: Mapping[str, float]
     served: tuple[str, ...]
@@ -153,7 +153,7 @@ def _system(
         if (scores := _scores(items, name))
     }
     scored = sum(any(outcome.scores for outcome in item) for item in items)
-    unscored = Counter[Standing](o.status for item in items for o in item if o.status != "ok")
+    unscored = Counter[StatusSoFar](o.status for item in items for o in item if o.status != "ok")
     not_assessed = Counter(name for item in items for o in item for name, _ in o.not_assessed)
     return SystemSummary(system, len(items), scored, unscored, means, not_assessed)
 

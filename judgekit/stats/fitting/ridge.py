@@ -74,10 +74,10 @@ def fit_ridge(x: Floats, y: Floats, cluster: Ints, groups: Sequence[int], seed: 
     design = np.hstack([block @ basis for block, basis in pairs])
     sizes = [basis.shape[1] for _, basis in pairs]
 
-    found = _averaged_fit(design, y, sizes, deal_folds(cluster, y, INNER_FOLDS, rng))
-    parts = np.split(found, np.cumsum(sizes)[:-1])
+    coefficients = _averaged_fit(design, y, sizes, deal_folds(cluster, y, INNER_FOLDS, rng))
+    parts = np.split(coefficients, np.cumsum(sizes)[:-1])
     *weights, heights = (basis @ part for (_, basis), part in zip(pairs, parts, strict=True))
-    intercept = float(y.mean() - design.mean(axis=0) @ found)
+    intercept = float(y.mean() - design.mean(axis=0) @ coefficients)
     return Ridge(centre, spread, np.concatenate(weights), intercept, landmarks, heights)
 
 

@@ -31,11 +31,11 @@ def deal_folds(cluster: Ints, y: Floats, folds: int, rng: np.random.Generator) -
 
 def out_of_fold(fold: Ints, predict: Callable[[Ints, Ints], Floats]) -> Floats:
     """`predict` is given the rows to learn from, and the rows to predict."""
-    found = np.empty(len(fold))
+    predicted = np.empty(len(fold))
     for each in np.unique(fold):
         held = np.flatnonzero(fold == each)
-        found[held] = predict(np.flatnonzero(fold != each), held)
-    return found
+        predicted[held] = predict(np.flatnonzero(fold != each), held)
+    return predicted
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,7 +103,7 @@ def test_a_lead_must_survive_the_systems_missing_results(table):
         return compare(table(x=[5] * (100 - missing) + [None] * missing, y=[3, 4] * 50), draws=100)
 
     assert result(10).contests[0].winner == "x" and result(90).contests[0].winner is None
-    assert "not with its 90 missing matches counted as losses" in result(90).conclusion
+    assert "not with its 90 missing comparisons counted as losses" in result(90).conclusion
 
 
 @pytest.mark.parametrize(("missing", "winner"), [("x", None), ("", None), ("y", "x")])
@@ -152,7 +152,7 @@ def test_strengths_are_the_likelihoods_maximum():
         ((1, "x", "x", "ab", "x"), "is system_a too"),
         ((1, "x", "tie", "ab", "tie"), "Rename it"),
         ((1, "B", "A", "ab", "a"), "a side or a system"),
-        ((1, "x", "y", "ab", ""), "No comparison has a usable verdict"),
+        ((1, "x", "y", "ab", ""), "No comparison has a usable answer"),
     ],
 )
 def test_a_bad_row_is_explained(row, message):

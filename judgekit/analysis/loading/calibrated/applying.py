@@ -29,7 +29,7 @@ def calibrated_rows(
     calibration: Calibration, evidence: CalibrationInputs, notes: list[str]
 ) -> pd.DataFrame:
     """A row for each dimension and each item that one of its judges was asked about."""
-    _require_ingredients(calibration, evidence)
+    _require_sources(calibration, evidence)
     rows = evidence.rows[evidence.rows["judge"].isin(list(calibration.judges))]
     items = pd.MultiIndex.from_frame(rows[ITEM].drop_duplicates())
     # An item that the system or the data failed stays that kind of failure.
@@ -51,7 +51,7 @@ def calibrated_rows(
     return table[list(dict.fromkeys([*ITEM, "judge", "dimension", *table]))]
 
 
-def _require_ingredients(calibration: Calibration, evidence: CalibrationInputs) -> None:
+def _require_sources(calibration: Calibration, evidence: CalibrationInputs) -> None:
     name, extractor = calibration.name, calibration.extractor
     columns = dict.fromkeys(c for model in calibration.dimensions.values() for c in model.columns)
     absent = [
@@ -66,9 +66,9 @@ def _require_ingredients(calibration: Calibration, evidence: CalibrationInputs) 
             "Give runs of the same judges under the same labels; a table needs its `details` "
             "column for checks."
         )
-    for label, ingredient in calibration.judges.items():
+    for label, source in calibration.judges.items():
         for what, now in evidence.ways(label).items():
-            before = getattr(ingredient, what)
+            before = getattr(source, what)
             if before and now and not set(before.split(";")) <= set(now.split(";")):
                 raise InputError(
                     f"The calibration {name} was fitted on {label} with the {what} {before}, and "

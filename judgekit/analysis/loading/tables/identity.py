@@ -10,14 +10,11 @@ import pandas as pd
 
 from judgekit.analysis.loading.tables.hints import likely_column, require
 from judgekit.analysis.loading.tables.table import SourceTable
-from judgekit.datasets.items import RESULT
+from judgekit.datasets.items import ONLY_SYSTEM, RESULT
 from judgekit.errors import InputError
 from judgekit.runs import Run
 from judgekit.schema import ITEM, ItemKey
 from judgekit.text import count
-
-SOLE_SYSTEM = "system"
-"""As `score` calls it where the data name none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +107,7 @@ def _with_system(table: SourceTable, scored: ScoredItems) -> SourceTable:
     ):
         return table
     systems = dict(items.to_numpy())
-    usual = items["system"].mode()[0] if len(items) else SOLE_SYSTEM
+    usual = items["system"].mode()[0] if len(items) else ONLY_SYSTEM
     table = table.with_columns({"system": [systems.get(c, usual) for c in table.cells["input"]]})
     whose = "each input has the system that was scored" if systems else "it counts as one system"
     return table.noting(f"{table.name} names no system, so {whose}.")

@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from judgekit.analysis.loading.options import names
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.loading.tables.table import SourceTable
 from judgekit.errors import InputError
-from judgekit.io.cells import fold, parse_number
+from judgekit.io.cells import find_column, parse_number
 from judgekit.schema import ItemKey
 from judgekit.stats.arrays import Floats
-from judgekit.text import listing
+from judgekit.text import listing, names
 
 STEP = "step"
 """The slice that holds each item's step, as in `step 200`. A bare number could pass for a score."""
@@ -36,7 +35,7 @@ class Steps:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, column: str) -> "Steps":
-        name = _column(rows, column)
+        name = find_column(rows, column)
         if name is None:
             raise InputError(
                 f"The scores have no column {column!r}. Name the one that holds the training step "
@@ -60,7 +59,7 @@ class Steps:
             cells["system"] = [*self.of_system] * len(table.rows)
         replace(table, cells=cells).require("system")
         stated = [""] * len(table.rows)
-        if column := _column(cells, self.column):
+        if column := find_column(cells, self.column):
             labels = _labels({*cells[column], *self.labels}, column)
             stated = [labels[cell] for cell in cells[column]]
             if column != "system":
@@ -109,7 +108,7 @@ def with_system(table: SourceTable, column: str) -> SourceTable:
     """A trainer's log need not name its system, and its step column is not one of scores."""
     cells = dict(table.cells)
     cells.setdefault("system", [_POLICY] * len(table.rows))
-    name = _column(cells, column)
+    name = find_column(cells, column)
     if name and name != "system":
         cells[name] = [_number_label(cell) or cell for cell in cells[name]]
     return replace(table, cells=cells)
@@ -119,10 +118,6 @@ def step_numbers(data: ScoreSet) -> Floats:
     """Each item's step; NaN where it has none."""
     numbers = data.slice(STEP).str.removeprefix(f"{STEP} ")
     return np.asarray(numbers.where(numbers != "").astype(float), dtype=np.float64)
-
-
-def _column(names: Iterable[object], wanted: str) -> str | None:
-    return next((name for name in map(str, names) if fold(name) == fold(wanted)), None)
 
 
 def _cells(rows: pd.DataFrame, column: str) -> "pd.Series[str]":

@@ -1,4 +1,4 @@
-"""One scorer's matches on one dimension as a table of points, from answers or from scores."""
+"""One scorer's comparisons on one dimension as a table of points, from answers or from scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ from judgekit.stats.arrays import Floats, Ints, Mask
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.text import listing
 
-MATCH = ["input", *PAIR]
+MEETING = ["input", *PAIR]
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
+class PairPoints:
     """The tables have a column for each pair, and a row for each input and each further voter."""
 
     scorer: str
@@ -31,26 +31,26 @@ class Matches:
     points: Floats
     """Those of the pair's first system: 1, 0.5 or 0, and NaN where there is no outcome."""
     forfeits: tuple[Mask, Mask]
-    """The matches with no outcome that the first system loses in its worst case, and the second."""
+    """Those with no outcome that the first system loses in its worst case, and the second."""
     remarks: Sequence[str]
     answers: pd.DataFrame | None = None
     """The answers that counted, with their `order`. Scores have none."""
     steady: pd.DataFrame | None = None
-    """For each match that was seen in both orders, its `cluster` and whether it was the `same`."""
+    """For each that was seen in both orders, its `cluster` and whether it was the `same`."""
     means: Mapping[str, float] | None = None
     """Each system's mean score as `rank` has it, where higher is better. Only scores have one."""
 
 
-def matches_of_scores(
+def points_of_scores(
     data: ScoreSet, column: ScoreColumn, systems: Sequence[str], scorer: str
-) -> Matches:
+) -> PairPoints:
     """Of two results for an input, the one with the better score wins."""
     chosen = [at for at, name in enumerate(data.systems) if not systems or name in systems]
     grid = grid_of(data, column, draws=0, seed=0).among(chosen)
     seen = np.isfinite(grid.table)
     pairs = [(a, b) for a, b in combinations(chosen, 2) if (seen[:, a] & seen[:, b]).any()]
     rows = np.flatnonzero(seen.any(axis=1))
-    return Matches(
+    return PairPoints(
         scorer=scorer,
         dimension=column.dimension,
         pairs=[(data.systems[a], data.systems[b]) for a, b in pairs],
@@ -69,39 +69,43 @@ def _unscored(data: ScoreSet, column: ScoreColumn, systems: list[int]) -> Iterat
     for cause in sorted(set(np.unique(why)) - {""}):
         counts = zip(systems, (why == cause).sum(axis=0), strict=True)
         whose = listing(f"{data.systems[system]} ({n:,})" for system, n in counts if n)
-        yield f"Left out the matches of results that have no score ({cause}): {whose}"
+        yield f"Left out the comparisons of results that have no score ({cause}): {whose}"
 
 
-def matches_of_answers(answers: pd.DataFrame, scorer: str, dimension: str) -> Matches:
+def points_of_answers(answers: pd.DataFrame, scorer: str, dimension: str) -> PairPoints:
     """A win must hold in every order that was tried, or it is a tie.
 
-    A judge's match has no outcome if one order failed, since the other alone would carry the
+    A judge's comparison has no outcome if one order failed, since the other alone would carry the
     position bias.
     """
     answers, remarks = _as_votes(answers, scorer)
-    keys = [*MATCH, "rater", "cluster"]
+    keys = [*MEETING, "rater", "cluster"]
     by_order = np.sign(answers.groupby([*keys, "order"])["points"].mean() - 0.5) / 2 + 0.5
     orders = pd.Series(by_order).groupby(keys).agg(["min", "max", "count", "size"])
     whole = orders["count"] >= (1 if scorer == PEOPLE else orders["size"])
     same = orders["min"] == orders["max"]
     failures = answers[answers["points"].isna()].groupby(keys)[["status", "missing"]].first()
-    matches = failures.reindex(orders.index).fillna("")
-    matches = matches.assign(points=orders["min"].where(same, 0.5).where(whole)).reset_index()
-    lost = matches["points"].isna()
+    comparisons = failures.reindex(orders.index).fillna("")
+    comparisons = comparisons.assign(
+        points=orders["min"].where(same, 0.5).where(whole)
+    ).reset_index()
+    lost = comparisons["points"].isna()
     # A question that a rater skipped is nobody's missing result.
-    failed = lost & ~(matches["status"].isin(["", "ok"]) & (scorer == PEOPLE))
-    failed &= matches["missing"] != BOTH
-    table = matches.assign(
-        turn=matches.groupby(MATCH).cumcount(),
-        first=(failed & (matches["missing"] != matches["system_b"])).astype(float),
-        second=(failed & (matches["missing"] != matches["system_a"])).astype(float),
+    failed = lost & ~(comparisons["status"].isin(["", "ok"]) & (scorer == PEOPLE))
+    failed &= comparisons["missing"] != BOTH
+    table = comparisons.assign(
+        turn=comparisons.groupby(MEETING).cumcount(),
+        first=(failed & (comparisons["missing"] != comparisons["system_b"])).astype(float),
+        second=(failed & (comparisons["missing"] != comparisons["system_a"])).astype(float),
     ).pivot(index=["cluster", "input", "turn"], columns=PAIR, values=["points", "first", "second"])
     met = np.flatnonzero(table["points"].notna().any())
     points, first, second = (
         table[name].to_numpy()[:, met] for name in ("points", "first", "second")
     )
-    counted = answers.dropna(subset="points").merge(matches.loc[~lost, MATCH].drop_duplicates())
-    return Matches(
+    counted = answers.dropna(subset="points").merge(
+        comparisons.loc[~lost, MEETING].drop_duplicates()
+    )
+    return PairPoints(
         scorer=scorer,
         dimension=dimension,
         pairs=[(a, b) for a, b in table["points"].keys()[met]],
@@ -109,41 +113,43 @@ def matches_of_answers(answers: pd.DataFrame, scorer: str, dimension: str) -> Ma
         cluster=table.index.get_level_values("cluster").to_numpy(),
         points=points,
         forfeits=(first == 1, second == 1),
-        remarks=[*_left_out(matches), *remarks],
+        remarks=[*_left_out(comparisons), *remarks],
         answers=counted,
         steady=same[whole & (orders["count"] > 1)].rename("same").reset_index(),
     )
 
 
 def _as_votes(answers: pd.DataFrame, scorer: str) -> tuple[pd.DataFrame, list[str]]:
-    """Makes each of several answers to one match a vote, unless they are one judge's repeats.
+    """Makes each of several answers to one comparison a vote, unless they are one judge's repeats.
 
     A judge's repeats are asked as often in one order as in the other, and go by majority.
     """
     if scorer == PEOPLE:
         return answers, []
-    ask = [*MATCH, "rater"]
+    ask = [*MEETING, "rater"]
     shown = answers.assign(ab=answers["order"] == "ab", ba=answers["order"] == "ba")
     asked = shown.groupby(ask)[["ab", "ba"]].sum()
     remarks = []
     if single := int(((asked["ab"] > 0) != (asked["ba"] > 0)).sum()):
-        remarks.append(f"{single:,} of the matches were judged in one order only")
+        remarks.append(f"{single:,} of the comparisons were judged in one order only")
     if not answers.duplicated([*ask, "order"]).any():
         return answers, remarks
     if ((asked["ab"] == asked["ba"]) & (asked["ab"] > 0)).mean() > 0.5:
         variety = answers.groupby([*ask, "order"])["points"].nunique().groupby(ask).max()
         if split := int((variety > 1).sum()):
-            remarks.append(f"Repeats disagreed on {split:,} of the matches; the majority counts")
+            remarks.append(
+                f"Repeats disagreed on {split:,} of the comparisons; the majority counts"
+            )
         return answers, remarks
-    remarks.append("Some matches have several answers, and each counts as a vote")
+    remarks.append("Some comparisons have several answers, and each counts as a vote")
     return answers.assign(rater=np.arange(len(answers))), remarks
 
 
-def _left_out(matches: pd.DataFrame) -> Iterator[str]:
-    lost = matches[matches["points"].isna()]
+def _left_out(comparisons: pd.DataFrame) -> Iterator[str]:
+    lost = comparisons[comparisons["points"].isna()]
     for status, rows in lost.groupby(lost["status"].replace(["", "ok"], "no winner given")):
         involved = pd.concat([rows["system_a"], rows["system_b"]]).value_counts()
         yield (
-            f"Left out {len(rows):,} of {len(matches):,} matches ({status}), "
+            f"Left out {len(rows):,} of {len(comparisons):,} comparisons ({status}), "
             f"involving {listing(f'{system} ({n:,})' for system, n in involved.items())}"
         )
