@@ -36,6 +36,9 @@ RESERVED = (
 )
 """Every other column is a slice."""
 
+MODEL_LABELLED = "model-labelled"
+"""In a column `label_source`, it says that no person made the row."""
+
 ANY_DIMENSION = "any"
 """That of a metric. Analyses repeat it under every dimension that was judged or rated."""
 

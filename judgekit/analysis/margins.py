@@ -87,8 +87,9 @@ class ScoreGrid:
     @cached_property
     def levels(self) -> Floats:
         """Each system's mean. The order, the means shown and every margin come from these."""
-        # An adjustment can overshoot, but no mean lies beyond the scale.
-        return np.clip(self.levels_of(self.compared), *self._range)
+        levels, given = self.levels_of(self.compared), self.column.oriented[self.column.seen]
+        # An adjustment can overshoot, but no mean lies beyond every score that was given.
+        return np.clip(levels, given.min(), given.max()) if len(given) else levels
 
     def levels_of(self, table: Floats) -> Floats:
         if self.predicted is not None:
@@ -153,11 +154,11 @@ class ScoreGrid:
 
     def margins_with_failures(self, pairs: Pairs) -> list[Estimate | None]:
         """With the worst score for every result that was never made, on both sides of a pair."""
-        gaps = self.differences(pairs)
+        gaps, worst = self.differences(pairs), missing.known_worst(self.column)
         for sign, turned in ((1, pairs), (-1, reverse(pairs))):
             ours, theirs = sides(turned)
             failed = self.scores.lacking(turned) & ~self.results.has[:, ours]
-            gaps = np.where(failed, sign * (self.worst - self.table[:, theirs]), gaps)
+            gaps = np.where(failed, sign * (worst - self.table[:, theirs]), gaps)
         return self._paired(gaps, pairs)
 
     def _worst_leads(self, pairs: Pairs) -> tuple[list[int], Floats]:

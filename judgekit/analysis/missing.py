@@ -46,13 +46,15 @@ class Presence:
         """For each pair, whether its unlisted results were never meant to be there.
 
         Some studies give each input only a few of the systems. Then no input has them all, and
-        of two systems each lacks about as many inputs as the other.
+        of two systems each lacks about as many inputs as the other. Two that share no input at
+        all were given different work.
         """
         first, second = sides(pairs)
         ours = (self.has[:, second] & self.unlisted[:, first]).sum(axis=0)
         theirs = (self.has[:, first] & self.unlisted[:, second]).sum(axis=0)
         sparse = self.unlisted[:, self.has.any(axis=0)].any(axis=1).all()
-        return np.asarray(sparse & (ours > 0) & (theirs >= _AS_MANY * ours))
+        apart = (theirs > 0) & ~(self.has[:, first] & self.has[:, second]).any(axis=0)
+        return np.asarray((ours > 0) & (apart | (sparse & (theirs >= _AS_MANY * ours))))
 
     def share_lacking(self, pairs: Pairs) -> Floats:
         """For each pair, the share of the second system's inputs that the first lacks."""
@@ -108,12 +110,23 @@ def worst_score(column: ScoreColumn) -> float:
     scores = column.oriented[column.seen]
     if not len(scores):
         return 0.0
-    return float(min(scores.min(), scores.mean() - _UNSTATED_DEPTH * scores.std()))
+    worst = float(min(scores.min(), scores.mean() - _UNSTATED_DEPTH * scores.std()))
+    return max(worst, 0.0) if scores.min() >= 0 else worst
+
+
+def known_worst(column: ScoreColumn) -> float:
+    """The bad end of the scale, or else the worst score that was given.
+
+    A missing result counts as this wherever that could tell against its system, since an assumed
+    score may withhold support but must not refute a claim.
+    """
+    end = stated_worst(column)
+    return end if end is not None else float(np.nanmin(column.oriented, initial=np.inf))
 
 
 def assumed_worst(score: float) -> str:
     """A clause for where the scale is not stated."""
     return (
-        f"no scale is stated, so the worst score is taken to be {score:.3g}, at least "
-        f"{_UNSTATED_DEPTH} SDs from the mean; columns scale_min and scale_max would state it"
+        f"no scale is stated, so a lead must survive missing results scoring {score:.3g}; to state "
+        "it, add columns or a flag such as --fill scale_min=1,scale_max=5"
     )

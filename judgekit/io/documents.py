@@ -11,17 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from judgekit.errors import InputError
 from judgekit.io import limits
-from judgekit.io.files import read_text, too_deep, write_atomic
-
-__all__ = [
-    "KeyPath",
-    "key_lines",
-    "key_name",
-    "parse_toml",
-    "read_text",
-    "read_toml",
-    "write_atomic",
-]
+from judgekit.io.files import read_text, too_deep
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 KeyPath = tuple[str | int, ...]
@@ -96,6 +86,9 @@ def _explain(
     given, cause = problem["input"], problem["msg"].removeprefix("Value error, ").rstrip(".")
     if path == ("format",) and problem["type"] == "literal_error" and isinstance(given, int):
         return f"{where}: this judgekit cannot read format {given}. Upgrade judgekit."
+    if isinstance(given, dict) and problem["type"].endswith("_type") and len(given) == 1:
+        dotted = f"{path[-1]}.{next(iter(given))}"
+        cause += f'. If {dotted} is one name, put it in quotes: "{dotted}"'
     cause = re.sub("^Input should", "it should", cause).replace("a valid tuple", "a list in [ ]")
     shown = "" if isinstance(given, dict | list) else f" = {given!r:.60}"
     return f"{where}: `{key}{shown}`: {cause}." if key else f"{where}: {cause}."

@@ -48,6 +48,8 @@ class Metric(ABC):
     """The images that it reads beside the result."""
     concurrency = 2
     """`measure` is called from this many threads."""
+    cached = False
+    """Whether its judgements are kept in the cache. Then `identity` needs a version of its own."""
     follows_rubric = False
     """Whether it scores a rubric's dimensions on that rubric's scale. It then needs one."""
 

@@ -92,7 +92,8 @@ def ranking_plot(ranking: Ranking) -> Plot:
         _CIRCULAR: any(row.mark == "circular" for row in rows),
     }
     caption = " ".join(text for text, holds in sentences.items() if holds)
-    axis = f"Mean, {'higher' if ranking.higher_is_better else 'lower'} is better"
+    kind = "Mean" if ranking.shared else "Adjusted mean"
+    axis = f"{kind}, {'higher' if ranking.higher_is_better else 'lower'} is better"
     return _intervals(f"{ranking.dimension}, by {ranking.scorer}", caption, rows, axis, zero=False)
 
 

@@ -14,9 +14,8 @@ from judgekit.calls.prices import cost_of, is_billed
 from judgekit.config import cache_folder
 from judgekit.datasets.items import CheckedItem
 from judgekit.errors import Stopped
-from judgekit.judges.base import Choice, Reply, Request, Usage
+from judgekit.judges.base import Choice, Reply, Request, Usage, images_in
 from judgekit.judges.hosts import host_of
-from judgekit.media.images import PreparedImage
 from judgekit.media.sheets import write_sheet
 from judgekit.output.results import Result, Table
 from judgekit.protocols.base import Ask
@@ -24,12 +23,13 @@ from judgekit.protocols.rehearsal import rehearse
 from judgekit.schema import Status
 from judgekit.scoring.executors.batch import require_batches
 from judgekit.scoring.graders.base import Grader
+from judgekit.scoring.graders.metric import MetricGrader
 from judgekit.scoring.graders.rubric import RubricGrader
 from judgekit.scoring.resume import remaining_work
 from judgekit.scoring.tasks import PlannedT, Task, WorkPlan, tasks_of
 from judgekit.text import count, dollars, numbered, tally
 
-_SHEET_ROWS = 6
+_SHEET_ROWS, _MOST_SHEET_ROWS = 6, 24
 _COST_RANGE = "The lower cost is for the prompts alone; the upper has every reply at its token cap."
 
 
@@ -93,7 +93,7 @@ class Preview(Result):
         return [Table("judges", title, header, rows, _COST_RANGE if priced else "")]
 
     def pointers(self) -> Mapping[str, str]:
-        return {"See that the right images meet": str(self.contact_sheet)}
+        return {"A sample, to see that the right images meet": str(self.contact_sheet)}
 
 
 class _NoCalls:
@@ -149,16 +149,20 @@ def preview_plan(plan: WorkPlan[PlannedT]) -> Preview:
 
 
 def _write_contact_sheet(items: Sequence[CheckedItem], path: Path) -> None:
-    """One item of each of the first inputs, then more of those inputs if there is room."""
+    """An item of every system, since each has its own folder, and of as many inputs as may be."""
     items = [checked for checked in items if checked.status == "ok"] or items
-    firsts = {checked.item.input: checked for checked in reversed(items)}
-    shown = sorted(items, key=lambda checked: firsts[checked.item.input] is not checked)
-    rows = {
-        (checked.item.input, checked.item.system): [
+    systems = len({checked.item.system for checked in items})
+    left, shown = list(items), Counter[tuple[str, str]]()
+    rows = {}
+    for _ in range(min(len(items), max(_SHEET_ROWS, min(systems, _MOST_SHEET_ROWS)))):
+        checked = min(
+            left, key=lambda c: (shown["system", c.item.system], shown["input", c.item.input])
+        )
+        left = [other for other in left if other is not checked]
+        shown.update([("system", checked.item.system), ("input", checked.item.input)])
+        rows[checked.item.input, checked.item.system] = [
             tile for role, images in checked.images.items() for tile in numbered(role, images)
         ]
-        for checked in shown[:_SHEET_ROWS]
-    }
     write_sheet(rows, path)
 
 
@@ -177,16 +181,30 @@ def preview_judge(
     grader: Grader, tasks: Iterable[Task], planned: Iterable[Task], batch: bool = False
 ) -> JudgePreview:
     """The calls that a grader's `tasks` would make, and the first prompt of its `planned` ones."""
-    if not isinstance(grader, RubricGrader):
-        return JudgePreview(grader.label, grader.info.model, grader.info.protocol)
     assigned = [task for task in tasks if task.grader is grader]
-    preview = replace(
-        _calls_of(grader, assigned, batch), first_prompt=_first_prompt(grader, planned)
-    )
+    if isinstance(grader, MetricGrader):
+        return _measurements_of(grader, assigned)
+    assert isinstance(grader, RubricGrader)
+    preview = _calls_of(grader, assigned, batch)
+    preview = replace(preview, first_prompt=_first_prompt(grader, planned))
     if not grader.close_ups:
         return preview
     plain = replace(grader, close_ups=False)
     return replace(preview, without_close_ups=_calls_of(plain, assigned, batch))
+
+
+def _measurements_of(grader: MetricGrader, tasks: Iterable[Task]) -> JudgePreview:
+    """Each item that a metric has to measure counts as a call."""
+    calls = hits = 0
+    with closing(_OptionalCache()) as cache:
+        for task in tasks:
+            if (checked := task.shown()).status == "ok":
+                known = bool(grader.metric.cached and cache.get(grader.key(checked, task.repeat)))
+                calls, hits = calls + (not known), hits + known
+    info, warnings = grader.info, tuple(filter(None, [grader.missing(), cache.problem]))
+    return JudgePreview(
+        grader.label, info.model, info.protocol, calls=calls, cache_hits=hits, warnings=warnings
+    )
 
 
 def _calls_of(grader: RubricGrader, tasks: Iterable[Task], batch: bool) -> JudgePreview:
@@ -207,7 +225,7 @@ def _calls_of(grader: RubricGrader, tasks: Iterable[Task], batch: bool) -> Judge
                     hits.add(key)
                     continue
                 calls[key] = most_usage(judge, ask.request)
-                sent = [p.picture for p in ask.request.parts if isinstance(p, PreparedImage)]
+                sent = [each.picture for each in images_in(ask.request.parts)]
                 images |= {(roles.get(image, "example"), image.sha256) for image in sent}
     return JudgePreview(
         grader.label,

@@ -4,7 +4,8 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
 from judgekit.errors import InputError
-from judgekit.io.documents import parse_toml, read_text, read_toml, write_atomic
+from judgekit.io.documents import parse_toml, read_toml
+from judgekit.io.files import read_text, write_atomic
 
 
 class Check(BaseModel):

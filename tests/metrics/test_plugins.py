@@ -93,3 +93,19 @@ def test_what_it_does_not_assess_is_counted_in_every_kind_of_job(cli, tryon):
     reward = judgekit.Reward(**options, combine="worst")
     details = reward.details(tryon / "beta/0.png", garment=tryon / "garment/0.png")
     assert "No body is in view." in details.reasons[0]
+
+
+@pytest.mark.parametrize(("cached", "measured_again"), [(True, 0), (False, 6)])
+def test_one_that_asks_for_it_is_cached_across_runs(tryon, monkeypatch, cached, measured_again):
+    measured, measure = [], Seams.measure
+    monkeypatch.setattr(Seams, "cached", cached)
+    monkeypatch.setattr(Seams, "measure", lambda *given: measured.append(1) or measure(*given))
+    job = {"judge": "metric:seams", "rubric": "vton_v1"}
+    assert judgekit.dry_run(tryon, **job).judges[0].calls == 6
+
+    first = judgekit.score(tryon, out="first", **job)
+    assert judgekit.dry_run(tryon, out="second", **job).judges[0].calls == measured_again
+    second = judgekit.score(tryon, out="second", **job)
+
+    assert len(measured) == 6 + measured_again
+    assert first.drop(columns="run").equals(second.drop(columns="run"))

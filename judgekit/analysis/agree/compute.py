@@ -94,7 +94,7 @@ def agree(
         conclusion="",
         notes=tuple(dict.fromkeys(notes)),
     )
-    return replace(result, conclusion=f"{conclude(result)} {conclude_bias(bias)}".strip())
+    return replace(result, conclusion=data.qualified(conclude(result), conclude_bias(bias)))
 
 
 def _require_comparison(data: ScoreSet, chosen: list[str], rated: list[str], by: list[str]) -> None:

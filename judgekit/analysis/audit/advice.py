@@ -44,7 +44,7 @@ def limits(facts: AuditFacts) -> Iterator[str]:
         where = listing(dict.fromkeys(undecided), 4, "or")
         yield f"Whether it is no worse where {where}. --by makes the verdict wait for that."
     if not facts.rests_on_people:
-        yield "Whether people agree: the verdict rests on no ratings."
+        yield "Whether people agree: the verdict rests on no ratings of theirs."
     sizes = [each.clusters for each in facts.deciding if isinstance(each, Lead)]
     if any(FEWEST_CLUSTERS <= size < ROUGH_CLUSTERS for size in sizes):
         yield f"The exact lead: under {ROUGH_CLUSTERS} independent inputs give rough intervals."
@@ -59,11 +59,16 @@ def next_steps(facts: AuditFacts, verdict: Verdict) -> Iterator[str]:
         yield f"Score {listing(facts.omitted)} on the same inputs, in the same run as {system}."
     if facts.evidence == "published":
         yield "Obtain each item's scores and ratings, or at least the SD of paired differences."
+    if apart := [e.baseline for e in facts.deciding if isinstance(e, Lead) and not e.n]:
+        yield (
+            f"{system} shares no scored input with {listing(apart, joint='or')}. If they do "
+            "different tasks, choose one with --where COLUMN=VALUE or --baseline."
+        )
     worst = facts.deciding[0] if facts.deciding else None
     if isinstance(worst, Lead) and facts.rests_on_missing(worst):
         lacking = system if worst.missing else worst.baseline
         yield f"Score the missing results of {lacking}, or narrow the claim with --where."
-    elif isinstance(worst, Lead) and worst.verdict == "inconclusive":
+    elif isinstance(worst, Lead) and worst.n and worst.verdict == "inconclusive":
         yield from _more_inputs(facts, worst)
     if facts.claim.size and not facts.by_claims_judge:
         yield f"Add the scores by {facts.judge}, or state the size on a scale that is in the data."

@@ -42,7 +42,8 @@ class AuditFacts:
 
     @property
     def rests_on_people(self) -> bool:
-        return bool(self.deciding) and self.deciding[0].scorer == PEOPLE
+        rated = bool(self.deciding) and self.deciding[0].scorer == PEOPLE
+        return rated and not (self.data and self.data.rated_by_model)
 
     def rests_on_missing(self, lead: Lead) -> bool:
         """Whether the scores that exist would decide what the worst case leaves open."""

@@ -25,6 +25,10 @@ FindingKind = Literal[
     "overstated",
 ]
 _SCREENED_SHOWN = 5
+_NOT_FOR_SHARES = (
+    " The SDs are assumed for mean scores. A share of yes-or-no answers has a far larger one, "
+    "often half its scale: state it as `sd`."
+)
 _BREAK_EVEN = " A lead is significant only if paired differences have an SD below the break-even."
 
 
@@ -125,9 +129,12 @@ class AuditResult(Result):
                 beaten = sum(bool(margin and margin.above()) for margin in leads)
                 name = f"{lead.scorer} (claim)" if lead.role == "claim_judge" else lead.scorer
                 rows.append([name, self._tie(lead), lead.figure, f"{beaten} of {len(leads)}"])
-        footnote = "Each on its own scale, with 95% intervals that hold over all the baselines."
+        footnote = (
+            "Each on its own scale, with 95% intervals that hold over all the baselines. Relation: "
+            "to what the system was tuned against. Clearly beats: how many of all the baselines."
+        )
         if any(each.role == "panel" for each in self.margins):
-            footnote += f" The panel is {listing(self.panel)}, in normal scores."
+            footnote += f" The panel is {listing(self.panel)}, averaged by their ranks."
         return Table(
             "lead",
             f"Lead of {self.system} over {self.deciding_baseline}, by scorer",
@@ -238,6 +245,7 @@ def _scenarios(lead: PublishedMargin) -> Table:
             ]
             for each in lead.scenarios
         ],
-        f"At 80% power. Inputs needed are for the published lead of {lead.margin.value:g}.",
+        f"At 80% power. Inputs needed are for the published lead of {lead.margin.value:g}."
+        + ("" if lead.interval else _NOT_FOR_SHARES),
         {"scorer": lead.scorer},
     )

@@ -194,6 +194,8 @@ def _from_circularity(facts: AuditFacts) -> Iterator[Ground]:
             f"{facts.judge if facts.circular else scorer} is circular for {system}, so only people "
             "can support the claim: even independent judges share its errors.",
         )
+    elif facts.evidence == "people":
+        yield "inconclusive", f"A model made the ratings, and may not be independent of {system}."
     elif facts.evidence != "panel" and link and link.circular is None and not _is_plain_gate(facts):
         yield (
             "inconclusive",
@@ -217,7 +219,7 @@ def _is_plain_gate(facts: AuditFacts) -> bool:
 def conclusion(facts: AuditFacts, verdict: Verdict) -> str:
     """The verdict, what it rests on, and what is known of the claim's judge."""
     basis = {
-        "people": "people's ratings",
+        "people": "people's ratings" if facts.rests_on_people else "a model's labels",
         "panel": "independent judges" if len(facts.panel) > 1 else "one independent judge",
         "claim_judge": "the claim's own judge",
         "published": "published figures",

@@ -113,7 +113,7 @@ def calibrate(
         },
     )
     return CalibrationResult(
-        conclusion=" ".join(conclusions),
+        conclusion=data.qualified(*conclusions),
         notes=tuple(dict.fromkeys(notes)),
         agreement=tuple(row for each in validated for row in each.agreement),
         validation=tuple(row for each in validated for row in each.validations),

@@ -73,7 +73,7 @@ def compare(  # type: ignore[misc]  # three released names are in `Reading` too
     if not standings:
         raise NothingCompared(" ".join(["No comparison has a usable answer.", *notes]))
     return CompareResult(
-        conclusion=_conclusion(standings),
+        conclusion=data.qualified(_conclusion(standings)),
         notes=tuple(dict.fromkeys(notes)),
         contests=tuple(standings),
     )

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from judgekit.analysis.critique.defects import DefectRates, defect_rates
 from judgekit.analysis.critique.images import ImageCritique, image_critiques
-from judgekit.analysis.critique.result import LABEL_SOURCE, Critiques
+from judgekit.analysis.critique.result import Critiques
 from judgekit.errors import InputError
 from judgekit.output.results import percent
 from judgekit.rubric.prompts import MOST_DEFECTS
 from judgekit.runs import JudgeInfo, Run, open_run
+from judgekit.schema import MODEL_LABELLED
 from judgekit.stats.base import Estimate
 from judgekit.text import count, listing, names, require_known
 
@@ -65,7 +66,7 @@ def critique(
     critiqued = sum(image.status == "ok" for image in images)
     return Critiques(
         conclusion=(
-            f"Critiques of {critiqued:,} of {count(len(images), 'image')}, {LABEL_SOURCE} by "
+            f"Critiques of {critiqued:,} of {count(len(images), 'image')}, {MODEL_LABELLED} by "
             f"{judge} under {info.rubric} ({info.protocol})."
         ),
         notes=(*run.notes, *_notes(images, info)),

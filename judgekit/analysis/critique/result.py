@@ -11,15 +11,14 @@ from judgekit.analysis.critique.images import ImageCritique
 from judgekit.output.results import NOT_IN_JSON, Cell, EstimateCell, Result, Table, percent
 from judgekit.rubric.spec import Spec
 from judgekit.runs import Run
+from judgekit.schema import MODEL_LABELLED
 from judgekit.text import EMPTY_GROUP
-
-LABEL_SOURCE = "model-labelled"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Critiques(Result):
     heading = "Critiques"
-    label_source: str = LABEL_SOURCE
+    label_source: str = MODEL_LABELLED
     judge: str
     model: str
     rubric: str

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from judgekit.datasets.items import ONLY_SYSTEM
 from judgekit.datasets.lots import lot
 from judgekit.errors import InputError
-from judgekit.io.documents import read_text, write_atomic
+from judgekit.io.files import read_text, write_atomic
 from judgekit.io.versioned import read_versioned
 from judgekit.text import count, listing
 

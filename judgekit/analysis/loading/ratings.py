@@ -8,9 +8,10 @@ import pandas as pd
 from judgekit.analysis.loading import cautions
 from judgekit.analysis.loading.options import ReadingOptions
 from judgekit.analysis.loading.scores import direction_of
-from judgekit.analysis.loading.scoreset import PEOPLE, Ratings, ScoreColumn
+from judgekit.analysis.loading.scoreset import NOT_PEOPLE, PEOPLE, Ratings, ScoreColumn
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
+from judgekit.schema import MODEL_LABELLED
 from judgekit.stats import raters
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS
@@ -36,6 +37,13 @@ def ratings_of(
             f"Found {count(repeated, 'duplicate rating row')} (same item, rater and dimension), "
             "and averaged each rater's own."
         )
+    by_model = "label_source" in rows and bool((rows["label_source"] == MODEL_LABELLED).any())
+    if by_model:
+        notes.append(
+            f"{NOT_PEOPLE} To treat them as one more judge, give them beside the scores and not "
+            "as --human. If people made them, remove the column label_source."
+        )
+
     ratings, method = {}, how.mos
     for name, part in rows.groupby("dimension"):
         dimension = str(name)
@@ -56,7 +64,7 @@ def ratings_of(
         sampled = "sample" in part and bool((part["sample"].str.lower() == "random").all())
         people = tuple(sorted(each["rater"].unique())) if named else ()
         column = ScoreColumn(PEOPLE, dimension, values, higher, bounds)
-        ratings[dimension] = Ratings(column, each, people, how.random_sample or sampled)
+        ratings[dimension] = Ratings(column, each, people, how.random_sample or sampled, by_model)
     return ratings
 
 

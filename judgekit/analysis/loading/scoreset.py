@@ -20,6 +20,7 @@ from judgekit.text import listing, require_known
 
 PEOPLE = "people"
 """What the raters are called where they stand beside judges."""
+NOT_PEOPLE = 'The ratings are marked model-labelled, so "people" here stands for a model.'
 SCORER = "_scorer"
 """The column in which a row has the name of its scorer."""
 
@@ -77,6 +78,8 @@ class Ratings:
     """Empty where the raters are not named."""
     random: bool
     """Whether the rated inputs are known to be a random sample of the inputs."""
+    by_model: bool = False
+    """Whether their table says that a model made them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,6 +194,14 @@ class ScoreSet:
     @property
     def panel_name(self) -> str:
         return "panel of judges" if "panel" in self.scorers else "panel"
+
+    @property
+    def rated_by_model(self) -> bool:
+        return any(each.by_model for each in self.ratings.values())
+
+    def qualified(self, *sentences: str) -> str:
+        """A conclusion from its sentences, which must not pass a model's labels off as people's."""
+        return " ".join(filter(None, [*sentences, NOT_PEOPLE if self.rated_by_model else ""]))
 
     @property
     def unit(self) -> str:

@@ -94,7 +94,7 @@ def rank(
         notes=tuple(dict.fromkeys([*notes, *caveats(by_scorer, data)])),
     )
     sentences = [conclude(result), conclude_dimensions(by_scorer, data), conclude_gaps(gaps)]
-    return replace(result, conclusion=" ".join(filter(None, sentences)))
+    return replace(result, conclusion=data.qualified(*sentences))
 
 
 def _check(setting: PerScorer, flag: str, data: ScoreSet, lowest: float) -> None:

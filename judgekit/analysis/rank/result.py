@@ -184,9 +184,11 @@ class RankResult(Result):
         about = f"{ranking.scorer}: {self._where(ranking)}"
         scope = {"dimension": ranking.dimension, "scorer": ranking.scorer}
         rates = ["Wins"] if ranking.usable_at is None else ["Wins", "Usable"]
-        header = ["System", "Rank", "Could be", "Mean", *rates, "Scored"]
+        means = ["Mean"] if ranking.shared else ["Mean", "Unadjusted"]
+        header = ["System", "Rank", "Could be", *means, *rates, "Scored"]
         rows = [_standing_row(each, ranking) for each in ranking.standings]
         title = f"Ranking by {about} {ranking.arrow}"
+        title += "" if ranking.shared else ", with adjusted means"
         yield Table("ranking", title, header, rows, self._footnote(ranking), scope, detail)
         complete = all(each.coverage.scored == each.coverage.inputs for each in ranking.standings)
         yield Table(
@@ -304,7 +306,10 @@ def _margin_row(pair: Margin, ranking: Ranking) -> list[Cell]:
 
 def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
     best, worst = standing.best_rank, standing.worst_rank
-    mean = EstimateCell(standing.mean, ranking.digits, mark=circular_mark(standing.circular))
+    means = [EstimateCell(standing.mean, ranking.digits, mark=circular_mark(standing.circular))]
+    if not ranking.shared:
+        plain = standing.plain_mean
+        means.append(EstimateCell(None if plain is None else Estimate(plain), ranking.digits))
     rates = [standing.win_rate]
     if ranking.usable_at is not None:
         rates.append(standing.usable)
@@ -312,8 +317,8 @@ def _standing_row(standing: Standing, ranking: Ranking) -> list[Cell]:
         standing.system,
         standing.rank,
         None if best is None else f"{best}" if best == worst else f"{best} to {worst}",
-        mean,
-        *(percent(rate) for rate in rates),
+        *means,
+        *map(percent, rates),
         f"{standing.coverage.scored} of {standing.coverage.inputs}",
     ]
 

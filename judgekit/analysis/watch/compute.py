@@ -96,7 +96,9 @@ def watch(
         conclusion="",
     )
     notes += caveats(result, watched, top)
-    return replace(result, conclusion=conclude(result), notes=tuple(dict.fromkeys(notes)))
+    return replace(
+        result, conclusion=data.qualified(conclude(result)), notes=tuple(dict.fromkeys(notes))
+    )
 
 
 def _gravest_first(watched: Watched) -> tuple[bool, float]:

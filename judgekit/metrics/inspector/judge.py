@@ -22,6 +22,7 @@ ASPECTS = ("fit", "body_compatibility", "preservation", "realism")
 
 class Inspector(Metric):
     follows_rubric = True
+    cached = True
     concurrency = 1  # torch spreads one image over the cores by itself
 
     def __init__(self, name: str, settings: JudgeSettings, rubric: Rubric | None) -> None:

@@ -146,7 +146,8 @@ def _check_choices(
 
 
 def _scorer(score: ScoreColumn, loaded: ScoreSet) -> str:
-    name = printed_name(score.scorer, loaded) if score.scorer in loaded.scorers else score.scorer
+    name = printed_name(score.scorer, loaded)
+    name = name if score.scorer in loaded.scorers else name.lower()
     return f"{name} ({score.dimension})" if has_dimensions(score.scorer, loaded) else name
 
 

@@ -38,7 +38,7 @@ def has_dimensions(scorer: str, data: ScoreSet) -> bool:
 def printed_name(scorer: str, data: ScoreSet) -> str:
     """A metric whose name holds its convention goes by that name, whatever it was labelled."""
     if scorer not in data.scorers:
-        return scorer.capitalize()
+        return "Model labels" if data.rated_by_model else scorer.capitalize()
     name = scorer.removeprefix(f"{BACKEND}:")
     for judge in _recorded(scorer, data):
         if judge.backend == BACKEND and judge.model.startswith(("lpips-", "face-sface")):
@@ -99,8 +99,8 @@ def _people(rankings: Sequence[Ranking], data: ScoreSet, where: str) -> str:
     ratings = [data.ratings[each.dimension] for each in rankings]
     rows = [rated.each[shown[rated.each["item"]]] for rated in ratings]
     items = count(len({item for each in rows for item in each["item"]}), "result")
-    raters = "People"
-    if all(rated.raters for rated in ratings):
+    raters = "A model" if data.rated_by_model else "People"
+    if not data.rated_by_model and all(rated.raters for rated in ratings):
         raters = f"In all, {count(len({name for each in rows for name in each['rater']}), 'rater')}"
     sentence = f"{raters} rated {items}{where}."
     if any(each.method == "ppi++" for each in rankings):

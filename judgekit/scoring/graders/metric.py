@@ -3,15 +3,16 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic import ValidationError
 
-from judgekit.calls.cache import DiskReplies, Replies
+from judgekit.calls.cache import DiskReplies, Replies, request_key
 from judgekit.calls.ledger import Ledger
 from judgekit.config import cache_folder
 from judgekit.datasets.items import RESULT, CheckedItem, Needs
 from judgekit.errors import Stopped
+from judgekit.judges.base import Reply, Request
 from judgekit.media.images import BadImage
 from judgekit.metrics.base import Metric
 from judgekit.metrics.registry import BACKEND
@@ -58,10 +59,26 @@ class MetricGrader:
         if problem := self.missing():
             raise Stopped(problem)
         self.metric.start(items, cache_folder() if isinstance(cache, DiskReplies) else None)
-        return self._grade
+        return partial(self._through, cache) if self.metric.cached else self._grade
 
     def close(self) -> None:
         self.metric.close()
+
+    def key(self, checked: CheckedItem, repeat: int) -> str:
+        """The item's place in the cache, wherever its images lie and whatever the label."""
+        info = self.info
+        images = (f"{role} {each.sha256}" for role in info.images for each in checked.images[role])
+        identity = {"backend": BACKEND, "model": info.model, "rubric": info.rubric, **info.identity}
+        return request_key(identity, Request(tuple(images)), repeat, 0)
+
+    def _through(self, cache: Replies, checked: CheckedItem, repeat: int) -> Judgement:
+        key = self.key(checked, repeat)
+        if stored := cache.get(key):
+            return Judgement.model_validate_json(stored.text)
+        judgement = self._grade(checked, repeat)
+        if judgement.status == "ok":
+            cache.put(key, Reply(judgement.model_dump_json()))
+        return judgement
 
     def _grade(self, checked: CheckedItem, repeat: int) -> Judgement:
         try:

@@ -1,0 +1,74 @@
+"""Evidence that is absent, assumed or a model's must not pass for more than it is."""
+
+import pandas as pd
+import pytest
+
+import judgekit
+from examples.simulated import Judge, simulate
+
+STUDY = simulate({"new": 1.4, "old": 0.0}, {"gpt-5": Judge()}, inputs=60)
+
+
+def table(system, scores, first=0):
+    inputs = range(first, first + len(scores))
+    return pd.DataFrame({"input": inputs, "system": system, "judge": "gpt-5", "score": scores})
+
+
+def audit(*parts, **claim):
+    return judgekit.audit(pd.concat(parts), system="new", trained_against=[], draws=200, **claim)
+
+
+def test_a_system_on_another_task_reverses_nothing():
+    result = audit(table("new", [8, 9] * 10), table("old", [2, 3] * 10), table("x", [5] * 60, 100))
+
+    assert result.verdict == "inconclusive"
+    assert [lead.missing for lead in result.margins] == [0, 0]
+    assert any("--where" in step and "with x" in step for step in result.next_steps)
+
+
+def test_an_assumed_worst_score_withholds_support_but_refutes_nothing():
+    # Scores lie between 4 and 10, so four SDs below their mean is far under any of them.
+    new, old = table("new", [10, 9] * 15), table("old", [10, 9] * 15 + [4] * 20)
+
+    result = audit(new, old, baselines="old", no_worse_than=0.2)
+
+    assert result.verdict == "inconclusive" and result.margins[0].with_failures is None
+
+
+def test_scores_that_are_never_negative_have_no_negative_worst():
+    scores = pd.concat([table("new", [0, 10] * 10), table("old", [1, 9] * 12)])
+
+    assert judgekit.rank(scores, draws=200).rankings[0].worst_score == 0
+
+
+def test_an_adjusted_mean_is_named_and_lies_among_the_scores():
+    scores = pd.concat([table("a", [4.5, 4.5]), table("b", [1, 1, 4, 4])])
+
+    result = judgekit.rank(scores.assign(scale_min=1, scale_max=10), draws=200)
+
+    assert result.rankings[0].standing("a").mean.value == 4.5
+    text = judgekit.render(result, "markdown")
+    assert "with adjusted means" in text and "| Unadjusted |" in text
+
+
+def test_a_models_labels_are_never_called_peoples():
+    scores, ratings = STUDY.score_table(), STUDY.rating_table()
+    labels = ratings.assign(label_source="model-labelled")
+    claim = {"system": "new", "trained_against": "gpt-5", "draws": 200}
+
+    assert judgekit.audit(scores, ratings, **claim).verdict == "supported"
+    audited = judgekit.audit(scores, labels, **claim)
+    assert audited.verdict == "inconclusive" and "a model's labels" in audited.conclusion
+    for analysis in (judgekit.agree, judgekit.rank, judgekit.compare):
+        assert "stands for a model" in analysis(scores, labels, draws=200).conclusion
+    paper = judgekit.paper_table(scores, labels, draws=200)
+    assert paper.columns[-1].title == "Model labels overall"
+    assert "A model rated" in paper.methods and "rater" not in paper.methods
+
+
+def test_a_name_with_a_dot_is_told_to_take_quotes(tmp_path):
+    claim = tmp_path / "claim.toml"
+    claim.write_text('system = "a"\n[[published]]\nscorer = "j"\nmeans = { FLUX.2-dev = "8.7" }')
+
+    with pytest.raises(judgekit.InputError, match=r'put it in quotes: "FLUX\.2-dev"'):
+        judgekit.audit(claim=claim)
