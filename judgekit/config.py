@@ -1,6 +1,7 @@
 """`judgekit.toml`: named judges, what systems were trained against, and where images may go."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from judgekit.io.documents import read_toml
 from judgekit.io.versioned import read_versioned
 from judgekit.lineage import Lineage, lineage_of
 from judgekit.presets import PRESETS as PRESETS
+from judgekit.schema import trained_system
 
 CONFIG_NAME = "judgekit.toml"
 TRAINING_NAME = "judgekit-training.json"
@@ -92,6 +94,17 @@ class SystemSettings(Settings):
         }
         return [(use, judge) for use, judges in uses.items() for judge in judges]
 
+    def plus(self, other: "SystemSettings") -> "SystemSettings":
+        """With another's declarations. They add to its own and erase none."""
+        merged = {key: getattr(self, key) for key in SystemSettings.model_fields}
+        for key, known in merged.items():
+            given = getattr(other, key)
+            if isinstance(given, tuple):
+                merged[key] = tuple(dict.fromkeys((*(known or ()), *given)))
+            elif given:
+                merged[key] = given
+        return SystemSettings(**merged)
+
 
 class Config(Settings):
     format: Literal[1] = 1
@@ -103,6 +116,14 @@ class Config(Settings):
     def target_of(self, label: str) -> str:
         """The preset or model behind a judge's name."""
         return self.judges.get(label, JudgeSettings()).model or label
+
+    def with_checkpoints(self, names: Iterable[str]) -> "Config":
+        """What is declared of a system holds for each of its checkpoints among these names."""
+        systems = dict(self.systems)
+        for name in names:
+            if (trained := trained_system(name)) != name and trained in self.systems:
+                systems[name] = self.systems[trained].plus(systems.get(name, SystemSettings()))
+        return self.model_copy(update={"systems": systems})
 
 
 class TrainedAgainst(BaseModel):

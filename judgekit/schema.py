@@ -42,6 +42,18 @@ MODEL_LABELLED = "model-labelled"
 ANY_DIMENSION = "any"
 """That of a metric. Analyses repeat it under every dimension that was judged or rated."""
 
+STEP = "step"
+"""The column of training steps. One system at two steps is two systems."""
+
+
+def checkpoint(system: str, step: str) -> str:
+    return f"{system}, {STEP} {step}"
+
+
+def trained_system(name: str) -> str:
+    """The system that a `checkpoint` is of. Any other name is its own."""
+    return name.rpartition(f", {STEP} ")[0] or name
+
 
 @dataclass(frozen=True)
 class ScorerId:

@@ -1,7 +1,7 @@
 """`judgekit critique`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,9 @@ from judgekit.cli._options import Flags, Seed, command_app, flag, numbers
 from judgekit.cli._output import present, prints_result
 from judgekit.cli._terminal import show, tell
 from judgekit.errors import InputError
+
+if TYPE_CHECKING:
+    from judgekit.analysis.critique.result import Critiques
 
 app = command_app()
 
@@ -108,9 +111,12 @@ def critique(
         inputs=input or (),
         top=top,
     )
+    written = []
     if manifests and least is not None:
         parts = filter_manifest(critiques, manifests, threshold=least)
-        tell(f"Wrote {manifests}: " + ", ".join(f"{n:,} {k}" for k, n in vars(parts).items()))
+        written.append(
+            f"Wrote {manifests}: " + ", ".join(f"{n:,} {k}" for k, n in vars(parts).items())
+        )
     for kind, path in exports.items():
         if path:
             rows = export_critiques(
@@ -122,11 +128,19 @@ def critique(
                 pair_by=pair_by,
                 min_gap=min_gap,
             )
-            tell(f"Wrote {path}: {count(rows, 'picture' if kind == 'pictures' else 'row')}")
+            written.append(
+                f"Wrote {path}: {count(rows, 'picture' if kind == 'pictures' else 'row')}"
+            )
     if not each or output["format"] or output["to"] or output["html"]:
         output["tables"] = ["images"] if each else output["tables"]
         present(critiques, **output)
-        return
+    else:
+        _show_each(critiques)
+    for line in written:  # last, where the tables do not bury them
+        tell(line)
+
+
+def _show_each(critiques: "Critiques") -> None:
     show_prose(critiques.conclusion, "bold")
     for image in critiques.images:
         show()

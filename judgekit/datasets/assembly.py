@@ -10,7 +10,7 @@ from judgekit.datasets.manifests import ImageCell, ManifestRow
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
 from judgekit.media.images import BadImage, ImageSource, open_image
-from judgekit.schema import RESERVED, ItemKey
+from judgekit.schema import RESERVED, STEP, ItemKey, checkpoint
 
 _RESERVED = {*map(fold, RESERVED), "reason"}
 """Columns of score tables and critiques. A slice of such a name becomes `data_NAME`."""
@@ -27,6 +27,8 @@ def assemble(
     else:
         inputs = _derive_inputs(rows, needs)
     systems = [_id(row, "system") if "system" in titles else ONLY_SYSTEM for row in rows]
+    if STEP in titles:
+        systems = _as_checkpoints(inputs, systems, [row.texts.get(STEP, "") for row in rows])
     if batch and "input" not in titles:
         inputs = _number_repeats(inputs, systems)
     first: dict[ItemKey, ManifestRow] = {}
@@ -63,6 +65,18 @@ def _id(row: ManifestRow, column: str) -> str:
     if not row.texts.get(column):
         raise InputError(f"{row.place}: {column} is empty. Fill it in, or delete the row.")
     return row.texts[column]
+
+
+def _as_checkpoints(inputs: list[str], systems: list[str], steps: list[str]) -> list[str]:
+    """A system that has one input at several steps is named by its step."""
+    seen = Counter(
+        (name, system) for name, system, _ in {*zip(inputs, systems, steps, strict=True)}
+    )
+    trained = {system for (_, system), times in seen.items() if times > 1}
+    return [
+        checkpoint(system, step) if step and system in trained else system
+        for system, step in zip(systems, steps, strict=True)
+    ]
 
 
 def _derive_inputs(rows: Sequence[ManifestRow], needs: Needs) -> list[str]:

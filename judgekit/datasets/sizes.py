@@ -1,4 +1,4 @@
-"""What the sizes of results give away: grids saved as results, and unequal resolutions."""
+"""What the files of results give away: grids, unequal resolutions, and copies between systems."""
 
 import math
 from collections import Counter, defaultdict
@@ -19,6 +19,9 @@ class _Sized(Protocol):
     @property
     def size(self) -> tuple[int, int]: ...
 
+    @property
+    def sha256(self) -> str: ...
+
 
 class SizedItem(NamedTuple):
     input: str
@@ -31,13 +34,15 @@ def size_notes(items: Iterable[SizedItem], identities: Iterable[Mapping[str, Any
     max_side = max((each.get("image_size", math.inf) for each in identities), default=math.inf)
     sizes: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
     grids: list[tuple[str, str]] = []
+    makers: dict[tuple[str, str], list[str]] = defaultdict(list)
     for item in items:
         for result in item.images.get(RESULT, ()):
+            makers[item.input, result.sha256].append(item.system)
             if grid := _as_grid(result.size, item):
                 grids.append((item.system, grid))
             else:
                 sizes[item.input][item.system] = result.size
-    return [*_grid_notes(grids), *_resolution_notes(sizes, max_side)]
+    return [*_grid_notes(grids), *_resolution_notes(sizes, max_side), *_copy_notes(makers)]
 
 
 def _as_grid(size: tuple[int, int], item: SizedItem) -> str | None:
@@ -61,6 +66,18 @@ def _grid_notes(grids: Sequence[tuple[str, str]]) -> Iterator[str]:
         yield (
             f"{count(number, 'result')} of {system} may be several pictures saved as a grid: "
             f"{examples[system]}. A judge scores the whole file, so cut out the result."
+        )
+
+
+def _copy_notes(makers: Mapping[tuple[str, str], Sequence[str]]) -> Iterator[str]:
+    """`makers` has the systems of each input's every distinct result."""
+    copies = [(name, systems) for (name, _), systems in makers.items() if len(systems) > 1]
+    if copies:
+        name, systems = copies[0]
+        yield (
+            f"For {count(len({name for name, _ in copies}), 'input')}, several systems have the "
+            f"very same file, such as {listing(sorted(systems))} for input {name!r}. Check that "
+            "no result was copied into another system's place."
         )
 
 

@@ -48,7 +48,7 @@ def lack_of_memory(model: str, dtype: str | None, room_gb: float | None, where: 
     message = (
         f"{model} needs {needed:.0f} GB for its weights, and {where} has {room_gb:.0f} GB, so it "
         "is not downloaded or loaded. Give --base-url for a vLLM server elsewhere, or use a "
-        "smaller judge such as smolvlm."
+        "smaller judge such as inspector."
     )
     if least <= room_gb:
         message += ' With options.dtype = "bfloat16" it needs half, but is slow.'

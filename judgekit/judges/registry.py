@@ -91,7 +91,7 @@ def _download_notice(preset: Preset, backend_name: str) -> str:
     notice = (
         f"{preset.model} is a download of about {size:.0f} GB unless it is here already. It needs "
         f"that much GPU memory and some more, or up to {2 * size:.0f} GB of RAM on a CPU. The "
-        "judge smolvlm needs no GPU."
+        "judge inspector needs no GPU."
     )
     if backend_name == preset.backends[0]:
         return notice

@@ -168,7 +168,8 @@ def latex_table(table: Table) -> str:
         start, end = f"\\begin{{tabular}}{{{_alignment(table)}}}", r"\end{tabular}"
         header = [_latex_row(map(latex_text, table.header))]
         rows = [_latex_row(" ".join(_latex_cell(c)).strip() for c in row) for row in table.rows]
-    lines = [f"\\caption{{{caption}}}", start, r"\toprule", *header, r"\midrule", *rows]
+    label = r"\label{tab:comparison}" if table.groups else ""
+    lines = [f"\\caption{{{caption}}}{label}", start, r"\toprule", *header, r"\midrule", *rows]
     return latex_float([*lines, r"\bottomrule", end], "table", wide=bool(table.groups))
 
 

@@ -85,6 +85,8 @@ class JobFolder(Generic[RecordT]):
                 f"{self.folder} is unfinished: {planned - made:,} of {planned:,} "
                 f"judgements have not been made. Run its {self.command} command again."
             )
+            if len(self.judges) > 1:
+                notes[-1] += " A judge that has answered nothing is dropped if you leave it out."
         shard = self.info.shard
         if shard and self.parts != [self.folder] and len(self.parts) < shard.count:
             notes.append(f"{self.folder} has only {len(self.parts)} of {shard.count} shards.")

@@ -28,7 +28,7 @@ from judgekit.runs import Run
 from judgekit.runs.folder import JobFolder
 from judgekit.runs.records import FolderInfo, ImageEntry, ItemEntry
 from judgekit.runs.writing import require_shards_only
-from judgekit.schema import ScorerId
+from judgekit.schema import ScorerId, trained_system
 from judgekit.scoring.graders.base import Grader
 from judgekit.scoring.graders.factory import GraderFactory, all_needs, judge_labels
 from judgekit.scoring.graders.rubric import RubricGrader
@@ -206,7 +206,7 @@ def _vet_judges(
             if job.max_cost is not None:
                 require_price(grader.judge)
     if factory.config.systems:
-        systems = (checked.item.system for checked in items)
+        systems = dict.fromkeys(trained_system(checked.item.system) for checked in items)
         scorers = [
             ScorerId(each.label, each.label, (each.info.lineage,), each.info.rubric)
             for each in graders

@@ -38,3 +38,12 @@ def test_unequal_resolutions_are_noted_across_runs_until_the_judge_sees_one_size
     assert any("image_size = 64" in note for note in judgekit.rank(["run-full", "run-half"]).notes)
     Path("judgekit.toml").write_text('[judges.small]\nmodel = "metric:psnr"\nimage_size = 64')
     assert scored(cli, sizes, "small", judge="small") == ""
+
+
+def test_one_file_under_two_systems_is_pointed_out(cli, tryon):
+    arguments = ("score", tryon, "--judge", "gpt", "--rubric", "vton_v1", "--dry-run")
+    assert "very same file" not in cli(*arguments).stderr
+
+    (tryon / "beta/1.png").write_bytes((tryon / "alpha/1.png").read_bytes())
+
+    assert "very same file, such as alpha and beta for input '001'" in cli(*arguments).stderr

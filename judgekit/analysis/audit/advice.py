@@ -9,7 +9,7 @@ from judgekit.analysis.audit.verdicts import Verdict
 from judgekit.analysis.loading.scoreset import PEOPLE
 from judgekit.circularity import independent_presets
 from judgekit.stats import power
-from judgekit.stats.base import FEWEST_CLUSTERS, ROUGH_CLUSTERS
+from judgekit.stats.base import FEWEST_CLUSTERS, FEWEST_DECISIVE, ROUGH_CLUSTERS
 from judgekit.text import count, listing
 
 
@@ -93,6 +93,9 @@ def _more_inputs(facts: AuditFacts, lead: Lead) -> Iterator[str]:
             f"Compare {facts.claim.system} and {lead.baseline} on more of the same {what}, or "
             "narrow the claim with --baseline or --where."
         )
+        return
+    if lead.clusters < FEWEST_DECISIVE:
+        yield f"Add {what}: it takes at least {FEWEST_DECISIVE}, and there are {lead.clusters}."
         return
     bar = lead.claimed if lead.scorer == facts.judge else min(lead.claimed, 0)
     distance = abs(lead.margin.value - bar)

@@ -121,14 +121,7 @@ class Claim(SystemSettings):
         """The config with this claim's declarations. They add to its own and erase none."""
         systems = dict(config.systems)
         for name, ours in (*self.systems.items(), (self.system, self)):
-            merged = systems.get(name, SystemSettings()).model_dump()
-            for key, known in merged.items():
-                given = getattr(ours, key)
-                if isinstance(given, tuple):
-                    merged[key] = tuple(dict.fromkeys((*(known or ()), *given)))
-                elif given:
-                    merged[key] = given
-            systems[name] = SystemSettings(**merged)
+            systems[name] = systems.get(name, SystemSettings()).plus(ours)
         return config.model_copy(update={"judges": config.judges | self.judges, "systems": systems})
 
 

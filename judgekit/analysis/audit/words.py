@@ -11,7 +11,7 @@ from judgekit.analysis.audit.published import PublishedMargin
 from judgekit.analysis.audit.result import Lead
 from judgekit.analysis.audit.verdicts import Verdict, refutes, standing
 from judgekit.output.results import signed
-from judgekit.stats.base import FEWEST_CLUSTERS, Estimate
+from judgekit.stats.base import FEWEST_CLUSTERS, FEWEST_DECISIVE, Estimate
 from judgekit.text import count, listing
 
 Ground = tuple[Verdict, str]
@@ -135,6 +135,8 @@ def _reading(facts: AuditFacts, lead: Lead, interval: Estimate) -> str:
     if interval.below(lead.claimed):
         return f": {real}short of the claimed {size}"
     if not interval.above():
+        if lead.clusters < FEWEST_DECISIVE:
+            return f": fewer than {FEWEST_DECISIVE} inputs never show a lead"
         return ": either could be the better"
     if lead.verdict != "supported":
         return f": real, but not shown to reach the claimed {size}"

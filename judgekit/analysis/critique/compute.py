@@ -137,7 +137,8 @@ def _summary(rates: DefectRates, top: int, info: JudgeInfo) -> str:
     checklist = info.protocol == "checklist"
     if not rates.defects:
         nothing = "no question clearly failed" if checklist else "no defect was found"
-        return f"{system}: {nothing} in {listed}."
+        rate = f", a rate of {words(rates.any_defect)}" if rates.any_defect.high else ""
+        return f"{system}: {nothing} in {listed}{rate}."
     fault = "fail a question" if checklist else "have a defect"
     label = "Commonest possible defects" if checklist else "Commonest"
     commonest = [f"{each.tag} in {words(each.rate)}" for each in rates.defects[:top]]
@@ -161,6 +162,11 @@ def _notes(images: Sequence[ImageCritique], info: JudgeInfo) -> Iterator[str]:
             f"{name} was not assessed in {count(images_without, 'image')}, so its defects may be "
             "missing from the rates."
         )
+    if unexplained := sum(_is_low(image, info) for image in images if image.defects == ()):
+        yield (
+            f"No defect is named for {count(unexplained, 'image')} with a score in the lower half "
+            "of the scale, so the rates understate what the judge disliked. --each has its reasons."
+        )
     if info.protocol == "checklist":
         yield f"{FROM_CHECKLIST} A failed question only suggests a defect."
     elif info.protocol == "direct" and (
@@ -171,3 +177,8 @@ def _notes(images: Sequence[ImageCritique], info: JudgeInfo) -> Iterator[str]:
             "that, so the rates may be too low."
         )
     yield "A defect that the judge cannot see is in no rate. `judgekit probe` finds blind spots."
+
+
+def _is_low(image: ImageCritique, info: JudgeInfo) -> bool:
+    scores = (image.scores or {}).items()
+    return any(score < sum(info.dimensions[name].ends) / 2 for name, score in scores)

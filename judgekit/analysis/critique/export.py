@@ -199,7 +199,11 @@ def _write_folder(
         written = sum(map(len, rows.values()))
         export.report(written)
         if splits and len(rows) < 2:
-            log.warning(f"Every row of {folder} is in the {next(iter(rows))} split.")
+            log.warning(
+                f"Every row of {folder} is in the {next(iter(rows))} split, since the other's "
+                "inputs gave none. Try another --seed or --test-share, or for pairs a lower "
+                "--min-gap."
+            )
         place = "{}.jsonl" if format in _FLAT else f"{{}}/{_METADATA}" if nested else _METADATA
         names = {split: place.format(split) for split in get_args(Split) if split in rows}
         for split, name in names.items():

@@ -61,7 +61,8 @@ class Critiques(Result):
             f"Commonest defects by {' and '.join(by)}",
             [*by, "listed", "defect", "found", "rate", "severe", "mostly at", "examples"],
             rows,
-            "Rates are of the items with a defect list, with 95% intervals from 5 inputs up.",
+            "Listed: the items that the judge gave a list of defects for, even an empty one. "
+            "Rates are of those, with 95% intervals from 5 inputs up.",
             detail=len(by) > 1,
             labels=len(by),
         )

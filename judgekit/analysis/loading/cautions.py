@@ -15,7 +15,7 @@ from judgekit.analysis.loading.tables.table import word_set, words_of
 from judgekit.config import Config
 from judgekit.errors import InputError
 from judgekit.io.cells import fold
-from judgekit.schema import ANY_DIMENSION, DEFAULT_DIMENSION
+from judgekit.schema import ANY_DIMENSION, DEFAULT_DIMENSION, trained_system
 from judgekit.text import count, listing
 
 _DISTANCES = word_set(
@@ -65,7 +65,11 @@ def unmet_declarations(config: Config, systems: Iterable[str], judges: Iterable[
     """A declaration under a misspelt name would leave a circular judge unmarked."""
     notes = []
     for kind, declared, present in (
-        ("system", config.systems, list(systems)),
+        (
+            "system",
+            config.systems,
+            [n if n in config.systems else trained_system(n) for n in systems],
+        ),
         ("judge", config.judges, list(judges)),
     ):
         undeclared = {fold(name): name for name in present if name not in declared}

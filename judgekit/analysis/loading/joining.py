@@ -49,6 +49,7 @@ def join(
     items, unsteady = items_of(tables)
     notes += cautions.near_twin_inputs(items)
     notes += cautions.unmet_declarations(config, items["system"].unique(), rows["judge"].unique())
+    config = config.with_checkpoints(items["system"].unique())
     items = chosen(items, where, unsteady)
     answers = placed(placed(answers, items, "system_b"), items, "system_a")
     (rows, answers), scorers = judged.name_scorers(

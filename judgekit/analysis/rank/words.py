@@ -6,7 +6,7 @@ from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.missing import SPARSE_DESIGN, assumed_worst
 from judgekit.analysis.rank.result import Ranking, RankResult, leading
 from judgekit.output.results import EstimateCell
-from judgekit.stats.base import ROUGH_CLUSTERS
+from judgekit.stats.base import FEWEST_DECISIVE, ROUGH_CLUSTERS
 from judgekit.text import count, listing, verb
 
 
@@ -74,6 +74,8 @@ def _open_lead(ranking: Ranking, first: str, other: str) -> str:
     if pair.rests_on_missing:
         lacks = pair.missing_a if pair.system_a == first else pair.missing_b
         text += f", and does not survive counting its {count(lacks, 'missing result')} as worst"
+    elif pair.clusters < FEWEST_DECISIVE:
+        text += f", and fewer than {FEWEST_DECISIVE} inputs never show a lead"
     return text
 
 
@@ -87,8 +89,23 @@ def caveats(rankings: Sequence[Ranking], data: ScoreSet) -> list[str]:
         for remark in _remarks(ranking, data.unit):
             said.setdefault(remark, {})[ranking.scorer] = None
     notes += [f"By {listing(scorers)}: {remark}." for remark, scorers in said.items()]
+    if unbounded := list(dict.fromkeys(r.scorer for r in rankings if _overshoots(r, data))):
+        notes.append(
+            f"No scale is stated for {listing(unbounded)}, so intervals may pass its ends. State "
+            "it in columns, or as in --fill scale_min=1,scale_max=5."
+        )
     circular = {(r.scorer, s.system): None for r in rankings for s in r.standings if s.circular}
     return notes + [f"{data.link(*pair).explanation} That is circular." for pair in circular]
+
+
+def _overshoots(ranking: Ranking, data: ScoreSet) -> bool:
+    """Whether an interval reaches beyond every score that was given, with no scale to cut it."""
+    column = next(each for each in data.columns(ranking.dimension) if each.scorer == ranking.scorer)
+    if column.bounds or not column.varies:
+        return False
+    given = column.values[column.seen]
+    means = (each.mean for each in ranking.standings if each.mean)
+    return any(mean.within(given.min(), given.max()) != mean for mean in means)
 
 
 def _remarks(ranking: Ranking, unit: str) -> Iterator[str]:

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from judgekit.analysis.loading.scoreset import PEOPLE, ScoreColumn, ScoreSet
-from judgekit.analysis.loading.tables.steps import STEP, step_numbers
+from judgekit.analysis.loading.tables.steps import step_numbers
 from judgekit.analysis.margins import ScoreGrid
 from judgekit.analysis.missing import Presence
 from judgekit.circularity import closest
 from judgekit.errors import InputError
 from judgekit.lineage import CIRCULAR, Relation
+from judgekit.schema import STEP
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.stats.bootstrap import ratio

@@ -196,7 +196,7 @@ class TransformersBackend(Backend):
                     raise
                 raise Stopped(
                     f"{self.model} ran out of memory. Lower image_size for this judge in "
-                    "judgekit.toml, or use a smaller judge such as smolvlm."
+                    "judgekit.toml, or use a smaller judge such as inspector."
                 ) from None
 
 

@@ -46,14 +46,14 @@ def load_model(name: str, options: TransformersOptions, notify: Notify) -> tuple
         cause = str(error).strip().splitlines()[0]
         raise Stopped(
             f"Cannot load {name}: {cause}\nCheck the name, the network and HF_TOKEN, or give a "
-            "folder as hf:PATH. The small judge smolvlm needs a 2 GB download and no GPU."
+            "folder as hf:PATH. For try-ons, the judge inspector needs no GPU."
         ) from None
     try:
         model = model.to(device).eval()
     except (RuntimeError, AssertionError) as error:  # torch raises either for an absent device
         raise Stopped(
             f"Cannot put {name} on {device}: {str(error).splitlines()[0]}\nSet options.device for "
-            "this judge in judgekit.toml, or use a smaller judge such as smolvlm."
+            "this judge in judgekit.toml, or use a smaller judge such as inspector."
         ) from None
     if not options.tiles:
         _use_one_tile(processor.image_processor)

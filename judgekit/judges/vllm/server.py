@@ -46,21 +46,21 @@ CAUSES = {
         "as `qwen-small`. If options.gpu_memory is set, raise it."
     ),
     r"No space left on device": (
-        "the disk is full. Free some space, point HF_HOME at a larger disk, or use `smolvlm`."
+        "the disk is full. Free some space, point HF_HOME at a larger disk, or use `inspector`."
     ),
     r"GatedRepoError|gated repo": (
         "the weights are gated. Accept their licence on Hugging Face and set HF_TOKEN, or use "
-        "`--judge smolvlm`."
+        "`--judge inspector`."
     ),
     r"RepositoryNotFound|RevisionNotFound|LocalEntryNotFound|OfflineModeIsEnabled|HfHubHTTPError|"
     r"Invalid repository ID|not a valid model identifier|couldn't connect to|"
     r"Cannot find any model weights|Can't load the configuration": (
         "its weights could not be fetched. Check the name, the network and HF_TOKEN, or name a "
-        "local folder as `vllm:PATH`. `--judge smolvlm` is a small judge that runs anywhere."
+        "local folder as `vllm:PATH`. `--judge inspector` needs no GPU."
     ),
     r"Failed to infer device type|No CUDA GPUs|no NVIDIA driver|libcuda\.so": (
         "vLLM found no GPU that it can use. Use `--base-url` for a server elsewhere, or "
-        "`--judge smolvlm` on this machine."
+        "`--judge inspector` on this machine."
     ),
     CONTEXT_TOO_LONG: "the model's context is too short. Lower options.max_model_len.",
     r"unrecognized arguments|invalid choice": (

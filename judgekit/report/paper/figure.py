@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -194,12 +195,16 @@ def _tiles(
 ) -> tuple[list[str], list[list[Tile]]]:
     """The columns' titles, and a row of tiles for each input."""
     titles, rows = list[str](), [list[Tile]() for _ in inputs]
+    drawn = []
     for role in (PERSON, GARMENT, REFERENCE):
         given = [
             max((pictures.get((name, system), {}).get(role, ()) for system in systems), key=len)
             for name in inputs
         ]
-        most = max(map(len, given))
+        sources = [[each.source for each in located] for located in given]
+        # In the paired setting the reference is the person's photograph again.
+        most = 0 if sources in drawn else max(map(len, given))
+        drawn.append(sources)
         for at in range(most):
             titles.append(f"{role.title()} {at + 1}" if most > 1 else role.title())
             for name, row, located in zip(inputs, rows, given, strict=True):
@@ -232,4 +237,6 @@ def _as_included(figure: Path, latex: Path) -> str:
 def _float(figure: Path, latex: Path, caption: str, *, wide: bool) -> str:
     size = r"width=\linewidth,height=0.85\textheight,keepaspectratio"
     lines = [f"\\includegraphics[{size}]{{{_as_included(figure, latex)}}}"]
-    return latex_float([*lines, f"\\caption{{{latex_text(caption)}}}"], "figure", wide=wide) + "\n"
+    label = re.sub(r"[^A-Za-z0-9]+", "-", figure.stem)
+    lines.append(f"\\caption{{{latex_text(caption)}}}\\label{{fig:{label}}}")
+    return latex_float(lines, "figure", wide=wide) + "\n"

@@ -1,6 +1,6 @@
 """The sentences of a paper's methods paragraph. They state only what the sources record."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from judgekit.analysis.loading.scoreset import SCORER, ScoreSet
 from judgekit.analysis.loading.sources import MODEL
@@ -10,6 +10,7 @@ from judgekit.metrics.distance_result import ENOUGH_IMAGES, DistanceResult
 from judgekit.metrics.registry import BACKEND
 from judgekit.runs.records import JudgeInfo
 from judgekit.schema import ANY_DIMENSION
+from judgekit.stats.base import FEWEST_DECISIVE, ROUGH_CLUSTERS
 from judgekit.text import count, listing
 from judgekit.version import __version__
 
@@ -87,11 +88,23 @@ def _judge(scorer: str, data: ScoreSet) -> str:
     elif stated["version"] == stated.get("model"):
         del stated["version"]
     facts = [f"{title} {listing(values)}" for title, values in stated.items() if values]
+    if is_metric:
+        facts += _of_metric(judges[0])
+    bounds = {each.bounds for each in data.measures if each.scorer == scorer}
+    if len(bounds) == 1 and len(ends := bounds.pop()) == 2:
+        facts.append(f"on a scale of {ends[0]:g} to {ends[1]:g}")
     if sizes := sorted({j.identity["image_size"] for j in judges if "image_size" in j.identity}):
         facts.append(f"images of at most {listing(sizes, joint='or')} pixels a side")
     if (repeats := max((judge.repeats for judge in judges), default=1)) > 1:
         facts.append(f"up to {repeats} answers averaged")
     return ", ".join(facts if judges else ["read from a table", *facts])
+
+
+def _of_metric(judge: JudgeInfo) -> Iterator[str]:
+    if method := judge.identity.get("method"):
+        yield f"version {method}"
+    if judge.lineage.derived_from:
+        yield f"built on {listing(judge.lineage.derived_from)}"
 
 
 def _people(rankings: Sequence[Ranking], data: ScoreSet, where: str) -> str:
@@ -108,13 +121,19 @@ def _people(rankings: Sequence[Ranking], data: ScoreSet, where: str) -> str:
     return sentence
 
 
-def of_intervals(settings: Iterable[ScoreSet], draws: int, seed: int) -> str:
-    cluster = next(iter(settings)).cluster_by
-    return (
-        f"The 95% intervals of a column's means hold together, and rest on {draws:,} resamples by "
-        f"{cluster} (seed {seed}). A lead is clear if the paired margin over every other system "
-        "excludes zero, also when missing results count as worst."
+def of_intervals(settings: Sequence[ScoreSet], draws: int, seed: int) -> str:
+    text = (
+        f"A column's 95% intervals are simultaneous, and rest on {draws:,} bootstrap resamples by "
+        f"{settings[0].cluster_by} (seed {seed}). They are widened to allow for inputs unlike any "
+        "in the sample, and cut to the scale. A lead is clear if the paired margin over every "
+        "other system excludes zero, also when missing results count as worst."
     )
+    fewest = min(len(set(data.cluster)) for data in settings)
+    if fewest < FEWEST_DECISIVE:
+        return f"{text} Fewer than {FEWEST_DECISIVE} inputs never show a lead."
+    if fewest < ROUGH_CLUSTERS:
+        return f"{text} Intervals from fewer than {ROUGH_CLUSTERS} inputs are rough."
+    return text
 
 
 def of_distances(result: DistanceResult) -> str:

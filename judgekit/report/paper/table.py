@@ -1,7 +1,7 @@
 """`table`: a row for each system, from `rank`'s estimates and `distance`'s saved results."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
@@ -74,6 +74,8 @@ class PaperTable(Result):
             "Arrows point to better. Brackets hold 95% intervals. Bold marks the system that is "
             "clearly ahead of all others in a column, if there is one."
         )
+        if any(len(each.estimates) < len(self.systems) for each in self.columns):
+            footnote += " A dash means not measured."
         if any(each.circular for each in self.columns):
             footnote += (
                 f" {CIRCULAR} Circular, and never bold: the system was tuned against this scorer "
@@ -132,13 +134,15 @@ def paper_table(
         said += methods.of_scores(by_scorer, data, setting)
         notes += [f"{setting}: {note}" if setting else note for note in ranked.notes]
     if said:
-        said.append(methods.of_intervals(settings.values(), draws, seed))
-    config = load_config(reading.get("config"))
+        said.append(methods.of_intervals([*settings.values()], draws, seed))
+    config = load_config(reading.get("config")).with_checkpoints(shown)
     for each in measured:
         columns += _distance_columns(each, shown, config, PAIRED if each.paired else other)
         said.append(methods.of_distances(each))
         notes += [f"{each.names[0]}: {note}" for note in each.notes]
     _require_distinct(columns)
+    # Nobody is ahead of all the others in a column that lacks one of them.
+    columns = [c if c.estimates.keys() >= {*shown} else replace(c, ahead=None) for c in columns]
     columns.sort(key=lambda each: {PAIRED: 0, other: 1}.get(each.group, 2))
     return PaperTable(
         conclusion=_conclusion(columns),
@@ -211,7 +215,7 @@ def _score_columns(
                 estimates={each.system: each.mean for each in standings if each.mean},
                 ahead=next((each.system for each in standings if each.worst_rank == 1), None),
                 circular=tuple(each.system for each in standings if each.circular and each.mean),
-                digits=ranking.digits,
+                digits=min(each.digits for each in rankings),
             )
 
 

@@ -98,11 +98,11 @@ class JudgeSummary:
     def _footnote(self) -> str:
         if not self.readouts:
             return ""
+        text = "Means of the scored items, with 95% intervals where there are 5 or more."
+        if self.protocol == METRIC_PROTOCOL:
+            return text
         read = ", ".join(f"{_READOUTS[name]} ({n:,})" for name, n in self.readouts.items())
-        return (
-            "Means of the scored items, with 95% intervals where there are 5 or more. "
-            f"Scores read from: {read}."
-        )
+        return f"{text} Scores read from: {read}."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,7 @@ def test_scores_that_are_never_negative_have_no_negative_worst():
 
 
 def test_an_adjusted_mean_is_named_and_lies_among_the_scores():
-    scores = pd.concat([table("a", [4.5, 4.5]), table("b", [1, 1, 4, 4])])
+    scores = pd.concat([table("a", [4.5, 4.5]), table("b", [1, 1, 4, 4]), table("c", [1, 1, 4, 4])])
 
     result = judgekit.rank(scores.assign(scale_min=1, scale_max=10), draws=200)
 
@@ -72,3 +72,25 @@ def test_a_name_with_a_dot_is_told_to_take_quotes(tmp_path):
 
     with pytest.raises(judgekit.InputError, match=r'put it in quotes: "FLUX\.2-dev"'):
         judgekit.audit(claim=claim)
+
+
+def test_a_column_that_lacks_a_system_has_no_bold():
+    scores = STUDY.score_table()
+    other = scores[scores.system == "old"].assign(system="third", judge="another")
+
+    assert judgekit.paper_table(scores, draws=200).columns[0].leader == "new"
+    result = judgekit.paper_table(pd.concat([scores, other]), draws=200)
+    assert [each.leader for each in result.columns] == [None, None]
+    assert "A dash means not measured" in judgekit.render(result, "markdown")
+
+
+def test_a_sweep_of_five_inputs_is_told_why_it_shows_nothing():
+    parts = table("new", [4, 5, 4, 5, 5]), table("old", [2, 3, 3, 3, 4])
+
+    result = audit(*parts)
+
+    assert "fewer than 7 inputs never show a lead" in result.reasons[0]
+    assert "it takes at least 7, and there are 5" in " ".join(result.next_steps)
+    ranked = judgekit.rank(pd.concat(parts), draws=200)
+    assert "fewer than 7 inputs" in ranked.conclusion
+    assert any("No scale is stated" in note for note in ranked.notes)

@@ -107,7 +107,7 @@ def test_a_model_that_cannot_be_had_is_explained_and_not_replaced(cli, tmp_path)
     )
     assert (result.exit_code, result.stdout) == (1, "")
     assert "Cannot load ./empty" in result.stderr
-    assert "smolvlm" in result.stderr
+    assert "inspector" in result.stderr
 
 
 @pytest.mark.parametrize(("ram", "gpu"), [(8, False), (24, True)])
@@ -119,7 +119,7 @@ def test_a_preset_that_cannot_fit_is_not_downloaded(cli, tmp_path, monkeypatch, 
     data = make_tryon(tmp_path / "data", 1)
     result = cli("score", data, "--judge", "qwen-vl", "--rubric", "vton_v1")
     assert result.exit_code == 1
-    assert "needs 35 GB" in result.stderr and "smolvlm" in result.stderr
+    assert "needs 35 GB" in result.stderr and "inspector" in result.stderr
     assert ("bfloat16" in result.stderr) == (ram == 24)
     assert gpu or "is a download of" not in result.stderr
 

@@ -141,8 +141,8 @@ def test_a_start_that_takes_too_long_is_given_up(start, monkeypatch):
         ("torch.OutOfMemoryError: CUDA out of memory.", "does not fit.*quantization"),
         ("ValueError: No available memory for the cache blocks.", "does not fit"),
         ("Free memory is less than desired GPU memory utilization", "other programs"),
-        ("OSError: We couldn't connect to the hub", "could not be fetched.*smolvlm"),
-        ("GatedRepoError: 403", "licence.*smolvlm"),
+        ("OSError: We couldn't connect to the hub", "could not be fetched.*inspector"),
+        ("GatedRepoError: 403", "licence.*inspector"),
         ("KeyError: 'novel'", "unexpectedly.\nIt said: KeyError: 'novel'\nLog: "),
     ],
 )

@@ -12,12 +12,10 @@ from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.loading.tables.table import SourceTable
 from judgekit.errors import InputError
 from judgekit.io.cells import find_column, parse_number
-from judgekit.schema import ItemKey
+from judgekit.schema import STEP, ItemKey, trained_system
 from judgekit.stats.arrays import Floats
 from judgekit.text import listing, names
 
-STEP = "step"
-"""The slice that holds each item's step, as in `step 200`. A bare number could pass for a score."""
 _POLICY = "policy"
 _SCALED = re.compile(r"[\d.]+(,[\d,]+|\s*[kKM])")
 """As in `1,000` or `2k`: its digits are not the step."""
@@ -29,7 +27,8 @@ class Steps:
     column: str
     """As the scores spell it."""
     labels: Mapping[str, str]
-    """Each of its cells, as a value of `STEP`. Empty where a cell names no step."""
+    """Each of its cells as a value of `STEP`, such as `step 200`, or empty if it names no step.
+    A bare number could pass for a score."""
     of_system: Mapping[str, Sequence[str]]
     """The steps at which each system was scored."""
 
@@ -77,7 +76,8 @@ class Steps:
         if "system" in wanted:
             wanted["system"] = [
                 self._name(system, step)
-                for system in wanted["system"]
+                for name in wanted["system"]
+                for system in [s for s in self.of_system if trained_system(s) == name] or [name]
                 for step in self.of_system.get(system, [""])
             ]
         if self.column in wanted and self.column != "system":
