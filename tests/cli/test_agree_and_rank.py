@@ -52,7 +52,7 @@ def test_the_paper_table_has_arrows_intervals_and_ties(cli, files):
     text = Path("t.tex").read_text()
     assert text.count(r"\begin{tabular}") == 1 and text.count(r"\scriptsize") == 9
     assert r"people $\uparrow$" in text and r"second-judge $\downarrow$" in text
-    assert text.count(r"\textbf") == 3 and text.count("{*} {") == 5
+    assert text.count(r"\textbf") == 1 and text.count("{*} {") == 5
     assert r"\input{" not in text and r"a\_b \& 5\%" in text
 
 

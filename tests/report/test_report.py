@@ -134,7 +134,7 @@ def test_any_name_can_be_plotted(scores):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--to", "scores.csv"], "end scores.csv in .html"),
+        (["--to", "table.csv"], "end table.csv in .html"),
         (["--max-mb", "nan"], "positive number"),
         (["--max-mb", "0.01"], "before its gallery"),
         (["--by", "colour"], "no slice 'colour'"),
