@@ -78,7 +78,7 @@ class PlanResult(Result):
                     "Detectable margin",
                 ],
                 rows,
-                f"SD of paired differences. At {self.power:.0%} power and 5% error, shared between "
+                f"SD of paired differences. At {self.power:.0%} power and 5% error, for "
                 f"{count(self.systems - 1, 'baseline')}.",
             )
         ]

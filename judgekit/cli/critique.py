@@ -60,7 +60,7 @@ def critique(
         Path | None, _export("FILE", "Write a table to join to the source rows.")
     ] = None,
     manifests: Annotated[
-        Path | None, _folder("Write kept.csv and rejected.csv, by --threshold.")
+        Path | None, _folder("Write kept.csv, rejected.csv and unscored.csv, by --threshold.")
     ] = None,
     threshold: Annotated[
         str | None, _export("T", f"The least score that is kept. {_THRESHOLD}")
