@@ -153,7 +153,10 @@ def _sentences(standings: Standings) -> list[str]:
     if bias is None or not (bias.above(_PLAIN_BIAS) or bias.below(-_PLAIN_BIAS)):
         return [said]
     side, size = "first" if bias.value > 0 else "second", signed(bias, 2).in_words()
-    return [said, f"By {standings.judge}, the result shown {side} is favoured: position bias {size}."]
+    return [
+        said,
+        f"By {standings.judge}, the result shown {side} is favoured: position bias {size}.",
+    ]
 
 
 def _too_short_a_sweep(standings: Standings) -> str | None:
