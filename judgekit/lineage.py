@@ -79,7 +79,8 @@ def bare_name(model: str) -> str:
 
 def lineage_of(model: str) -> Lineage:
     """The lineage that a model's name, or a label such as `gpt4o_0shot`, gives away."""
-    name = _PREFIX.sub("", bare_name(model))
+    # A bare "face" could be any tool's recogniser, so only judgekit's own label names SFace.
+    name = "face-sface" if model == "metric:face" else _PREFIX.sub("", bare_name(model))
     named = [
         (mention.start(), vendor, family, bases)
         for pattern, vendor, family, bases in _FAMILIES

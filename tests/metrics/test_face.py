@@ -130,4 +130,5 @@ def test_it_is_a_column_of_the_papers_table():
 def test_it_is_circular_for_a_system_trained_against_sface():
     (listed,) = [judge for judge in judgekit.list_judges() if judge.name == "metric:face"]
     assert relation(listed.lineage, lineage_of("SFace")) == "same family"
-    assert relation(listed.lineage, lineage_of("gpt-4o")) == "independent"
+    assert relation(listed.lineage, lineage_of("metric:face")) == "same model"
+    assert relation(listed.lineage, lineage_of("face")) == "unknown"
