@@ -91,7 +91,9 @@ class Metric(ABC):
         """Release what it has loaded. Safe to call twice, or without `start`."""
 
 
-class _DimensionOption(Settings):
+class DimensionOption(Settings):
+    """Of a metric that gives one number: the dimension that it is to stand for."""
+
     dimension: str = Field(default=ANY_DIMENSION, min_length=1)
 
 
@@ -102,7 +104,7 @@ class SingleScoreMetric(Metric):
 
     def __init__(self, name: str, settings: JudgeSettings, rubric: Rubric | None) -> None:
         super().__init__(name, settings, rubric)
-        self.dimension = read_options(_DimensionOption, settings, f"metric:{name}").dimension
+        self.dimension = read_options(DimensionOption, settings, f"metric:{name}").dimension
 
     @property
     def scales(self) -> Mapping[str, ScaleInfo]:

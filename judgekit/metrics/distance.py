@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from judgekit.aliases import Progress, StrPath
+from judgekit.aliases import Progress, StrPath, no_progress
 from judgekit.config import cache_folder
 from judgekit.datasets.items import PERSON, REFERENCE, RESULT, Item, Needs
 from judgekit.datasets.load import DataSource, load_dataset
@@ -49,7 +49,7 @@ def distance(
     height: int | None = None,
     weights: StrPath | None = None,
     seed: int = 0,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> DistanceResult:
     """Fréchet and kernel distances from each system's results to a set of real photographs.
 
@@ -96,7 +96,7 @@ def distance(
     related = {} if extractor == INCEPTION else _own_photographs(dataset.items, sorted(truth))
     rows = _measure(compared, photographs, related, seed)
     notes += _warnings(rows, len(truth), width)
-    if copies := sum(picture.sha256 in truth for picture in made.values()):
+    if copies := sum(image.sha256 in truth for image in made.values()):
         notes.append(f"The real set holds {count(copies, 'result')}, which flatters the distance.")
     result = DistanceResult(
         conclusion="",
@@ -146,22 +146,24 @@ def _own_photographs(items: Sequence[Item], real: Sequence[str]) -> dict[str, se
         for role in (PERSON, REFERENCE)
         for source in item.images.get(role, ())
     }
-    own: dict[str, set[int]] = {}
-    for (name, _), picture in open_all(sources.items(), []).items():
-        if picture.sha256 in place:
-            own.setdefault(name, set()).add(place[picture.sha256])
-    return own
+    places: dict[str, set[int]] = {}
+    for (name, _), image in open_all(sources.items(), []).items():
+        if image.sha256 in place:
+            places.setdefault(name, set()).add(place[image.sha256])
+    return places
 
 
 def _comparable(by_system: FeaturesBySystem, notes: list[str]) -> FeaturesBySystem:
     """Each system on the inputs that all of them have, since the distances depend on both the
     number and the kind of images."""
-    kept = {name: own for name, own in by_system.items() if len(own) >= FEWEST_IMAGES}
+    kept = {
+        name: features for name, features in by_system.items() if len(features) >= FEWEST_IMAGES
+    }
     if few := sorted(by_system.keys() - kept.keys()):
         notes.append(f"Left out {listing(few)}, with fewer than {FEWEST_IMAGES} results.")
     most = max(map(len, kept.values()), default=0)
     shared = set.intersection(*map(set, kept.values())) if kept else set()
-    if all(len(own) == len(shared) for own in kept.values()):
+    if all(len(features) == len(shared) for features in kept.values()):
         return kept
     if len(shared) < max(FEWEST_IMAGES, most / 2):
         notes.append(
@@ -169,9 +171,9 @@ def _comparable(by_system: FeaturesBySystem, notes: list[str]) -> FeaturesBySyst
             "also reflect their inputs and numbers, and do not compare."
         )
         return kept
-    sizes = listing(f"{name} has {len(own):,}" for name, own in kept.items())
+    sizes = listing(f"{name} has {len(features):,}" for name, features in kept.items())
     notes.append(f"Used the {count(len(shared), 'input')} that every system has ({sizes}).")
-    return {name: {key: own[key] for key in shared} for name, own in kept.items()}
+    return {name: {key: features[key] for key in shared} for name, features in kept.items()}
 
 
 def _measure(
@@ -179,22 +181,22 @@ def _measure(
 ) -> list[Distance]:
     """Nearest first."""
     frechet, kernel = {}, {}
-    for system, own in sorted(by_system.items()):
-        parts = min(PARTS, len(real), len(own))
+    for system, features in sorted(by_system.items()):
+        parts = min(PARTS, len(real), len(features))
         # The same seed deals systems with the same inputs alike, which pairs their differences.
         rng = np.random.default_rng(seed)
-        real_part, part = (rng.permutation(n) % parts for n in (len(real), len(own)))
-        made = np.array([own[key] for key in sorted(own)])
+        real_part, part = (rng.permutation(n) % parts for n in (len(real), len(features)))
+        made = np.array([features[key] for key in sorted(features)])
         sets = made, real, part, real_part, parts if parts >= FEWEST_CLUSTERS else 0
         frechet[system] = distances.frechet_jackknife(*sets)
         related = [
-            (row, at) for row, key in enumerate(sorted(own)) for at in photographs.get(key, ())
+            (row, at) for row, key in enumerate(sorted(features)) for at in photographs.get(key, ())
         ]
         # In a tiny set the related pairs may be all that there are.
-        related = related if len(related) < len(own) * (len(real) - 1) else []
+        related = related if len(related) < len(features) * (len(real) - 1) else []
         kernel[system] = distances.kernel_jackknife(*sets, related)
     order = sorted(kernel, key=lambda system: kernel[system][0])
-    paired = _all_equal(own.keys() for own in by_system.values())
+    paired = _all_equal(features.keys() for features in by_system.values())
     estimate = distances.jackknife_estimate
     return [
         Distance(
@@ -208,8 +210,8 @@ def _measure(
     ]
 
 
-def _not_negative(found: Estimate) -> Estimate:
-    return replace(found, low=found.low and max(found.low, 0.0))
+def _not_negative(estimate: Estimate) -> Estimate:
+    return replace(estimate, low=estimate.low and max(estimate.low, 0.0))
 
 
 def _all_equal(values: Iterable[object]) -> bool:
@@ -221,7 +223,9 @@ def _warnings(rows: Sequence[Distance], real: int, width: int) -> list[str]:
     fewest = min(real, *(row.n for row in rows))
     notes = []
     if fewest < ENOUGH_IMAGES:
-        singular = f", too few to estimate a covariance of {width} features" * (fewest <= width)
+        singular = ""
+        if fewest <= width:
+            singular = f", too few to estimate a covariance of {width} features"
         notes.append(
             f"Small sample: the smallest set has {count(fewest, 'image')}{singular}. The Fréchet "
             "distance is then much too high, by an amount that differs between systems and that "

@@ -50,27 +50,27 @@ class Encoder:
         # The systems of one input share its person and garments.
         self._recent = lru_cache(maxsize=256)(self._stored_or_new)
 
-    def class_token(self, picture: CheckedImage) -> "Floats":
-        return self.features(picture)[: EXTRACTORS[self.name]]
+    def class_token(self, checked: CheckedImage) -> "Floats":
+        return self.features(checked)[: EXTRACTORS[self.name]]
 
-    def features(self, picture: CheckedImage) -> "Floats":
+    def features(self, checked: CheckedImage) -> "Floats":
         """The class token, then the mean of the patch tokens. Raises `BadImage`."""
-        return self._recent(picture).copy()
+        return self._recent(checked).copy()
 
     def close(self) -> None:
         self._model = None
 
-    def _stored_or_new(self, picture: CheckedImage) -> "Floats":
+    def _stored_or_new(self, checked: CheckedImage) -> "Floats":
         import numpy as np
 
-        file = self._folder and self._folder / picture.sha256[:2] / f"{picture.sha256}.npy"
+        file = self._folder and self._folder / checked.sha256[:2] / f"{checked.sha256}.npy"
         if file:
             with suppress(OSError, ValueError, EOFError):
                 stored = np.load(file, allow_pickle=False).astype(np.float64)
                 if stored.shape == (2 * EXTRACTORS[self.name],) and np.isfinite(stored).all():
                     return np.asarray(stored)
         # The whole image is squeezed to a square: DINOv2's own centre crop loses head and feet.
-        features = self._encode(PreparedImage(picture, (SIDE, SIDE)).pil()).astype(np.float32)
+        features = self._encode(PreparedImage(checked, (SIDE, SIDE)).pil()).astype(np.float32)
         if file:
             np.save(buffer := BytesIO(), features)
             write_atomic(file, buffer.getvalue())

@@ -4,15 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
-from judgekit.config import JudgeSettings, Settings
+from judgekit.config import JudgeSettings
 from judgekit.datasets.items import PERSON, RESULT, CheckedItem, Role
 from judgekit.media.images import CheckedImage
-from judgekit.metrics.base import ImagesByRole, Judgement, Metric, ScaleInfo, computed, read_options
+from judgekit.metrics.base import (
+    DimensionOption,
+    ImagesByRole,
+    Judgement,
+    Metric,
+    ScaleInfo,
+    computed,
+    read_options,
+)
 from judgekit.metrics.published import HubWeights, missing_library
 from judgekit.rubric import Rubric
-from judgekit.schema import ANY_DIMENSION
 
 DETECTOR = HubWeights.of(
     "opencv/face_detection_yunet",
@@ -32,11 +37,10 @@ _LEAST_WIDTH = 28
 """In pixels. SFace takes 112, and a face enlarged more than fourfold is mostly blur."""
 
 
-class _FaceOptions(Settings):
+class _FaceOptions(DimensionOption):
     detector: str | None = None
     recogniser: str | None = None
     """Local copies of the two published files."""
-    dimension: str = Field(default=ANY_DIMENSION, min_length=1)
 
 
 class _NoUsableFace(Exception):

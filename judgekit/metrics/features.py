@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import TypeVar
 
 from judgekit import runs
-from judgekit.aliases import Progress
+from judgekit.aliases import Progress, no_progress
 from judgekit.analysis.loading.calibrated.inputs import ImageFeatures
 from judgekit.config import cache_folder
 from judgekit.datasets.items import RESULT, Needs
@@ -19,6 +19,7 @@ from judgekit.metrics.encoder import DEFAULT_EXTRACTOR, Encoder
 from judgekit.metrics.inception import Inception
 from judgekit.schema import ItemKey
 from judgekit.stats.arrays import Floats
+from judgekit.text import count
 
 log = logging.getLogger(__name__)
 KeyT = TypeVar("KeyT")
@@ -27,7 +28,7 @@ KeyT = TypeVar("KeyT")
 def image_features(
     *sources: DataSource,
     extractor: str = DEFAULT_EXTRACTOR,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = no_progress,
 ) -> ImageFeatures:
     """DINOv2 features of result images, for `calibrate` to read beside the scores.
 
@@ -47,7 +48,7 @@ def image_features(
             "data folder with --images."
         )
     if problems:
-        log.warning(f"{len(problems):,} result image(s) could not be used{_first(problems)}.")
+        log.warning(f"{count(len(problems), 'result image')} could not be used{_first(problems)}.")
     return ImageFeatures(extractor, vectors, {item: images[item].sha256 for item in vectors})
 
 
@@ -90,9 +91,9 @@ def encode_all(
     progress: Progress,
 ) -> dict[KeyT, Floats]:
     vectors = {}
-    for done, (key, picture) in enumerate(images.items(), 1):
+    for done, (key, checked) in enumerate(images.items(), 1):
         try:
-            vectors[key] = encoder.features(picture)
+            vectors[key] = encoder.features(checked)
         except BadImage as error:
             problems.append(str(error))
         progress(f"Encoding with {encoder.name}", done, len(images))

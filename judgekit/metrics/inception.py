@@ -31,16 +31,16 @@ class Inception:
         self._height, self._weights = height, weights
         self._model: Any = None
 
-    def features(self, picture: CheckedImage) -> Floats:
+    def features(self, checked: CheckedImage) -> Floats:
         """Raises `BadImage`."""
         self._model = model = self._model or self._load()
         import torch
         from cleanfid.resize import build_resizer
 
-        width, height = picture.size
+        width, height = checked.size
         if self._height:
             width, height = max(1, round(width * self._height / height)), self._height
-        pixels = build_resizer("clean")(np.asarray(PreparedImage(picture, (width, height)).pil()))
+        pixels = build_resizer("clean")(np.asarray(PreparedImage(checked, (width, height)).pil()))
         batch = torch.from_numpy(pixels).permute(2, 0, 1)[None]
         with torch.no_grad():
             features = model(batch.to(next(model.parameters()).device))

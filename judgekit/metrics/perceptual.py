@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from judgekit.config import JudgeSettings, Settings
+from judgekit.config import JudgeSettings
 from judgekit.datasets.items import REFERENCE, RESULT, CheckedItem, Role
 from judgekit.errors import InputError
 from judgekit.media.images import BadImage, PreparedImage
 from judgekit.metrics.base import (
+    DimensionOption,
     ImagesByRole,
     Judgement,
     Metric,
@@ -22,7 +23,6 @@ from judgekit.metrics.base import (
 )
 from judgekit.metrics.published import PublishedWeights, missing_library
 from judgekit.rubric import Rubric
-from judgekit.schema import ANY_DIMENSION
 
 _TORCHVISION = "https://download.pytorch.org/models"
 NETWORKS = {
@@ -34,12 +34,11 @@ _LEAST_SIDE = 32
 """Below this the networks' pooling leaves nothing."""
 
 
-class _LpipsOptions(Settings):
+class _LpipsOptions(DimensionOption):
     network: Literal["alex", "squeeze", "vgg"] = "alex"
     height: int = Field(default=512, ge=64, le=4096)
     weights: str | None = None
     """A local copy of the network's published file."""
-    dimension: str = Field(default=ANY_DIMENSION, min_length=1)
 
 
 class Lpips(Metric):

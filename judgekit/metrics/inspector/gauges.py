@@ -1,7 +1,7 @@
 """From measurements in their own units to one scale, which is the same for every input.
 
 A reading's harm is 0 at what sound photographs give, and 1 at a fault that is seen at a glance.
-Harms add as the sides of a box add to its diagonal, so the worst one bounds the total, and each
+The total is the root of the sum of their squares, so it is never below the worst one, and each
 unit of the total halves the distance to the bottom of the scale.
 """
 
@@ -41,7 +41,7 @@ class GaugeReading:
     fault: str
     """What is wrong if the value is high enough, as a sentence. Empty if it cannot be put so."""
     sound: str
-    """What was measured, as a phrase, for when it is not."""
+    """What was measured, as a phrase, for when no fault is named."""
     region: str
     box: Box | None = None
     garment: int | None = None

@@ -69,7 +69,7 @@ def read_person(image: Image.Image, models: Models) -> ParsedPhoto:
 
 def read_garment(image: Image.Image, models: Models) -> GarmentPhoto:
     photo = read_photo(image, models)
-    mask = _cut_out(photo)
+    mask = _foreground(photo)
     if mask is None:
         parts = _parts(photo, models.embedding(image), maps.WHOLE)
         return GarmentPhoto(**vars(photo), parts=parts, product=None)
@@ -136,7 +136,7 @@ def _figure(patches: Map) -> Map:
     return maps.sigmoid(-4 * side if np.median(border) > 0 else 4 * side)
 
 
-def _cut_out(photo: Photo) -> Map | None:
+def _foreground(photo: Photo) -> Map | None:
     """All that stands on a plain ground, if the ground is plain."""
     colours = photo.colours
     rim = ~maps.shrunk(np.ones(colours.shape[:2], bool), 2)

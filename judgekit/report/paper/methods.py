@@ -139,9 +139,11 @@ def of_intervals(settings: Sequence[ScoreSet], draws: int, seed: int) -> str:
 def of_distances(result: DistanceResult) -> str:
     sizes = listing((f"{n:,}" for n in sorted({row.n for row in result.distances})), joint="or")
     features = "clean-fid's Inception" if result.is_fid else result.extractor
+    # A folder's path is of no use to a paper's reader.
+    which = f" ({result.real})" if result.real.endswith(" images") else ""
     sentence = (
         f"{listing(result.names)} compare {sizes} results of each system with "
-        f"{count(result.real_images, 'real image')} on {features} features, with jackknife "
+        f"{count(result.real_images, 'real image')}{which} on {features} features, with jackknife "
         "intervals."
     )
     if len(result.distances) > 1 and not result.distances[1].behind_nearest:

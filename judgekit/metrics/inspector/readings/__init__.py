@@ -1,1 +1,1 @@
-"""What the inspector measures. Each function gives `Reading`s, or none where it cannot tell."""
+"""What the inspector measures. Each function gives no `GaugeReading` where it cannot tell."""

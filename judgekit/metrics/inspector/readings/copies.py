@@ -1,4 +1,4 @@
-"""What should be copied from the garment's photo, its design, and what should not: all of it."""
+"""Whether the garment's design was carried over, and whether its photo was merely pasted on."""
 
 from collections.abc import Iterator
 from itertools import product

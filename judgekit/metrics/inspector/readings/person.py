@@ -97,7 +97,7 @@ def width(scene: Scene) -> Iterator[GaugeReading]:
     ratios, shifts = np.linspace(0.76, 1.24, 17), np.linspace(-0.02, 0.02, 7)
     misfits: Map = np.array([min(misfit(ratio, shift) for shift in shifts) for ratio in ratios])
     # A body that was redrawn fits no width well, and the best of those means nothing.
-    fits = misfits.min() < 0.8 * misfits[8]
+    fits = misfits.min() < 0.8 * misfits[len(ratios) // 2]
     if not fits and changes.repainted[place].mean() > 0.5:
         return
     ratio = float(ratios[misfits.argmin()]) if fits else 1.0
