@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from judgekit.datasets.items import GARMENT, ONLY_SYSTEM, PERSON, REFERENCE, RESULT, Item, Needs
 from judgekit.datasets.manifests import ImageCell, ManifestRow
 from judgekit.errors import InputError
-from judgekit.io.cells import fold
+from judgekit.io.cells import find_column, fold
 from judgekit.media.images import BadImage, ImageSource, open_image
 from judgekit.schema import RESERVED, STEP, ItemKey, checkpoint
 
@@ -27,8 +27,10 @@ def assemble(
     else:
         inputs = _derive_inputs(rows, needs)
     systems = [_id(row, "system") if "system" in titles else ONLY_SYSTEM for row in rows]
-    if STEP in titles:
-        systems = _as_checkpoints(inputs, systems, [row.texts.get(STEP, "") for row in rows])
+    if column := find_column(titles, STEP):
+        # pandas writes 200.0 once a baseline's step is left empty.
+        steps = [row.texts.get(column, "").removesuffix(".0") for row in rows]
+        systems = _as_checkpoints(inputs, systems, steps)
     if batch and "input" not in titles:
         inputs = _number_repeats(inputs, systems)
     first: dict[ItemKey, ManifestRow] = {}

@@ -14,7 +14,7 @@ from judgekit.analysis.missing import Presence
 from judgekit.circularity import closest
 from judgekit.errors import InputError
 from judgekit.lineage import CIRCULAR, Relation
-from judgekit.schema import STEP
+from judgekit.schema import STEP, trained_system
 from judgekit.stats.arrays import Floats, Ints
 from judgekit.stats.base import TIE_DECIMALS
 from judgekit.stats.bootstrap import ratio
@@ -139,9 +139,7 @@ def _require_one_run(data: ScoreSet, notes: list[str]) -> None:
 
 def trained_systems(data: ScoreSet) -> list[str]:
     """The systems that occur at several steps, under the names that the scores gave them."""
-    pairs = data.items[["system", STEP]].drop_duplicates().itertuples(index=False)
-    named = (system.removesuffix(f", {step}") for system, step in pairs if step)
-    return sorted(set(named) - set(data.systems))
+    return sorted({trained_system(name) for name in data.systems if trained_system(name) != name})
 
 
 def _declared_ties(data: ScoreSet, scorer: str) -> list[Relation]:

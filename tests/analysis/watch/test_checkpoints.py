@@ -13,11 +13,11 @@ JUDGES = ["metric:psnr", "metric:delta-e"]
 @pytest.fixture
 def run():
     Path("judgekit.toml").write_text('[systems.ours]\ntrained_against = ["metric:psnr"]')
-    rows = ["input,system,step,reference,result"]
+    rows = ["input,system,Step,reference,result"]
     for n in range(5):
         reference = paint(Path(f"true/{n}.png"))
         rows.append(f"{n},base,,{reference},{paint(Path(f'base/{n}.png'))}")
-        rows += [f"{n},ours,{s},{reference},{paint(Path(f'{s}/{n}.png'))}" for s in (0, 200)]
+        rows += [f"{n},ours,{s}.0,{reference},{paint(Path(f'{s}/{n}.png'))}" for s in (0, 200)]
     Path("steps.csv").write_text("\n".join(rows))
     return judgekit.score("steps.csv", judge=JUDGES).attrs["run"]
 
