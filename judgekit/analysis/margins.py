@@ -107,7 +107,10 @@ class ScoreGrid:
         if not systems:
             return []
         table, ends = self.compared[:, systems], missing.scale_of(self.column)
-        reach = means.typical_size(table - np.nanmedian(table, axis=0), self._step)
+        deviations = table - np.nanmedian(table, axis=0)
+        # A system that happened not to vary here may yet vary as the others do.
+        pooled = means.typical_size(deviations.reshape(-1, 1), self._step)
+        reach = np.fmax(means.typical_size(deviations, self._step), pooled)
         guess = None if self.predicted is None else self.predicted[:, systems]
         plain = self._estimate(table, guess, reach, balanced=True)
         if missing.is_pass_or_fail(self.column) and guess is None:

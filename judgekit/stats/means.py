@@ -222,7 +222,11 @@ def rates(table: Floats, cluster: Ints) -> list[Estimate | None]:
     pull = _t_quantile(clusters - 1) ** 2 / size
     centre = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    low, high = np.clip([centre - half, centre + half], 0, 1).round(12).tolist()
+    # However alike the clusters are, those that the sample missed could lie at either end.
+    unseen = unseen_share(clusters)
+    least, most = share * (1 - unseen), share + (1 - share) * unseen
+    ends = [np.minimum(centre - half, least), np.maximum(centre + half, most)]
+    low, high = np.clip(ends, 0, 1).round(12).tolist()
     return [
         Estimate(rate.value, low[at], high[at]) if rate and rate.low is not None else rate
         for at, rate in enumerate(as_estimates(share, half, clusters))

@@ -192,7 +192,8 @@ def _on_missing(test: LeadTest, grids: Sequence[ScoreGrid], leads: Sequence[Lead
         if grid.scores.by_design(test.pairs).any():
             yield f"By {scorer}: {SPARSE_DESIGN}."
         lacking = any(e.missing or e.baseline_missing for e in leads if e.scorer == scorer)
-        if lacking and stated_worst(grid.column) is None:
+        is_panel = scorer == test.data.panel_name  # which has no scale to state
+        if lacking and not is_panel and stated_worst(grid.column) is None:
             yield f"By {scorer}: {assumed_worst(grid.column.sign * grid.worst)}."
 
 

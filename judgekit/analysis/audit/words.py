@@ -112,7 +112,11 @@ def _lead_in_words(facts: AuditFacts, lead: Lead) -> str:
         worst = " to ".join(signed(lead.worst_case, lead.digits).ends)
         lacking = {system: lead.missing, lead.baseline: lead.baseline_missing}
         whose = listing(f"{n:,} of {name}" for name, n in lacking.items() if n)
-        return f"{text}, but {worst} once missing results ({whose}) count as worst"
+        what = "items that a member did not score" if lead.role == "panel" else "missing results"
+        text = f"{text}, but {worst} once {what} ({whose}) count as worst"
+        if lead.claimed and lead.scorer != facts.judge:
+            text += f"; on this scale the claim needs more than about {lead.claimed:+.2g}"
+        return text
     text += _reading(facts, lead, lead.margin)
     if lead.verdict == "supported" and lead.missing:
         text += f"; that survives counting its {failures} as worst"

@@ -200,8 +200,8 @@ def _write_folder(
         export.report(written)
         if splits and len(rows) < 2:
             log.warning(
-                f"Every row of {folder} is in the {next(iter(rows))} split, since the other's "
-                "inputs gave none. Try another --seed or --test-share, or for pairs a lower "
+                f"Every row of {folder} is in the {next(iter(rows))} split: the other inputs "
+                "gave no row. Try another --seed or --test-share, or for pairs a lower "
                 "--min-gap."
             )
         place = "{}.jsonl" if format in _FLAT else f"{{}}/{_METADATA}" if nested else _METADATA

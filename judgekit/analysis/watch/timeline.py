@@ -143,9 +143,16 @@ def trained_systems(data: ScoreSet) -> list[str]:
 
 
 def _declared_ties(data: ScoreSet, scorer: str) -> list[Relation]:
-    """How a scorer is related to whatever these systems are declared to be tuned against."""
-    systems = [*trained_systems(data), *data.systems]
-    links = [data.link(scorer, system) for system in systems if system in data.config.systems]
+    """How a scorer is related to whatever these systems are declared to be trained with.
+
+    Choosing a checkpoint comes after training, and makes no judge a reward.
+    """
+    names = [
+        name for name in (*trained_systems(data), *data.systems) if name in data.config.systems
+    ]
+    systems = {n: data.config.systems[n].model_copy(update={"selected_against": ()}) for n in names}
+    in_training = data.under(data.config.model_copy(update={"systems": systems}))
+    links = [in_training.link(scorer, name) for name in names]
     return [link.relation for link in links if link.circular]
 
 

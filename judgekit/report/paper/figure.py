@@ -209,7 +209,7 @@ def _tiles(
             titles.append(f"{role.title()} {at + 1}" if most > 1 else role.title())
             for name, row, located in zip(inputs, rows, given, strict=True):
                 picture = _opened(located[at:], f"the {role} of input {name}")
-                row.append(Tile(picture, enlarged=role != GARMENT))
+                row.append(Tile(picture))
     for name, row in zip(inputs, rows, strict=True):
         for system in systems:
             results = pictures.get((name, system), {}).get(RESULT, ())

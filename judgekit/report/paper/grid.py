@@ -27,8 +27,6 @@ class Tile:
     under: str = ""
     absent: str = ""
     """What stands in the place of a missing picture."""
-    enlarged: bool = True
-    """Whether it gets the close-up."""
 
 
 def grid_plot(
@@ -61,7 +59,7 @@ def grid_plot(
         for row, tall, step in zip(rows, heights, steps, strict=True):
             for left, tile in zip(lefts, row, strict=True):
                 _draw_tile(axes, tile, (left, top, side, tall), box, points)
-                if box and tile.picture and tile.enlarged:
+                if box and tile.picture:
                     _place(axes, tile.picture, (left, top + tall + _GAP, side, tall * zoom), box)
                 baseline = top + step - _GAP - 0.28 * line
                 axes.text(left + side / 2, baseline, tile.under, size=points, ha="center")
@@ -83,7 +81,7 @@ def _draw_tile(axes: Axes, tile: Tile, cell: Box, box: Box | None, points: float
     left, top, width, height = cell
     if tile.picture:
         left, top, width, height = _place(axes, tile.picture, cell, None)
-        if box and tile.enlarged:
+        if box:
             corner = (left + box[0] * width, top + box[1] * height)
             size = (box[2] - box[0]) * width, (box[3] - box[1]) * height
             axes.add_patch(Rectangle(corner, *size, fill=False, color=VERMILION, linewidth=0.6))

@@ -9,7 +9,7 @@ from judgekit.errors import InputError
 from judgekit.metrics.distance_result import ENOUGH_IMAGES, DistanceResult
 from judgekit.metrics.registry import BACKEND
 from judgekit.runs.records import JudgeInfo
-from judgekit.schema import ANY_DIMENSION
+from judgekit.schema import ANY_DIMENSION, MODEL_LABELLED
 from judgekit.stats.base import FEWEST_DECISIVE, ROUGH_CLUSTERS
 from judgekit.text import count, listing
 from judgekit.version import __version__
@@ -89,7 +89,8 @@ def _judge(scorer: str, data: ScoreSet) -> str:
         del stated["version"]
     facts = [f"{title} {listing(values)}" for title, values in stated.items() if values]
     if is_metric:
-        facts += _of_metric(judges[0])
+        # "inspector (metric inspector" would say nothing.
+        facts = [f for f in facts if f != f"metric {scorer}"] + list(_of_metric(judges[0]))
     bounds = {each.bounds for each in data.measures if each.scorer == scorer}
     if len(bounds) == 1 and len(ends := bounds.pop()) == 2:
         facts.append(f"on a scale of {ends[0]:g} to {ends[1]:g}")
@@ -97,12 +98,17 @@ def _judge(scorer: str, data: ScoreSet) -> str:
         facts.append(f"images of at most {listing(sizes, joint='or')} pixels a side")
     if (repeats := max((judge.repeats for judge in judges), default=1)) > 1:
         facts.append(f"up to {repeats} answers averaged")
-    return ", ".join(facts if judges else ["read from a table", *facts])
+    if judges:
+        return ", ".join(facts)
+    rows = data.source.rows
+    sources = rows.loc[rows[SCORER] == scorer].get("label_source", ())
+    origin = f"{MODEL_LABELLED}, read" if MODEL_LABELLED in list(sources) else "read"
+    return ", ".join([f"{origin} from a table", *facts])
 
 
 def _of_metric(judge: JudgeInfo) -> Iterator[str]:
     if method := judge.identity.get("method"):
-        yield f"version {method}"
+        yield f"method version {method}"
     if judge.lineage.derived_from:
         yield f"built on {listing(judge.lineage.derived_from)}"
 
@@ -142,10 +148,13 @@ def of_distances(result: DistanceResult) -> str:
     # A folder's path is of no use to a paper's reader.
     which = f" ({result.real})" if result.real.endswith(" images") else ""
     sentence = (
-        f"{listing(result.names)} compare {sizes} results of each system with "
+        f"The Fréchet and kernel distances, {listing(result.names)}, compare {sizes} results of "
+        "each system with "
         f"{count(result.real_images, 'real image')}{which} on {features} features, with jackknife "
         "intervals."
     )
+    if any(row.kernel.value < 0 for row in result.distances):
+        sentence += " The kernel distance is unbiased, and so can be negative."
     if len(result.distances) > 1 and not result.distances[1].behind_nearest:
         sentence += " The systems had different inputs, so their distances do not compare."
     if min(result.real_images, *(row.n for row in result.distances)) < ENOUGH_IMAGES:

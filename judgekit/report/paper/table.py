@@ -1,8 +1,10 @@
 """`table`: a row for each system, from `rank`'s estimates and `distance`'s saved results."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import median
 from typing import Unpack
 
 from pydantic import BaseModel, model_validator
@@ -215,8 +217,18 @@ def _score_columns(
                 estimates={each.system: each.mean for each in standings if each.mean},
                 ahead=next((each.system for each in standings if each.worst_rank == 1), None),
                 circular=tuple(each.system for each in standings if each.circular and each.mean),
-                digits=min(each.digits for each in rankings),
+                digits=_digits(rankings),
             )
+
+
+def _digits(rankings: Sequence[Ranking]) -> int:
+    """The same for all of a scorer's columns, and no more than its usual interval can bear."""
+    digits = min(each.digits for each in rankings)
+    means = [each.mean for ranking in rankings for each in ranking.standings if each.mean]
+    widths = [mean.high - mean.low for mean in means if mean.high and mean.low]
+    if not widths or not (usual := median(widths)):
+        return digits
+    return min(digits, max(2, 1 - math.floor(math.log10(usual))))
 
 
 def _distance_columns(

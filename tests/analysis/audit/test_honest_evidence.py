@@ -5,6 +5,7 @@ import pytest
 
 import judgekit
 from examples.simulated import Judge, simulate
+from judgekit.analysis.loading import load
 
 STUDY = simulate({"new": 1.4, "old": 0.0}, {"gpt-5": Judge()}, inputs=60)
 
@@ -94,3 +95,30 @@ def test_a_sweep_of_five_inputs_is_told_why_it_shows_nothing():
     ranked = judgekit.rank(pd.concat(parts), draws=200)
     assert "fewer than 7 inputs" in ranked.conclusion
     assert any("No scale is stated" in note for note in ranked.notes)
+
+
+def test_a_filled_scale_is_not_given_to_both_sides():
+    scores, ratings = STUDY.score_table(), STUDY.rating_table()
+    ends = {"scale_min": "0", "scale_max": "10"}
+
+    with pytest.raises(judgekit.InputError, match="say whose is meant"):
+        load(scores, ratings, fill=ends)
+    data = load(scores, ratings, fill={f"scores:{name}": end for name, end in ends.items()})
+    assert [column.bounds for column in data.columns("overall")] == [(0, 10), ()]
+
+
+def test_five_inputs_never_give_a_sure_rate_or_mean():
+    steady, close = table("new", [4.92, 4.921, 4.92, 4.922, 4.92]), [4.2, 4.5, 4.95, 4.3, 4.8]
+    others = [table(f"old{n}", [4.2, 4.5, 4.9, 4.3, 4.8] if n else close) for n in range(4)]
+
+    best = judgekit.rank(pd.concat([steady, *others]), draws=200).rankings[0].standing("new")
+
+    # A perfect record on five inputs reaches down to 39%.
+    assert best.win_rate.value == 0.95 and best.win_rate.low < 0.39
+    assert best.mean.high - best.mean.low > 0.2
+
+
+def test_the_methods_say_that_a_table_of_scores_is_model_labelled():
+    scores = STUDY.score_table().assign(label_source="model-labelled")
+
+    assert "(model-labelled, read from" in judgekit.paper_table(scores, draws=200).methods

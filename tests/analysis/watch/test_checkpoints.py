@@ -33,6 +33,9 @@ def test_each_step_is_a_system_that_keeps_what_was_declared(run):
 
 @pytest.mark.parametrize("where", [{}, {"system": "ours"}])
 def test_watch_finds_the_steps_and_the_reward(run, where):
+    with Path("judgekit.toml").open("a") as settings:
+        settings.write('\nselected_against = ["metric:delta-e"]')
+
     result = judgekit.watch(run, where=where, draws=100)
 
     assert result.reward == "metric:psnr"

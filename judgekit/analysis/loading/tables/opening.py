@@ -40,9 +40,25 @@ def open_tables(
     """Both sides' tables. They are opened together since an option may be meant for either."""
     judged = [_opened(source, how.on_side(SCORES), human=False) for source in scores]
     rated = [_opened(source, how.on_side(HUMAN), human=True) for source in human]
+    _require_one_scale_filled(judged, rated, how)
     if how.mapping.keys() & {"score", f"{SCORES}:score", f"{HUMAN}:score"} == {"score"}:
         return _one_sides_score(judged, rated, how.mapping["score"])
     return judged, rated
+
+
+def _require_one_scale_filled(
+    judged: Sequence[SourceTable], rated: Sequence[SourceTable], how: ReadingOptions
+) -> None:
+    """Judges and raters seldom share a scale, and the wrong one changes intervals and verdicts."""
+    for end in ("scale_min", "scale_max"):
+        for_both = end in how.fill and not {f"{SCORES}:{end}", f"{HUMAN}:{end}"} & how.fill.keys()
+        lacking = [any(end not in table.titles for table in side) for side in (judged, rated)]
+        if for_both and all(lacking):
+            raise InputError(
+                "Neither the scores nor the ratings state a scale, so say whose is meant, as in "
+                f"--fill {SCORES}:scale_min=0,{SCORES}:scale_max=10,{HUMAN}:scale_min=1,"
+                f"{HUMAN}:scale_max=5."
+            )
 
 
 def unused_options(tables: Sequence[SourceTable], how: ReadingOptions) -> list[str]:
