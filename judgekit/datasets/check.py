@@ -30,7 +30,7 @@ def _check(
 ) -> CheckedItem:
     images, problems = {}, []
     for name, role in roles.items():
-        outcomes = [_open(source, opened) for source in item.images.get(name, ())]
+        outcomes = [open_once(source, opened) for source in item.images.get(name, ())]
         images[name] = tuple(each for each in outcomes if isinstance(each, CheckedImage))
         problems += [f"{name} {each}" for each in outcomes if isinstance(each, str)]
         if not role.least <= len(outcomes) <= role.most:
@@ -42,7 +42,7 @@ def _check(
     return CheckedItem(item, images, "bad_input" if problems else "ok", "; ".join(problems))
 
 
-def _open(source: ImageSource, opened: Opened) -> CheckedImage | str:
+def open_once(source: ImageSource, opened: Opened) -> CheckedImage | str:
     # An id stays unique here, since the checked items keep their sources alive.
     key = source if isinstance(source, Path | Embedded) else id(source)
     if key not in opened:

@@ -160,11 +160,8 @@ class ComparisonRun(JobFolder[PairJudgement]):
 
     def _slices(self, key: PairKey) -> dict[str, str]:
         """What the two items have in common."""
-        a, b = (self.items[key.input, system] for system in key.systems)
-        person = {"person": a.images["person"][0].sha256[:12]} if a.images.get("person") else {}
-        return person | {
-            name: text for name, text in a.fields.items() if b.fields.get(name) == text
-        }
+        a, b = (self.items[key.input, system].slices for system in key.systems)
+        return {name: text for name, text in a.items() if b.get(name) == text}
 
 
 def is_comparison(path: StrPath) -> bool:

@@ -108,6 +108,11 @@ class ImageEntry(Stored):
     size: tuple[int, int]
 
 
+def person_id(sha256: str) -> str:
+    """By content, so that inputs which share a person can be one cluster whatever their ids."""
+    return sha256[:12]
+
+
 class ItemEntry(Stored):
     """A line of `items.jsonl`."""
 
@@ -115,6 +120,11 @@ class ItemEntry(Stored):
     system: str
     images: dict[str, tuple[ImageEntry, ...]] = {}
     fields: dict[str, str] = {}
+
+    @property
+    def slices(self) -> dict[str, str]:
+        person = self.images.get("person")
+        return {"person": person_id(person[0].sha256), **self.fields} if person else self.fields
 
     def content(self, judge: JudgeInfo) -> str:
         """A hash of what that judge is shown. A record counts only while its own is the same."""

@@ -72,16 +72,10 @@ def score_frame(
             row for turn in turns for row in rows.get(RecordKey(item.input, item.system, *turn), ())
         ]
         ordered += made
-        slices += [_slices(item)] * len(made)
+        slices += [item.slices] * len(made)
     frame = pd.DataFrame(ordered, columns=list(_COLUMNS)).astype(_TYPES).assign(run=run)
     extra = pd.DataFrame(slices).fillna("")
     return frame.join(extra.rename(columns={name: f"data_{name}" for name in frame}))
-
-
-def _slices(item: ItemEntry) -> dict[str, str]:
-    # By content, so that inputs which share a person can be one cluster whatever their ids.
-    person = item.images.get("person")
-    return {"person": person[0].sha256[:12], **item.fields} if person else item.fields
 
 
 def _json(value: object) -> str:

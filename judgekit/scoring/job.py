@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from itertools import count
@@ -17,16 +17,17 @@ from judgekit.analysis.loading.plans import Plan, read_plan
 from judgekit.calls.prices import require_price
 from judgekit.circularity import warn_before_scoring
 from judgekit.config import Config
-from judgekit.datasets.check import check_items
-from judgekit.datasets.items import CheckedItem, Dataset, Item
+from judgekit.datasets.check import Opened, check_items, open_once
+from judgekit.datasets.items import PERSON, CheckedItem, Dataset, Item
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.datasets.lots import lot
 from judgekit.datasets.sizes import SizedItem, size_notes
 from judgekit.errors import InputError
+from judgekit.media.images import CheckedImage
 from judgekit.rubric import Rubric
 from judgekit.runs import Run
 from judgekit.runs.folder import JobFolder
-from judgekit.runs.records import FolderInfo, ImageEntry, ItemEntry
+from judgekit.runs.records import FolderInfo, ImageEntry, ItemEntry, person_id
 from judgekit.runs.writing import require_shards_only
 from judgekit.schema import ScorerId, trained_system
 from judgekit.scoring.graders.base import Grader
@@ -122,6 +123,20 @@ class Prepared:
         # A plan's inputs stand in the order of its seed.
         seed = self.plan.seed if self.plan else self.job.seed
         return sorted(self.items, key=lambda checked: lot(seed, checked.item.input))
+
+    def entries(self) -> Iterator[ItemEntry]:
+        """The items as the folder stores them.
+
+        Analyses must know which inputs share a person, even if no judge looks at the person.
+        """
+        opened: Opened = {}
+        for checked in self.items:
+            entry = entry_of(checked)
+            unread = () if PERSON in checked.images else checked.item.images.get(PERSON, ())
+            if unread and isinstance(person := open_once(unread[0], opened), CheckedImage):
+                fields = {PERSON: person_id(person.sha256), **entry.fields}
+                entry = entry.model_copy(update={"fields": fields})
+            yield entry
 
 
 def prepare(

@@ -11,7 +11,7 @@ from judgekit.runs.records import FolderInfo, ItemEntry
 from judgekit.runs.writing import PENDING, continued, earlier_job
 from judgekit.schema import REFUSALS, ItemKey, Status
 from judgekit.scoring.executors.batch_jobs import is_pending
-from judgekit.scoring.job import Prepared, entry_of
+from judgekit.scoring.job import Prepared
 from judgekit.scoring.tasks import Planned, PlannedT, WorkPlan
 from judgekit.text import listing
 
@@ -34,7 +34,7 @@ def remaining_work(plan: WorkPlan[PlannedT]) -> Remaining[PlannedT]:
     prepared = plan.prepared
     earlier = earlier_job(prepared.folder, prepared.folder_type)
     if earlier is None:
-        return Remaining(prepared.info, plan.planned, 0, map(entry_of, prepared.items))
+        return Remaining(prepared.info, plan.planned, 0, prepared.entries())
     statuses = {(record.key, record.content): record.status for record in earlier.history()}
     by_judge: dict[str, set[str]] = defaultdict(set)
     for (key, _), recorded in statuses.items():
@@ -72,8 +72,7 @@ def _entries(
 ) -> Iterator[ItemEntry]:
     """This data's items, and from the folder whatever its records still rest on."""
     others = earlier.judges.keys() - prepared.info.judges.keys()
-    for checked in prepared.items:
-        entry = entry_of(checked)
+    for entry in prepared.entries():
         name = (entry.input, entry.system)
         judged.discard(name)
         if others and (old := earlier.items.get(name)):

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import judgekit
+from judgekit.analysis.loading import load
 from judgekit.config import cache_folder
 from judgekit.lineage import lineage_of, relation
 from judgekit.metrics.registry import metric_named_by, metric_names
@@ -199,3 +200,18 @@ def test_dinov2_sees_a_wrong_garment_and_a_changed_person():
             given = {role: [tryon / role / "daisy_dress.jpg"] * 2}
             sound, worse = scorer.score(result=results, **given)["score"]
         assert sound > worse
+
+
+def test_a_run_knows_who_is_shown_although_its_metric_never_looks(tmp_path):
+    people = [noise(100), noise(101), b"not an image"]
+    rows = [
+        {"input": str(n), "person": people[n % 3], "reference": noise(n), "result": noise(n + 9)}
+        for n in range(6)
+    ]
+    scores = judgekit.score(rows, judge="metric:psnr", out=tmp_path / "run")
+    assert set(scores["status"]) == {"ok"}
+    assert len(set(load(tmp_path / "run", cluster="person").cluster)) == 4
+    assert any("--cluster person" in note for note in load(tmp_path / "run").notes)
+    with_person = [row | {"person": flat(0)} for row in rows]
+    judgekit.score(with_person, judge="metric:psnr", out=tmp_path / "run")
+    assert len(set(load(tmp_path / "run", cluster="person").cluster)) == 1

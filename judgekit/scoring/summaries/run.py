@@ -19,7 +19,8 @@ from judgekit.scoring.summaries.result import (
     SystemSummary,
     commonest_reasons,
 )
-from judgekit.stats.simple import mean_estimate
+from judgekit.stats.base import Estimate
+from judgekit.stats.simple import mean_estimates
 from judgekit.text import count
 
 
@@ -126,14 +127,14 @@ def _judge(
     every = [outcome for item in repeats for outcome in item]
     causes = [(o.status, o.reason) for o in every if o.status != "no_result"]
     causes += (("not_assessed", reason) for o in every for _, reason in o.not_assessed)
-    dimensions = tuple(info.dimensions)
+    dimensions, means = tuple(info.dimensions), _means(by_system, info.dimensions)
     return JudgeSummary(
         label,
         info.model,
         info.protocol,
         info.rubric,
         info.dimensions,
-        tuple(_system(name, by_system[name], info.dimensions) for name in sorted(by_system)),
+        tuple(_system(name, by_system[name], means[name]) for name in sorted(by_system)),
         _spread(repeats, dimensions),
         tuple(sorted({model for outcome in every for model in outcome.served})),
         Counter(readout for outcome in every for readout in outcome.readouts),
@@ -144,14 +145,25 @@ def _judge(
     )
 
 
+def _means(
+    by_system: Mapping[str, list[list[_Outcome]]], scales: Mapping[str, ScaleInfo]
+) -> dict[str, dict[str, Estimate]]:
+    """By system and then dimension."""
+    means: dict[str, dict[str, Estimate]] = {system: {} for system in by_system}
+    for name, scale in scales.items():
+        samples = {
+            system: list(map(statistics.fmean, scores))
+            for system, items in by_system.items()
+            if (scores := _scores(items, name))
+        }
+        for system, mean in mean_estimates(samples).items():
+            means[system][name] = mean.within(*scale.ends)
+    return means
+
+
 def _system(
-    system: str, items: list[list[_Outcome]], scales: Mapping[str, ScaleInfo]
+    system: str, items: list[list[_Outcome]], means: Mapping[str, Estimate]
 ) -> SystemSummary:
-    means = {
-        name: mean_estimate([statistics.fmean(repeats) for repeats in scores]).within(*scale.ends)
-        for name, scale in scales.items()
-        if (scores := _scores(items, name))
-    }
     scored = sum(any(outcome.scores for outcome in item) for item in items)
     unscored = Counter[StatusSoFar](o.status for item in items for o in item if o.status != "ok")
     not_assessed = Counter(name for item in items for o in item for name, _ in o.not_assessed)
