@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from judgekit.errors import InputError
 
@@ -60,3 +60,10 @@ def require_known(kind: str, names: Iterable[str], known: Iterable[str]) -> None
             raise InputError(
                 f"There is no {kind} {name!r} in the data, which have {choices}.{hint}"
             )
+
+
+def require_choice(name: str, value: object, choices: object) -> None:
+    """Refuse a setting that is not among the words of its `Literal` type."""
+    if value not in get_args(choices):
+        words = listing(get_args(choices), most=20, joint="or")
+        raise InputError(f"{name} is {words}, not {value!r}.")

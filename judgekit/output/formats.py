@@ -12,7 +12,7 @@ from judgekit.errors import InputError
 from judgekit.io.cells import escape_formula
 from judgekit.io.files import write_atomic
 from judgekit.output.results import Cell, EstimateCell, Result, Table, cell_text
-from judgekit.text import listing
+from judgekit.text import listing, require_choice
 
 Format = Literal["json", "csv", "markdown", "latex"]
 _SUFFIXES: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
@@ -52,6 +52,7 @@ def render(result: Result, format: Format, *, tables: Sequence[str] = ()) -> str
         format: `json`, `csv`, `markdown` or `latex`.
         tables: The names of the only tables to write. CSV holds one kind, by default the first.
     """
+    require_choice("format", format, Format)
     if format == "json":
         return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
     chosen = choose_tables(result, tables)

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import get_args
 
 from judgekit.aliases import Progress
 from judgekit.analysis.loading.plans import Plan, read_plan
@@ -26,7 +25,7 @@ from judgekit.study.design import Platform, Setup, StudyDesign
 from judgekit.study.status import StudyStatus, study_status
 from judgekit.study.stimuli import Fit, Material, Stimuli
 from judgekit.study.store import IMAGES, open_place, write_study
-from judgekit.text import count, listing, names
+from judgekit.text import count, names, require_choice
 
 _USUAL_RATINGS = 3
 _SEEN_TRIM = 0.02
@@ -88,9 +87,10 @@ def create_study(
     """
     people = _rater_names(raters, crowd)
     per_input = min(_USUAL_RATINGS, len(people)) if per_input is None else per_input
-    _require_one_of(design=(design, StudyDesign), fit=(fit, Fit))
+    require_choice("design", design, StudyDesign)
+    require_choice("fit", fit, Fit)
     if crowd is not None:
-        _require_one_of(crowd=(crowd, Platform))
+        require_choice("crowd", crowd, Platform)
     recruited = new_crowd(crowd, completion_code)
     _require_within(
         per_input=(per_input, 1, len(people)),
@@ -174,12 +174,6 @@ def _rater_names(raters: int | Sequence[str], crowd: Platform | None) -> list[st
     if not people or not all(people) or len(set(people)) < len(people):
         raise InputError("--raters takes a number, or labels that differ, as in --raters a,b,c.")
     return people
-
-
-def _require_one_of(**settings: tuple[str, object]) -> None:
-    for name, (value, choices) in settings.items():
-        if value not in get_args(choices):
-            raise InputError(f"{name} is {listing(get_args(choices), joint='or')}, not {value!r}.")
 
 
 def _require_within(**settings: tuple[float | None, float, float]) -> None:

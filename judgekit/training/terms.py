@@ -4,12 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 from judgekit.errors import InputError
 from judgekit.runs.records import JudgeInfo
 from judgekit.schema import DEFAULT_DIMENSION
-from judgekit.text import listing
+from judgekit.text import listing, require_choice
 
 Combine = Literal["mean", "worst"]
 Range = tuple[float, float]
@@ -62,8 +62,7 @@ def make_formula(
     ranges: Mapping[str, Range],
 ) -> Formula:
     """`weights` and `ranges` are keyed by a dimension, a judge or `JUDGE/DIMENSION`."""
-    if combine not in get_args(Combine):
-        raise InputError(f'combine is "mean" or "worst", not {combine!r}.')
+    require_choice("combine", combine, Combine)
     shares: dict[ScoreKey, float] = defaultdict(float)
     for name, weight in (dict.fromkeys(judges, 1.0) if weights is None else weights).items():
         if not (isinstance(weight, int | float) and 0 <= weight < math.inf):

@@ -31,7 +31,7 @@ from judgekit.analysis.critique.rows import (
 )
 from judgekit.datasets.items import RESULT
 from judgekit.errors import InputError
-from judgekit.text import count
+from judgekit.text import count, require_choice
 
 log = logging.getLogger(__name__)
 ExportFormat = Literal[
@@ -76,9 +76,7 @@ def export_critiques(
             and otherwise a result's lowest score.
         min_gap: How far a pair's scores must differ. By default an eighth of the scale.
     """
-    if format not in get_args(ExportFormat):
-        known = ", ".join(get_args(ExportFormat))
-        raise InputError(f"There is no export {format!r}. Choose {known}.")
+    require_choice("format", format, ExportFormat)
     path = Path(to)
     splits = None if test_share is None else split_inputs(critiques, test_share, seed)
     if format == "pictures":

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Literal, Self, TypeAlias, TypedDict, get_args
+from typing import Literal, Self, TypeAlias, TypedDict
 
 import pandas as pd
 
 from judgekit.aliases import StrPath
 from judgekit.config import Config
 from judgekit.errors import InputError
-from judgekit.text import listing
+from judgekit.text import require_choice
 
 Source: TypeAlias = StrPath | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]
@@ -76,8 +76,7 @@ class ReadingOptions:
     config: Config | StrPath | None = None
 
     def __post_init__(self) -> None:
-        if self.mos not in get_args(MosMethod):
-            raise InputError(f"mos is {listing(get_args(MosMethod), joint='or')}.")
+        require_choice("mos", self.mos, MosMethod)
         for name in (*self.mapping, *self.fill):
             if ":" in name and name.partition(":")[0] not in (SCORES, HUMAN):
                 raise InputError(f"Before a colon, as in {name!r}, comes {SCORES} or {HUMAN}.")

@@ -25,12 +25,13 @@ from judgekit.report.paper.grid import Box, Tile, grid_plot
 from judgekit.report.paper.methods import has_dimensions, printed_name
 from judgekit.schema import ItemKey
 from judgekit.stats.means import column_means
-from judgekit.text import count, listing, names, require_known
+from judgekit.text import count, listing, names, require_choice, require_known
 
 WIDTHS = {"column": 3.25, "page": 6.875}
 """In inches, as in the two-column templates of the computer vision conferences."""
 _ROWS, _MOST_ROWS = 4, 30
 
+Width = Literal["column", "page"]
 Pick = Literal["random", "best", "worst"]
 Pictures = Mapping[ItemKey, Mapping[str, Sequence[Located]]]
 
@@ -58,7 +59,7 @@ def write_figure(
     inputs: str | Iterable[str] = (),
     systems: str | Iterable[str] = (),
     dimension: str | None = None,
-    width: Literal["column", "page"] = "page",
+    width: Width = "page",
     close_up: Box | None = None,
     show_scores: bool = False,
     latex: StrPath | None = None,
@@ -82,7 +83,7 @@ def write_figure(
     path, named = Path(to), list(dict.fromkeys(names(inputs)))
     _check_files(path, latex)
     _check_choices(rows, pick, pick_for, named, close_up)
-    require_known("width", [width], WIDTHS)
+    require_choice("width", width, Width)
     loaded = load(scores, human, **reading)
     shown = list(dict.fromkeys(names(systems))) or loaded.systems
     require_known("system", [*shown, *names(pick_for or ())], loaded.systems)
@@ -133,8 +134,8 @@ def _check_choices(
 ) -> None:
     if named and (pick or rows):
         raise InputError("--input names the rows, so leave out --pick and --rows.")
-    if pick not in (None, "random", "best", "worst"):
-        raise InputError(f"--pick takes random, best or worst, not {pick!r}.")
+    if pick is not None:
+        require_choice("pick", pick, Pick)
     if pick_for and pick not in ("best", "worst"):
         raise InputError("--pick-for goes with --pick best or --pick worst.")
     if len(named) > _MOST_ROWS or (rows is not None and not 1 <= rows <= _MOST_ROWS):
