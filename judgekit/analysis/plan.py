@@ -1,9 +1,10 @@
 """`plan`: how many inputs and ratings a margin needs, and which inputs to take."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
+from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -17,6 +18,7 @@ from judgekit.analysis.loading.scoreset import Ratings, ScoreSet
 from judgekit.analysis.margins import grid_of
 from judgekit.errors import InputError
 from judgekit.output.results import EstimateCell, Result, Table
+from judgekit.schema import ItemKey
 from judgekit.stats import means
 from judgekit.stats import power as sizing
 from judgekit.stats.base import FEWEST_CLUSTERS, FEWEST_DECISIVE, ROUGH_CLUSTERS, Estimate
@@ -97,6 +99,8 @@ def plan(
     raters: int = 3,
     power: float = sizing.POWER,
     seed: int = 0,
+    pairs: str | None = None,
+    results: Sequence[Path] = (),
     **reading: Unpack[Reading],
 ) -> PlanResult:
     """Size a study for a `margin`, or find the margin that so many `inputs` can show.
@@ -113,11 +117,12 @@ def plan(
         raters: How many people rate each item.
         power: The chance of showing a true margin.
         seed: Fixes which inputs are drawn.
+        pairs, results: How a data folder is read, as for `score`.
         **reading: How to read the files; see `Reading`.
     """
     _check(margin, inputs, sd, raters, power)
     notes: list[str] = []
-    items = read_ids(as_list(data), ReadingOptions(**reading), notes)
+    items = read_ids(as_list(data), ReadingOptions(**reading), notes, pairs=pairs, results=results)
     rated = load(None, pilot, **reading) if as_list(pilot) else None
     present = sorted({name for _, name in items}) or (rated.systems if rated else [])
     named = list(dict.fromkeys([*names(system or ()), *names(baselines)]))
@@ -139,11 +144,13 @@ def plan(
         source, sds = "pilot", _pilot_sds(rated, compared, system, dimension, raters, notes)
     else:
         source, sds = "assumed", [(raters, each) for each in TYPICAL_SDS]
+
+    too_few = inputs is not None and inputs < FEWEST_CLUSTERS
+    options = () if too_few else tuple(option(*each) for each in sds)
+    if options and source == "assumed":
         notes.append(
             "These SDs are assumed, for a scale of 1 to 5. Give --sd, or a pilot with --human."
         )
-    too_few = inputs is not None and inputs < FEWEST_CLUSTERS
-    options = () if too_few else tuple(option(*each) for each in sds)
     if inputs and FEWEST_CLUSTERS <= inputs < ROUGH_CLUSTERS:
         notes.append(
             f"With under {ROUGH_CLUSTERS} inputs the margin is rough, and under {FEWEST_DECISIVE} "
@@ -158,11 +165,8 @@ def plan(
         if items and size
         else None
     )
-    if drawn and size > drawn.population:
-        notes.append(
-            f"The data have only {drawn.population:,} of the {size:,} inputs, so the plan takes "
-            "them all and falls short."
-        )
+    if drawn:
+        notes += _shortfalls(drawn, size, compared, items)
     return PlanResult(
         conclusion=_conclude(options, chosen, None if inputs else margin, drawn),
         notes=tuple(notes),
@@ -188,6 +192,24 @@ def _check(
             raise InputError(f"--{flag} takes a positive number of a usual size, not {value:g}.")
     if not 0.5 <= power < 1:
         raise InputError("--power is a share from 0.5 up to, but not including, 1.")
+
+
+def _shortfalls(
+    drawn: Plan, size: int, systems: Sequence[str], items: Container[ItemKey]
+) -> Iterator[str]:
+    """Where the data hold less than the study was sized for."""
+    if size > drawn.population:
+        yield (
+            f"The data have only {drawn.population:,} of the {size:,} inputs, so the plan takes "
+            "them all and falls short."
+        )
+    listed = [key in items for key in product(drawn.inputs, systems)]
+    if not all(listed):
+        yield (
+            f"The sizes take every system to have every input, but the data list only "
+            f"{sum(listed):,} of the plan's {len(listed):,} items. Make the others, or choose "
+            "systems with --system and --baseline."
+        )
 
 
 def _pilot_sds(

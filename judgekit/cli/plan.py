@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from judgekit.cli._options import Flags, Seed, command_app
+from judgekit.cli._options import Flags, PairsFlag, ResultsFlag, Seed, command_app
 from judgekit.cli._output import present, prints_result
 from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
@@ -18,7 +18,7 @@ app = command_app()
 def plan(
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="DATA...", help="Runs, tables or manifests to draw inputs from."),
+        typer.Argument(metavar="DATA...", help="Runs, tables or data to draw inputs from."),
     ] = None,
     margin: Annotated[
         float | None, typer.Option(metavar="M", help="The smallest lead worth showing.")
@@ -39,6 +39,8 @@ def plan(
     dimension: Annotated[str | None, typer.Option(metavar="D", help="What is rated.")] = None,
     raters: Annotated[int, typer.Option(help="Ratings of each item.")] = 3,
     power: Annotated[float, typer.Option(help="The chance of showing a true margin.")] = 0.8,
+    pairs: PairsFlag = None,
+    results: ResultsFlag = None,
     *,
     reading: Flags,
     seed: Seed = 0,
@@ -62,6 +64,8 @@ def plan(
         raters=raters,
         power=power,
         seed=seed,
+        pairs=pairs,
+        results=results or (),
         **reading,
     )
     if to:

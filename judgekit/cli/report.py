@@ -7,7 +7,7 @@ import typer
 
 from judgekit.cli import _analysis as shared
 from judgekit.cli._figures import show_prose
-from judgekit.cli._options import Flags, Seed, command_app, flag, flag_group
+from judgekit.cli._options import Flags, PairsFlag, ResultsFlag, Seed, command_app, flag, flag_group
 from judgekit.cli._reading import reads_tables
 from judgekit.cli._terminal import tell
 from judgekit.errors import InputError
@@ -87,8 +87,11 @@ def report(
         typer.Option(metavar="J", help="With --audit: a judge it was tuned against, or `none`."),
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(help="A manifest with the pictures, if no run knows them.")
+        Path | None,
+        typer.Option(help="A manifest or folder with the pictures, if no run knows them."),
     ] = None,
+    pairs: PairsFlag = None,
+    results: ResultsFlag = None,
     no_images: Annotated[bool, typer.Option("--no-images", help="Leave all pictures out.")] = False,
     max_mb: Annotated[float, typer.Option(help="The gallery stops at this size of file.")] = 20,
     plots: Annotated[
@@ -116,10 +119,11 @@ def report(
         raise InputError("Say what to write: --to FILE.html, --figure FILE.pdf, or both.")
     if not to and (claim or audit or plots or by):
         raise InputError("--claim, --audit, --plots and --by go with --to FILE.html.")
+    pictures: Flags = {"data": data, "pairs": pairs, "results": results or ()}
     if figure:
         first = dimension[0] if dimension else None
         drawn = write_figure(
-            scores, human, data=data, dimension=first, seed=seed, **figure, **reading
+            scores, human, dimension=first, seed=seed, **pictures, **figure, **reading
         )
         show_prose(drawn.caption)
         for note in drawn.notes:
@@ -133,7 +137,6 @@ def report(
             human,
             to=to,
             claim=_claim(claim, audit, claim_judge, trained_against),
-            data=data,
             by=shared.listed(by),
             dimensions=dimension or (),
             usable_at=shared.per_scorer(usable_at, "--usable-at"),
@@ -144,6 +147,7 @@ def report(
             draws=draws,
             seed=seed,
             progress=progress,
+            **pictures,
             **reading,
         )
     for conclusion in written.conclusions:

@@ -24,6 +24,7 @@ from judgekit.datasets.results import (
 from judgekit.errors import InputError
 from judgekit.io import limits
 from judgekit.io.files import read_text
+from judgekit.text import listing
 
 _OWN_GARMENTS = "paired"
 _FROM_NAMES = "the files' names"
@@ -143,6 +144,11 @@ def layout_items(
     setting = _setting(pairs) if layout.benchmark else ""
     inputs = f"{setting} inputs".strip()
     notes = [f"{layout.kind}: {len(pairs)} {inputs} from {label}."]
+    if inner := [name for name, each in systems.items() if _lies_in(each.folder, folders)]:
+        notes.append(
+            f"The folders inside --results were taken as the systems {listing(inner)}. To name a "
+            "system otherwise, rename the folder that holds its images, or give a link to it."
+        )
     given = _given_images(pairs, setting, root, needs)
     counts = Counter(pair.name for pair in pairs)
     names = [
@@ -156,6 +162,10 @@ def layout_items(
         for name, images, slices, file in zip(names, given, fields, files, strict=True):
             items.append(Item(name, system, {**images, RESULT: (file,) if file else ()}, slices))
     return items, list(dict.fromkeys(notes))
+
+
+def _lies_in(folder: Path, given: Sequence[Path]) -> bool:
+    return any(folder.parent.samefile(each) for each in given)
 
 
 def _under_usual_names(layout: Layout, systems: dict[str, ResultFolder]) -> dict[str, ResultFolder]:

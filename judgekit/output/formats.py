@@ -28,8 +28,8 @@ _LATEX = {
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
     "×": r"$\times$",  # noqa: RUF001
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
+    "†": r"$\dagger$",  # \dag can bring a bitmap font, which venues refuse.
+    "‡": r"$\ddagger$",
 }
 
 

@@ -22,7 +22,7 @@ from judgekit.io.files import write_atomic
 from judgekit.output.results import Result
 from judgekit.report import accounts
 from judgekit.report.canvas import save_plots
-from judgekit.report.evidence import gather
+from judgekit.report.evidence import gather, read_pictures
 from judgekit.report.gallery import Gallery, build_gallery
 from judgekit.report.page import Page, Section, ending, opening
 from judgekit.report.sections import section_of
@@ -73,7 +73,7 @@ def write_html(
     page = Page(title or section.title, facts, [section])
     if isinstance(result, WatchResult) and result.diagnosis and result.diagnosis.items:
         parting = [each.items for each in result.diagnosis.items]
-        evidence = gather(result.data, result.data.source.runs, data, {})
+        evidence = gather(result.data, result.data.source.runs, read_pictures(data))
         fill = partial(build_gallery, result.data, evidence, only=parting)
         page = replace(page, sections=[section, _GALLERY])
         return _write_with_gallery(page, html_path(to), plots, MAX_MB, fill)
@@ -87,6 +87,8 @@ def write_report(
     to: StrPath,
     claim: Claim | StrPath | None = None,
     data: DataSource | None = None,
+    pairs: str | None = None,
+    results: Sequence[Path] = (),
     by: str | Iterable[str] = (),
     dimensions: str | Iterable[str] = (),
     usable_at: PerScorer = None,
@@ -108,6 +110,7 @@ def write_report(
         claim: A claim file or a `Claim`, whose audit is added.
         data: A manifest or folder with the pictures, for scores that do not come from a run or
             whose images have moved.
+        pairs, results: How a folder in `data` is read, as for `score`.
         by: Slices to repeat the agreement in.
         dimensions, usable_at, draws, seed: As for `rank`.
         images: Whether the gallery holds pictures.
@@ -137,7 +140,8 @@ def write_report(
         loaded = loaded.under(stated.added_to(loaded.config))
     ranked = rank(loaded, dimensions=dimensions, usable_at=usable_at, draws=draws, seed=seed)
     sections += [section_of(ranked), *_agreement(loaded, by, dimensions, draws, seed)]
-    evidence = gather(loaded, loaded.source.runs, data, reading.get("columns") or {})
+    pictured = read_pictures(data, reading.get("columns"), pairs, results)
+    evidence = gather(loaded, loaded.source.runs, pictured)
     sections += filter(None, [accounts.defects_section(evidence)])
     closing = [
         accounts.coverage_section(loaded, dimensions),
@@ -161,7 +165,7 @@ def write_report(
 
 def _write_critiques(critiques: Critiques, section: Section, path: Path, title: str) -> Report:
     loaded = load(critiques.rows)
-    fill = partial(build_gallery, loaded, gather(loaded, [critiques.run], None, {}))
+    fill = partial(build_gallery, loaded, gather(loaded, [critiques.run]))
     page = Page(title, _facts(loaded), [replace(section, title="Defects"), _GALLERY])
     return _write_with_gallery(page, path, None, MAX_MB, fill)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -52,15 +53,29 @@ class SourceDetails:
     notes: tuple[str, ...]
 
 
-def gather(
-    scores: ScoreSet, runs: Sequence[Run], data: DataSource | None, columns: Mapping[str, str]
-) -> SourceDetails:
-    """The pictures are those of `runs`, or of `data` where that has them."""
+def read_pictures(
+    data: DataSource | None,
+    columns: Mapping[str, str] | None = None,
+    pairs: str | None = None,
+    results: Sequence[Path] = (),
+) -> Sequence[Item]:
+    """The items of a manifest or folder. `columns` may also name those of the score tables."""
+    if data is None:
+        if pairs or results:
+            raise InputError("--pairs and --results say how to read the folder in --data. Give it.")
+        return ()
+    ours = (*ITEM, *_ANY_PICTURES.images, "result")
+    known = {name: theirs for name, theirs in (columns or {}).items() if name in ours}
+    return load_dataset(data, _ANY_PICTURES, columns=known, pairs=pairs, results=results).items
+
+
+def gather(scores: ScoreSet, runs: Sequence[Run], items: Sequence[Item] = ()) -> SourceDetails:
+    """The pictures are those of `runs`, or of `items` where those have them."""
     rows = scores.source.with_prose()
     rows = rows.assign(judge=rows[SCORER], model=rows[MODEL])
     rows = rows.reindex(columns=_COLUMNS).astype("str").fillna("").reset_index(drop=True)
     notes: list[str] = []
-    listed = {} if data is None else _listed(scores, data, columns, notes)
+    listed = _listed(scores, items, notes) if items else {}
     pictures, texts = _shown(runs, scores.source, listed)
     try:
         defects = defect_rates(rows) if (rows["defects"] != "").any() else []
@@ -71,12 +86,8 @@ def gather(
     return SourceDetails(runs, rows, pictures, texts, defects, tuple(notes))
 
 
-def _listed(
-    scores: ScoreSet, data: DataSource, columns: Mapping[str, str], notes: list[str]
-) -> dict[ItemKey, Item]:
-    """The items of `data`, under the names that the scores give them."""
-    known = {k: v for k, v in columns.items() if k in (*ITEM, *_ANY_PICTURES.images, "result")}
-    items = load_dataset(data, _ANY_PICTURES, columns=known).items
+def _listed(scores: ScoreSet, items: Sequence[Item], notes: list[str]) -> dict[ItemKey, Item]:
+    """The items under the names that the scores give them."""
     listed = {scores.source.key_of((each.input, each.system), each.fields): each for each in items}
     scored = list(scores.items[ITEM].itertuples(index=False, name=None))
     if lacking := [key for key in scored if key not in listed]:

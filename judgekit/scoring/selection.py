@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,40 +31,52 @@ def sampled(items: Sequence[Item], size: int | None, seed: int) -> Sequence[Item
 
 def planned(items: Sequence[Item], plan: Plan) -> Sequence[Item]:
     """The plan's inputs and systems. No other input ever stands in for one that is absent."""
+    items = of_systems(items, planned_systems(items, plan))
+    plan.require_inputs({item.input for item in items})
+    inputs = set(plan.inputs)
+    return [item for item in items if item.input in inputs]
+
+
+def planned_systems(items: Sequence[Item], plan: Plan) -> list[str]:
+    """Those of the plan's that the data have; none if it names none."""
     present = {item.system for item in items}
     if plan.systems and present.isdisjoint(plan.systems):
         raise InputError(
             f"The plan is for {listing(plan.systems)}, but the data have "
             f"{listing(sorted(present))}. Give the data that the plan was made for."
         )
-    items = of_systems(items, [name for name in plan.systems if name in present])
-    plan.require_inputs({item.input for item in items})
-    inputs = set(plan.inputs)
-    return [item for item in items if item.input in inputs]
+    return [name for name in plan.systems if name in present]
 
 
 def plan_notes(
     plan: Plan, items: Sequence[Item], taken: Sequence[Item], rubric: Rubric | None
 ) -> list[str]:
     """What the plan fixed, and each way in which the data or the `taken` items depart from it."""
-    inputs, systems = {item.input for item in items}, {item.system for item in items}
+    inputs = {item.input for item in items}
     notes = [f"Plan {plan.hash[:12]} takes {len(plan.inputs):,} of {count(len(inputs), 'input')}."]
     if not plan.drawn_from(inputs):
         notes.append(
             f"The plan drew from another set of {count(plan.population, 'input')}, so it is not "
             "a random sample of these data."
         )
-    if plan.systems and (others := sorted(systems - set(plan.systems))):
-        notes.append(f"Left out {listing(others)}, which the plan does not name.")
     covered = Counter(item.system for item in taken)
+    return [*notes, *departures(plan, items, covered, rubric.spec.dimensions if rubric else ())]
+
+
+def departures(
+    plan: Plan, items: Sequence[Item], covered: Counter[str], dimensions: Collection[str]
+) -> Iterator[str]:
+    """`covered` counts each system's inputs in the work, and `dimensions` are what it asks."""
+    others = {item.system for item in items} - {*plan.systems, *covered}
+    if plan.systems and others:
+        yield f"Left out {listing(sorted(others))}, which the plan does not name."
     short = {name: covered[name] for name in plan.systems if covered[name] < len(plan.inputs)}
     if short:
         shares = listing(f"{name} has {number:,}" for name, number in short.items())
-        notes.append(f"This falls short of the plan: of its inputs, {shares}.")
+        yield f"This falls short of the plan: of its inputs, {shares}."
     dimension = plan.design.get("dimension")
-    if dimension and rubric and dimension not in rubric.spec.dimensions:
-        notes.append(f"The plan was sized for {dimension}, which {rubric.name} does not score.")
-    return notes
+    if dimension and dimensions and dimension not in dimensions:
+        yield f"The plan was sized for {dimension}, but this asks for {listing(dimensions)}."
 
 
 def of_systems(items: Sequence[Item], systems: str | Sequence[str]) -> Sequence[Item]:

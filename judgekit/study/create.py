@@ -5,6 +5,7 @@ import os
 import random
 import sqlite3
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from judgekit.datasets.items import Dataset
 from judgekit.datasets.load import DataSource, load_dataset
 from judgekit.errors import InputError, Stopped
 from judgekit.rubric import Rubric, load_rubric
+from judgekit.scoring.selection import departures, planned_systems
 from judgekit.stats.base import FEWEST_DECISIVE
 from judgekit.study import design as designs
 from judgekit.study import sampling, schedule, stimuli
@@ -73,7 +75,7 @@ def create_study(
         completion_code: What a crowd's participants get at the end. By default it is random.
         per_input: How many raters see each input.
         inputs: The size of the random sample of inputs. By default, all.
-        plan: A plan file, which names the inputs instead.
+        plan: A plan file, which names the inputs instead, and by default the systems.
         picked: The data are themselves a chosen few, so the export will not call them random.
         systems, dimensions: Only these.
         checks, repeats: The attention checks and hidden repeats added per screen.
@@ -114,7 +116,9 @@ def create_study(
     planned = read_plan(plan) if plan else None
     with _building(Path(out)) as folder:
         dataset = load_dataset(data, needs, columns=columns, pairs=pairs, results=results)
-        notes = list(dataset.notes)
+        notes, shown = list(dataset.notes), names(systems)
+        if planned and not shown:
+            shown = planned_systems(dataset.items, planned)
         drawn = sampling.draw(
             dataset.items,
             needs,
@@ -122,9 +126,11 @@ def create_study(
             notes,
             size=inputs,
             plan=planned,
-            systems=names(systems),
+            systems=shown,
             seed=seed,
         )
+        if planned:
+            notes += _plan_notes(planned, dataset, drawn, questions, per_input)
         if len(drawn) * per_input < len(people):
             raise InputError(
                 f"{count(len(drawn), 'input')}, each seen by {per_input}, leave some of the "
@@ -194,6 +200,20 @@ def _rubric_for(
     if rubric is None:
         raise InputError(f"The {design} design asks a rubric's questions. Add --rubric vton_v2.")
     return load_rubric(rubric)
+
+
+def _plan_notes(
+    plan: Plan,
+    dataset: Dataset,
+    drawn: Sequence[Material],
+    questions: Sequence[designs.Question],
+    per_input: int,
+) -> Iterator[str]:
+    covered = Counter(system for each in drawn for system in each.results)
+    yield f"Plan {plan.hash[:12]} names the inputs."
+    yield from departures(plan, dataset.items, covered, [each.dimension for each in questions])
+    if (raters := plan.design.get("raters", 0)) > per_input:
+        yield f"The plan was sized for {raters} raters an item, but this study has {per_input}."
 
 
 def _covers(plan: Plan | None, dataset: Dataset, notes: list[str]) -> bool:

@@ -100,6 +100,7 @@ def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -
     """
     with closing(Store(folder)) as store:
         setup, people, responses = store.setup, store.raters(), store.responses()
+        released = store.released()
     by_rater = defaultdict(list)
     for each in responses:
         by_rater[each.rater].append(each)
@@ -125,6 +126,8 @@ def study_status(folder: str | os.PathLike[str], *, notes: Sequence[str] = ()) -
     if crowd := setup.crowd:
         taken = sum(bool(each.consented) for each in people)
         conclusion += f" Places taken: {taken:,} of {len(people):,}."
+        if released:
+            conclusion += f" Released: {listing(released)}."
         if crowd.code:
             conclusion += f" The completion code is {crowd.code}."
     return StudyStatus(

@@ -175,10 +175,12 @@ class Store:
             db.execute(query, [new_token(), participant])
             _rename(db, participant, open_place(place))
 
-    def was_released(self, participant: str) -> bool:
+    def released(self) -> list[str]:
+        """The participants who gave up their place. Only a crowd has any."""
+        if not self.setup.crowd:
+            return []
         with self._transaction() as db:
-            query = "SELECT 1 FROM released WHERE participant = ?"
-            return db.execute(query, [participant]).fetchone() is not None
+            return [name for (name,) in db.execute("SELECT participant FROM released")]
 
     def screen(self, rater: Rater, position: int) -> Screen | None:
         if not 0 <= position < rater.screens:

@@ -106,3 +106,9 @@ def test_no_margin_is_promised_for_too_few_inputs():
     result = plan(inputs=4, sd=0.7)
     assert (result.options, result.chosen) == ((), None)
     assert result.conclusion == "No margin can be shown with fewer than 5 inputs."
+
+
+def test_systems_that_lack_the_planned_inputs_are_pointed_out():
+    assert not plan(SCORES, inputs=600, sd=1).notes
+    gappy = SCORES[(SCORES["system"] == "a") | (SCORES["input"] == SCORES["input"].iloc[0])]
+    assert "only 601 of the plan's 1,200 items" in plan(gappy, inputs=600, sd=1).notes[0]

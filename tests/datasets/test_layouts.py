@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from judgekit.analysis.loading.plans import read_plan
 from judgekit.datasets.items import Needs, Role
 from judgekit.datasets.load import load_dataset
 from judgekit.errors import InputError
@@ -158,3 +159,24 @@ def test_a_name_with_two_readings_is_refused():
 def test_a_mask_beside_usual_names_never_stands_in_for_a_missing_result(viton):
     images("results/a/01_00_02_00.png results/a/02_00_01_00_mask.png")
     assert triples(load_dataset(".", NEEDS))[1] == "a 02_00 01_00"
+
+
+def test_a_system_named_for_a_folder_inside_the_given_one_is_pointed_out(viton):
+    images("ours/seed0/01_02_00.jpg base/01_02_00.jpg")
+    dataset = load_dataset(".", NEEDS, results=[Path("ours"), Path("base")])
+    assert any("taken as the systems seed0. " in note for note in dataset.notes)
+    Path("mine").symlink_to("ours/seed0")
+    linked = load_dataset(".", NEEDS, results=[Path("mine"), Path("base")])
+    assert {item.system for item in linked.items} == {"mine", "base"}
+    assert len(linked.notes) == 1
+
+
+def test_plans_and_figures_read_results_that_lie_elsewhere(viton, cli):
+    images("out/a/01_00.jpg out/a/02_00.jpg out/b/01_00.jpg out/b/02_00.jpg")
+    where = ["--pairs", "paired", "--results", "out/a", "--results", "out/b"]
+    assert cli("plan", ".", *where, "--inputs", 2, "--to", "plan.json").exit_code == 0
+    assert sorted(read_plan("plan.json").inputs) == ["01_00", "02_00"]
+    write("judge.csv", "input,system,score\n01_00,a,1\n01_00,b,2")
+    drawn = cli("report", "judge.csv", "--data", ".", *where, "--figure", "grid.png")
+    assert drawn.exit_code == 0 and "no pictures" not in drawn.stderr
+    assert "--data" in cli("report", "judge.csv", *where, "--figure", "grid.png").stderr

@@ -149,3 +149,15 @@ def test_other_folders_and_newer_studies_are_refused(cli, make, data):
     assert "newer judgekit" in cli("study", "status", "study").stderr
     database.write_text("damaged" * 100)
     assert "restore it from a copy" in cli("study", "status", "study").stderr
+
+
+def test_a_study_shows_the_plans_systems_and_says_where_it_departs(data):
+    design = {"systems": ["sys_alpha", "absent"], "dimension": "overall", "raters": 3}
+    draw_plan([f"00{n}" for n in range(6)], 2, seed=0, design=design).save("plan.json")
+    options = {"rubric": "vton_v1", "plan": "plan.json", "dimensions": ["fit"], "raters": 2}
+    notes = " ".join(create_study(data, out="study", **options).notes)
+    assert {each.screen.systems[0] for each in items("study")} == {"sys_alpha"}
+    assert "Left out sys_beta" in notes and "absent has 0" in notes
+    assert "sized for overall, but this asks for fit" in notes and "sized for 3 raters" in notes
+    create_study(data, out="chosen", systems=["sys_beta"], **options)
+    assert {each.screen.systems[0] for each in items("chosen")} == {"sys_beta"}

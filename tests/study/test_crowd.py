@@ -78,6 +78,7 @@ def test_a_place_that_was_given_up_goes_to_the_next_participant(shared, cli):
     assert "Did you mean 'quitter'" in cli("study", "release", "study", "quiter").stderr
     assert cli("study", "release", "study", "quitter").exit_code == 0
     assert shared.get(quitter).status_code == 404
+    assert "Released: quitter." in study_status("study").conclusion
     assert "/join/" in join(shared, "quitter")
     assert shared.get(join(shared, "next") + "state").json()["position"] == 0
     assert [(each.rater, each.done) for each in study_status("study").raters] == [

@@ -68,16 +68,31 @@ def rows_where(
     return kept
 
 
-def read_ids(sources: Sequence[Source], how: ReadingOptions, notes: list[str]) -> set[ItemKey]:
+def read_ids(
+    sources: Sequence[Source],
+    how: ReadingOptions,
+    notes: list[str],
+    *,
+    pairs: str | None = None,
+    results: Sequence[Path] = (),
+) -> set[ItemKey]:
     """The chosen items of runs, tables, manifests and data folders. No score is looked at."""
-    tables = [rows for source in sources if len(rows := _listed(source, how, notes))]
+    tables = [
+        rows for source in sources if len(rows := _listed(source, how, notes, pairs, results))
+    ]
     if not tables:
         return set()
     items, unsteady = items_of(tables)
     return set(chosen(items, how.where, unsteady)[ITEM].itertuples(index=False, name=None))
 
 
-def _listed(source: Source, how: ReadingOptions, notes: list[str]) -> pd.DataFrame:
+def _listed(
+    source: Source,
+    how: ReadingOptions,
+    notes: list[str],
+    pairs: str | None,
+    results: Sequence[Path],
+) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
         [table], _ = open_tables([source], [], how)
         if set(ITEM) <= table.cells.keys() or "result" not in table.cells:
@@ -87,7 +102,10 @@ def _listed(source: Source, how: ReadingOptions, notes: list[str]) -> pd.DataFra
     if not isinstance(source, pd.DataFrame) and is_run(source):
         items: Iterable[Any] = open_run(source).items.values()
     else:
-        items = load_dataset(source, Needs(), columns=how.on_side(SCORES).columns).items
+        columns = how.on_side(SCORES).columns
+        dataset = load_dataset(source, Needs(), columns=columns, pairs=pairs, results=results)
+        items = dataset.items
+        notes += dataset.notes
     return pd.DataFrame({**e.fields, "input": e.input, "system": e.system} for e in items)
 
 

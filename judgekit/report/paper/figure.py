@@ -20,7 +20,7 @@ from judgekit.errors import InputError
 from judgekit.io.files import write_atomic
 from judgekit.media.images import BadImage, CheckedImage
 from judgekit.output.formats import latex_float, latex_text
-from judgekit.report.evidence import Located, gather
+from judgekit.report.evidence import Located, gather, read_pictures
 from judgekit.report.paper.grid import Box, Tile, grid_plot
 from judgekit.report.paper.methods import has_dimensions, printed_name
 from judgekit.schema import ItemKey
@@ -53,6 +53,8 @@ def write_figure(
     *,
     to: StrPath,
     data: DataSource | None = None,
+    pairs: str | None = None,
+    results: Sequence[Path] = (),
     rows: int | None = None,
     pick: Pick | None = None,
     pick_for: str | None = None,
@@ -69,7 +71,7 @@ def write_figure(
     """A grid with a row for each input: the person, the garments and each system's result.
 
     Args:
-        scores, human, data, **reading: As for `write_report`.
+        scores, human, data, pairs, results, **reading: As for `write_report`.
         to: A .pdf or .png file.
         rows, pick: How many inputs, and which. By default four, at random by `seed`.
         pick_for: The system whose score says which are best or worst. By default, the mean.
@@ -107,12 +109,13 @@ def write_figure(
         if any(CIRCULAR in text for text in under.values()):
             caption += f" {CIRCULAR} The system was tuned against this scorer or a relative."
 
-    evidence = gather(loaded, loaded.source.runs, data, reading.get("columns") or {})
+    pictured = read_pictures(data, reading.get("columns"), pairs, results)
+    evidence = gather(loaded, loaded.source.runs, pictured)
     titles, tiles = _tiles(evidence.pictures, chosen, shown, under)
     plot = grid_plot(titles, tiles, WIDTHS[width], close_up, "" if latex else caption)
     write_atomic(path, plot.render(path.suffix.lower()[1:]))
     if latex:
-        write_atomic(Path(latex), _float(path, Path(latex), caption, wide=width == "page"))
+        write_atomic(Path(latex), _float(path, Path(latex), caption, width))
     notes = [*evidence.notes]
     if data is None and not {PERSON.title(), GARMENT.title()} <= {t.split()[0] for t in titles}:
         notes.append("The runs lack the person or the garment. To show both, give --data.")
@@ -235,9 +238,12 @@ def _as_included(figure: Path, latex: Path) -> str:
     return Path(os.path.relpath(figure, latex.parent)).as_posix()
 
 
-def _float(figure: Path, latex: Path, caption: str, *, wide: bool) -> str:
-    size = r"width=\linewidth,height=0.85\textheight,keepaspectratio"
+def _float(figure: Path, latex: Path, caption: str, width: Width) -> str:
+    # Never enlarged, since its labels are set for this width.
+    drawn = f"{WIDTHS[width]}in"
+    size = rf"width=\ifdim\linewidth>{drawn} {drawn}\else\linewidth\fi"
+    size += r",height=0.85\textheight,keepaspectratio"
     lines = [f"\\includegraphics[{size}]{{{_as_included(figure, latex)}}}"]
     label = re.sub(r"[^A-Za-z0-9]+", "-", figure.stem)
     lines.append(f"\\caption{{{latex_text(caption)}}}\\label{{fig:{label}}}")
-    return latex_float(lines, "figure", wide=wide) + "\n"
+    return latex_float(lines, "figure", wide=width == "page") + "\n"

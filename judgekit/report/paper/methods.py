@@ -62,9 +62,11 @@ def of_scores(
             yield f"Scores by {name} ({_judge(scorer, data)}) cover {inputs}{where}."
         else:
             yield _people(rankings, data, where)
-        standings = [each for ranking in rankings for each in ranking.standings]
-        asked = sum(each.coverage.inputs for each in standings)
-        missing = asked - sum(each.coverage.scored for each in standings)
+        coverages = [each.coverage for ranking in rankings for each in ranking.standings]
+        # A system that the judge was never given is no failure of the judge's.
+        tried = [each for each in coverages if each.unexplained < each.inputs]
+        asked = sum(each.inputs for each in tried)
+        missing = asked - sum(each.scored for each in tried)
         if missing and scorer in data.scorers:
             yield f"Of its {asked:,} scores, {missing:,} could not be had."
         if not all(each.shared for each in rankings):

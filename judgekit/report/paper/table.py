@@ -10,7 +10,7 @@ from typing import Unpack
 from pydantic import BaseModel, model_validator
 
 from judgekit.aliases import StrPath
-from judgekit.analysis.loading.api import Reading, Sources, as_list, load
+from judgekit.analysis.loading.api import Reading, Sources, as_list
 from judgekit.analysis.loading.scoreset import ScoreSet
 from judgekit.analysis.rank.compute import rank
 from judgekit.analysis.rank.result import CIRCULAR, Ranking, circular_mark
@@ -22,11 +22,10 @@ from judgekit.lineage import lineage_of
 from judgekit.metrics.distance_result import ENOUGH_IMAGES, DistanceResult
 from judgekit.output.results import NOT_IN_JSON, EstimateCell, Result, Table, arrow
 from judgekit.report.paper import methods
+from judgekit.report.paper.settings import PAIRED, UNPAIRED, Setting, load_other, load_paired
 from judgekit.schema import ScorerId
 from judgekit.stats.base import DRAWS, Estimate
 from judgekit.text import listing, names, require_known
-
-PAIRED, UNPAIRED = "Paired", "Unpaired"
 
 
 @dataclass(frozen=True)
@@ -105,38 +104,41 @@ def paper_table(
     """The table of a paper, with its methods paragraph. `save` writes it as LaTeX.
 
     Args:
-        scores: Run folders or tables of scores. Beside `paired`, they are the unpaired setting.
+        scores: Run folders or tables of scores. Beside `paired` they are the unpaired setting,
+            unless both are runs of the same images.
         human: Tables of people's ratings of the same items.
         paired: Runs or tables of the paired setting, which is analysed by itself.
         distances: What `distance` returned, or its saved JSON.
         systems: Only these systems, in this order.
-        dimensions: Only these dimensions of `scores` and `human`.
+        dimensions: Only these dimensions.
         draws, seed: As for `rank`, which then gives the same estimates.
         **reading: How to read `scores` and `human`; see `Reading`. Of these, `cluster`, `config`,
             `where` and `lower_is_better` also hold for `paired`.
     """
     measured = [d if isinstance(d, DistanceResult) else _read_distances(d) for d in distances]
-    settings = {PAIRED: _load_paired(paired, reading)} if as_list(paired) else {}
-    other = UNPAIRED if settings or any(each.paired for each in measured) else ""
-    if as_list(scores) or as_list(human) or not (settings or measured):
-        settings[UNPAIRED if settings else ""] = load(scores, human, **reading)
-    known = {name for data in settings.values() for name in data.systems}
+    in_paired = load_paired(paired, reading) if as_list(paired) else None
+    settings = [in_paired] if in_paired else []
+    other = UNPAIRED if in_paired or any(each.paired for each in measured) else ""
+    if as_list(scores) or as_list(human) or not (in_paired or measured):
+        settings.append(load_other(scores, human, reading, in_paired))
+    known = {name for setting in settings for name in setting.data.systems}
     known |= {row.system for each in measured for row in each.distances}
     shown = list(dict.fromkeys(names(systems))) or sorted(known)
     require_known("system", shown, sorted(known))
 
-    columns, said, notes = list[PaperColumn](), list[str](), list[str]()
-    for setting, data in settings.items():
+    columns, said = list[PaperColumn](), list[str]()
+    notes = [note for setting in settings for note in setting.notes]
+    for setting, chosen in zip(settings, _dimensions(settings, names(dimensions)), strict=True):
+        label, data = setting.name, setting.data
         if not (present := [name for name in shown if name in data.systems]):
             continue
-        chosen = () if setting == PAIRED else dimensions
         ranked = rank(data, systems=present, dimensions=chosen, draws=draws, seed=seed)
         by_scorer = _by_scorer(ranked.rankings, data)
-        columns += _score_columns(by_scorer, data, setting)
-        said += methods.of_scores(by_scorer, data, setting)
-        notes += [f"{setting}: {note}" if setting else note for note in ranked.notes]
+        columns += _score_columns(by_scorer, data, label)
+        said += methods.of_scores(by_scorer, data, label)
+        notes += [f"{label}: {note}" if label else note for note in ranked.notes]
     if said:
-        said.append(methods.of_intervals([*settings.values()], draws, seed))
+        said.append(methods.of_intervals([each.data for each in settings], draws, seed))
     config = load_config(reading.get("config")).with_checkpoints(shown)
     for each in measured:
         columns += _distance_columns(each, shown, config, PAIRED if each.paired else other)
@@ -170,19 +172,11 @@ def _read_distances(path: StrPath) -> DistanceResult:
     return read_versioned(Path(path), _SavedDistances, "file of distances", fix).result
 
 
-def _load_paired(paired: Sources | None, reading: Reading) -> ScoreSet:
-    """By itself, since the two settings often use one input's name for different results."""
-    shared: Reading = {
-        "cluster": reading.get("cluster", "input"),
-        "config": reading.get("config"),
-        "where": reading.get("where", {}),
-    }
-    data = load(paired, **shared)
-    known = {*data.scorers, *data.dimensions()}
-    if lower := [name for name in names(reading.get("lower_is_better", ())) if name in known]:
-        shared["lower_is_better"] = lower
-        return load(paired, **shared)
-    return data
+def _dimensions(settings: Sequence[Setting], chosen: Sequence[str]) -> list[list[str]]:
+    """Of each setting, the chosen ones that it has. With none of them it keeps all its own."""
+    own = [setting.data.dimensions() for setting in settings]
+    require_known("dimension", chosen, dict.fromkeys(name for each in own for name in each))
+    return [[name for name in chosen if name in each] for each in own]
 
 
 def _by_scorer(rankings: Sequence[Ranking], data: ScoreSet) -> dict[str, list[Ranking]]:

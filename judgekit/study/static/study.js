@@ -40,7 +40,9 @@ async function ask(path, body) {
         notify("That was not saved, because you had gone on in another window. This is your place.");
         return place;
       }
-      notify(`${await reply.text()} Trying again…`);
+      // A link that worked and is now unknown has been released, or the study has been replaced.
+      const gone = reply.status === 404 && state && "Your place has been given up, or the study has closed.";
+      notify(`${gone || (await reply.text())} Trying again…`);
     } catch {
       notify("The server cannot be reached. Earlier answers are saved. Trying again…");
     }
@@ -81,6 +83,8 @@ function questionBox(question, at) {
   return element(
     "section",
     { className: "question" },
+    // On a short screen the last questions lie out of sight.
+    study.questions.length > 1 ? element("small", {}, `${at + 1} of ${study.questions.length}`) : "",
     element("h2", {}, question.heading),
     element("p", {}, question.text),
     element("div", { className: "options", role: "group", ariaLabel: question.heading }, ...buttons),

@@ -82,7 +82,7 @@ def _why_not(store: Store, request: Request) -> tuple[str, str] | None:
         return _PREVIEW
     if participant is None:
         return _NO_ID
-    if store.was_released(participant):
+    if participant in store.released():
         return _RELEASED
     return _FULL if all(each.consented for each in store.raters()) else None
 

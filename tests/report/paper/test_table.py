@@ -61,7 +61,7 @@ def test_a_circular_lead_is_marked_in_every_format_and_never_bold():
     Path("judgekit.toml").write_text('[systems.ours]\ntrained_against = ["qwen-vl"]')
     table = judgekit.paper_table(scores("qwen-vl", ours=7, old=5), draws=200)
     latex, markdown, csv = (judgekit.render(table, f) for f in ("latex", "markdown", "csv"))
-    assert r"\textbf" not in latex and latex.count(r"\dag{}") == 2 and "† [" in markdown
+    assert r"\textbf" not in latex and latex.count(r"$\dagger$") == 2 and "† [" in markdown
     assert pd.read_csv(io.StringIO(csv)).iloc[:, -1].fillna("").tolist() == ["", "circular"]
 
 
@@ -87,6 +87,47 @@ def test_both_settings_distances_and_people_stand_side_by_side(cli):
     assert table["columns"][1]["estimates"]["ours"]["value"] == pytest.approx(9, abs=0.5)
     assert table["columns"][4]["estimates"]["old"]["value"] == pytest.approx(4)
     assert "1 rater rated 80 results" in table["methods"] and "2,032 real" in table["methods"]
+
+
+def metric_run(name, metric, seed):
+    rng = np.random.default_rng(seed)
+    pictures = rng.integers(256, size=(3, 2, 2, 16, 16, 3), dtype=np.uint8)
+    rows = [
+        {"input": f"i{n}", "system": system, "reference": reference, "result": result}
+        for n, of_input in enumerate(pictures)
+        for system, (reference, result) in zip(("ours", "old"), of_input, strict=True)
+    ]
+    judgekit.score(rows, judge=f"metric:{metric}", out=name)
+    return name
+
+
+def test_scores_and_ratings_of_the_paired_results_are_never_called_unpaired():
+    paired = metric_run("paired", "psnr", seed=0)
+    people = scores("", ours=4, old=1).drop(columns="judge").assign(rater="r")
+
+    def table(other):
+        return judgekit.paper_table(other, people, paired=paired, draws=200)
+
+    same = table(metric_run("same", "ssim", seed=0))
+    assert list(by_title(same)) == ["Paired PSNR", "Paired SSIM", "People (paired) overall"]
+    assert "unpaired" not in same.methods
+    assert "People (unpaired) overall" in by_title(table(metric_run("other", "ssim", seed=1)))
+    alone = table(None)
+    assert "People overall" in by_title(alone) and "setting is not stated" in alone.notes[0]
+    assert "name the same items" in table(scores("j", ours=7, old=5)).notes[0]
+
+
+def test_dimensions_are_chosen_in_both_settings():
+    both = pd.concat([scores("j", ours=7, old=5), scores("j", "fit", ours=7, old=5)])
+    table = judgekit.paper_table(both, paired=both, dimensions="fit", draws=200)
+    assert list(by_title(table)) == ["j (paired) fit", "j (unpaired) fit"]
+    with pytest.raises(InputError, match="Did you mean 'fit'"):
+        judgekit.paper_table(paired=both, dimensions="fitt")
+
+
+def test_a_system_that_a_judge_was_never_given_is_not_counted_as_its_failure():
+    rows = pd.concat([scores("j", ours=7, old=5).iloc[1:], scores("k", ours=7, old=5, new=6)])
+    assert "Of its 80 scores, 1 could not" in judgekit.paper_table(rows, draws=200).methods
 
 
 def test_the_frechet_distance_of_a_small_set_is_never_bold():
